@@ -1,0 +1,31 @@
+# `make demo` and `make test` each install what they need. The other targets are in make/.
+
+export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cohab-target
+
+# Every host build uses one profile and the whole workspace's features, so wasmtime compiles once.
+HOST := --release --locked --workspace
+GUEST := --release --locked --manifest-path guests/Cargo.toml --target wasm32-wasip2 \
+	--target-dir $(CARGO_TARGET_DIR)/guests
+
+COHAB := $(CARGO_TARGET_DIR)/release/cohab
+# The bundled programs, where the binary looks first.
+PROGRAMS := $(CARGO_TARGET_DIR)/release/cohab-programs
+# Where cargo leaves Rust guests. The Python and JavaScript examples go there too.
+WASM := $(CARGO_TARGET_DIR)/guests/wasm32-wasip2/release
+# Build tools from other ecosystems.
+TOOLS := $(CARGO_TARGET_DIR)/tools
+
+.DEFAULT_GOAL := build
+.DELETE_ON_ERROR:
+.PHONY: build host programs test-guests test lint wasm-target
+
+# Files in make/ add their own prerequisites to `programs`, `test-guests`, `test` and `lint`.
+include $(wildcard make/*.mk)
+
+build: host programs
+
+host:
+	cargo build $(HOST) --bin cohab
+
+wasm-target:
+	scripts/install-wasm-target

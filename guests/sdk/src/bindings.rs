@@ -1,0 +1,11 @@
+//! The `cohab:sandbox` contract as generated, for what the rest of the SDK does not wrap.
+
+wit_bindgen::generate!({
+    path: "../../wit",
+    world: "imports",
+    with: {
+        "wasi:io/error@0.2.12": wasip2::io::error,
+        "wasi:io/poll@0.2.12": wasip2::io::poll,
+        "wasi:io/streams@0.2.12": wasip2::io::streams,
+    },
+});
