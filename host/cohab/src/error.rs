@@ -1,0 +1,144 @@
+//! The library's one error type.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::limits::Limit;
+
+/// The result of a cohab operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Each variant displays as one sentence that names the cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The sandbox or the guest has ended, or is ending.
+    #[error("{0}")]
+    Closed(String),
+    /// There is no such program, agent or secret.
+    #[error("{0}")]
+    NotFound(String),
+    /// The caller lacks the right to do this.
+    #[error("{0}")]
+    Denied(String),
+    /// A setting, an argument or a program is malformed.
+    #[error("{0}")]
+    Invalid(String),
+    /// An agent answered with this error, and lives on.
+    #[error("{0}")]
+    Failed(String),
+    /// A limit was reached.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Limit {
+        /// The limit, or none for a capacity of the host itself.
+        limit: Option<Limit>,
+        /// What went over, and how to raise it.
+        message: String,
+    },
+    /// The wait would have closed a cycle of guests.
+    #[error("deadlock: {}", cycle.join(" waits for "))]
+    #[non_exhaustive]
+    Deadlock {
+        /// The guests in the order that they wait, starting and ending with the caller.
+        cycle: Vec<String>,
+    },
+    /// A guest, or a wait for the turn, ran out of time.
+    #[error(
+        "{what} timed out after {}; {}",
+        humantime::format_duration(*after),
+        Limit::Timeout.how_to_raise()
+    )]
+    #[non_exhaustive]
+    TimedOut {
+        /// The guest, or the wait.
+        what: String,
+        /// The timeout that applied.
+        after: Duration,
+    },
+    /// A guest crashed.
+    #[error("{guest} trapped: {reason}")]
+    #[non_exhaustive]
+    Trapped {
+        /// The guest's name.
+        guest: String,
+        /// The kind of trap.
+        reason: String,
+        /// The guest's call stack, which may be empty.
+        backtrace: String,
+    },
+    /// The sandbox's network policy is not the one that a borrower requires.
+    #[error("the required network policy is {required}, but the sandbox's is {actual}")]
+    #[non_exhaustive]
+    Placement {
+        /// The borrower's policy.
+        required: String,
+        /// The sandbox's policy.
+        actual: String,
+    },
+    /// The sandbox cannot be closed or reset while it is in use.
+    #[error("the sandbox is in use by {}", users.join(", "))]
+    #[non_exhaustive]
+    Busy {
+        /// The live guests and file operations.
+        users: Vec<String>,
+    },
+    /// The operating system refused.
+    #[error("{context}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What was being done, and to which file.
+        context: String,
+        /// The system's error.
+        cause: Arc<io::Error>,
+    },
+}
+
+impl Error {
+    /// The variant's name as guests and event logs see it, such as `timed-out`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Closed(_) => "closed",
+            Self::NotFound(_) => "not-found",
+            Self::Denied(_) => "denied",
+            Self::Invalid(_) => "invalid",
+            Self::Failed(_) => "failed",
+            Self::Limit { .. } => "limit",
+            Self::Deadlock { .. } => "deadlock",
+            Self::TimedOut { .. } => "timed-out",
+            Self::Trapped { .. } => "trapped",
+            Self::Placement { .. } => "placement",
+            Self::Busy { .. } => "busy",
+            Self::Io { .. } => "io",
+        }
+    }
+
+    pub(crate) fn io(context: impl Into<String>, cause: impl Into<io::Error>) -> Self {
+        Self::Io {
+            context: context.into(),
+            cause: Arc::new(cause.into()),
+        }
+    }
+
+    /// `subject` went over `limit`, whose value is `max`.
+    pub(crate) fn over(limit: Limit, max: u64, subject: &str) -> Self {
+        Self::Limit {
+            limit: Some(limit),
+            message: format!(
+                "{subject} went over the `{}` limit of {}; {}",
+                limit.name(),
+                limit.display(max),
+                limit.how_to_raise()
+            ),
+        }
+    }
+
+    /// The host itself is full.
+    pub(crate) fn at_capacity(message: String) -> Self {
+        Self::Limit {
+            limit: None,
+            message,
+        }
+    }
+}

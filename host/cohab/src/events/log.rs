@@ -1,0 +1,206 @@
+//! Numbers a sandbox's events and queues them for each subscriber, without ever waiting for one.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use super::Event;
+
+/// The bytes of events that may wait for one subscriber.
+const BACKLOG: usize = 32 << 20;
+
+/// One sandbox's log.
+#[derive(Clone, Debug)]
+pub(crate) struct EventLog(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    sandbox: Arc<str>,
+    seq: AtomicU64,
+    watched: AtomicBool,
+    /// None once the log has ended. Locked before any queue.
+    subscribers: Mutex<Option<Vec<Weak<Queue>>>>,
+}
+
+impl EventLog {
+    pub fn new(sandbox: Arc<str>) -> Self {
+        Self(Arc::new(Shared {
+            sandbox,
+            seq: AtomicU64::new(1),
+            watched: AtomicBool::new(false),
+            subscribers: Mutex::new(Some(Vec::new())),
+        }))
+    }
+
+    /// Records under the name of `guest`, or of the owner.
+    pub fn recorder(&self, guest: Option<Arc<str>>) -> Recorder {
+        Recorder {
+            log: self.clone(),
+            guest,
+        }
+    }
+
+    pub fn subscribe(&self) -> Events {
+        let queue = Arc::new(Queue::default());
+        match &mut *self.0.subscribers.lock() {
+            Some(subscribers) => subscribers.push(Arc::downgrade(&queue)),
+            None => queue.end(),
+        }
+        self.0.watched.store(true, Relaxed);
+        Events(queue)
+    }
+
+    /// Ends every subscription, once it has delivered what it holds.
+    pub fn end(&self) {
+        self.0.end();
+    }
+}
+
+impl Shared {
+    fn end(&self) {
+        let subscribers = self.subscribers.lock().take().unwrap_or_default();
+        for queue in subscribers.iter().filter_map(Weak::upgrade) {
+            queue.end();
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// Writes to a sandbox's log under one name.
+#[derive(Clone, Debug)]
+pub(crate) struct Recorder {
+    log: EventLog,
+    guest: Option<Arc<str>>,
+}
+
+impl Recorder {
+    /// Appends an event. `fields` gives a JSON object, and is called only if someone listens.
+    /// This never blocks and runs no subscriber's code, so it may be called under any lock.
+    pub fn emit(&self, kind: impl Into<Cow<'static, str>>, fields: impl FnOnce() -> Value) {
+        let log = &*self.log.0;
+        if !log.watched.load(Relaxed) {
+            log.seq.fetch_add(1, Relaxed);
+            return;
+        }
+        let fields = Arc::new(fields());
+        let mut subscribers = log.subscribers.lock();
+        let Some(subscribers) = &mut *subscribers else {
+            return;
+        };
+        let event = Event {
+            seq: log.seq.fetch_add(1, Relaxed),
+            time: SystemTime::now(),
+            sandbox: log.sandbox.clone(),
+            guest: self.guest.clone(),
+            kind: kind.into(),
+            fields,
+        };
+        subscribers.retain(|queue| queue.upgrade().map(|queue| queue.push(&event)).is_some());
+        log.watched.store(!subscribers.is_empty(), Relaxed);
+    }
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    state: Mutex<Backlog>,
+    changed: Notify,
+}
+
+#[derive(Debug, Default)]
+struct Backlog {
+    entries: VecDeque<Entry>,
+    weight: usize,
+    ended: bool,
+}
+
+#[derive(Debug)]
+enum Entry {
+    Kept { event: Event, weight: usize },
+    Lost { first: Event, count: u64 },
+}
+
+impl Queue {
+    fn push(&self, event: &Event) {
+        let weight = event.weight();
+        let mut backlog = self.state.lock();
+        if backlog.weight + weight <= BACKLOG {
+            backlog.weight += weight;
+            let event = event.clone();
+            backlog.entries.push_back(Entry::Kept { event, weight });
+        } else if let Some(Entry::Lost { count, .. }) = backlog.entries.back_mut() {
+            *count += 1;
+        } else {
+            let first = Event {
+                guest: None,
+                kind: "lost".into(),
+                fields: Arc::default(),
+                ..event.clone()
+            };
+            backlog.entries.push_back(Entry::Lost { first, count: 1 });
+        }
+        drop(backlog);
+        self.changed.notify_one();
+    }
+
+    fn end(&self) {
+        self.state.lock().ended = true;
+        self.changed.notify_one();
+    }
+}
+
+impl Backlog {
+    fn pop(&mut self) -> Option<Event> {
+        Some(match self.entries.pop_front()? {
+            Entry::Kept { event, weight } => {
+                self.weight -= weight;
+                event
+            }
+            Entry::Lost { first, count } => Event {
+                fields: Arc::new(json!({ "count": count })),
+                ..first
+            },
+        })
+    }
+}
+
+/// A subscription to a sandbox's events, from the moment it was made until the sandbox closes.
+///
+/// Guests never wait for a subscriber. One that falls 32 MiB behind gets a `lost` event, whose
+/// `count` says how many it missed at that place.
+#[derive(Debug)]
+pub struct Events(Arc<Queue>);
+
+impl Events {
+    /// The next event, or none once the sandbox has closed and all were delivered.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses no event.
+    pub async fn next(&mut self) -> Option<Event> {
+        loop {
+            {
+                let mut backlog = self.0.state.lock();
+                let event = backlog.pop();
+                if event.is_some() || backlog.ended {
+                    return event;
+                }
+            }
+            self.0.changed.notified().await;
+        }
+    }
+
+    /// The next event, if one is waiting.
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.0.state.lock().pop()
+    }
+}

@@ -1,0 +1,187 @@
+//! The limits, their defaults, and how users write them.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::{ByteSize, GIB, MIB};
+
+use crate::error::{Error, Result};
+
+/// A sandbox's limits. Start from [`Limits::default`] and change what you need.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// How long a process may live, or an agent may take over one message.
+    pub timeout: Duration,
+    /// Bytes per guest: its memories and tables, and the buffers that the host holds for it.
+    pub memory: u64,
+    /// Open files, sockets and pipe ends per guest.
+    pub handles: u64,
+    /// Bytes of stdout, and of stderr, captured per guest. The middle of the rest is cut.
+    pub output: u64,
+    /// Bytes in one message or reply.
+    pub message: u64,
+    /// Messages that may wait for one agent.
+    pub mailbox: u64,
+    /// Bytes by which the sandbox's files may grow.
+    pub disk: u64,
+    /// Files, directories and links that may be added to the sandbox.
+    pub files: u64,
+    /// Bytes for all of the sandbox's guests together.
+    pub total_memory: u64,
+    /// Live guests in the sandbox.
+    pub guests: u64,
+    /// How deep launches may nest. The owner's guests are at depth 1.
+    pub depth: u64,
+    /// Open network connections in the sandbox.
+    pub connections: u64,
+    /// HTTP requests, connections and lookups over the sandbox's life.
+    pub requests: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(600),
+            memory: GIB,
+            handles: 1024,
+            output: 4 * MIB,
+            message: 4 * MIB,
+            mailbox: 1024,
+            disk: GIB,
+            files: 100_000,
+            total_memory: 8 * GIB,
+            guests: 1024,
+            depth: 16,
+            connections: 1024,
+            requests: 1_000_000,
+        }
+    }
+}
+
+impl Limits {
+    /// Sets one limit from text, such as `30s`, `256MiB` or `64`.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if `text` is not a duration, size or count, as that limit needs.
+    pub fn set(&mut self, limit: Limit, text: &str) -> Result<()> {
+        let slot = match limit {
+            Limit::Timeout => {
+                self.timeout = parse_timeout(text)?;
+                return Ok(());
+            }
+            Limit::Memory => &mut self.memory,
+            Limit::Handles => &mut self.handles,
+            Limit::Output => &mut self.output,
+            Limit::Message => &mut self.message,
+            Limit::Mailbox => &mut self.mailbox,
+            Limit::Disk => &mut self.disk,
+            Limit::Files => &mut self.files,
+            Limit::TotalMemory => &mut self.total_memory,
+            Limit::Guests => &mut self.guests,
+            Limit::Depth => &mut self.depth,
+            Limit::Connections => &mut self.connections,
+            Limit::Requests => &mut self.requests,
+        };
+        *slot = if limit.is_size() {
+            let size = ByteSize::from_str(text.trim());
+            size.map_err(|_| limit.refuse(text, "a size such as 256MiB or 1GiB"))?.0
+        } else {
+            let count = text.trim().parse();
+            count.map_err(|_| limit.refuse(text, "a whole number"))?
+        };
+        Ok(())
+    }
+}
+
+fn parse_timeout(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text.trim())
+        .ok()
+        .filter(|timeout| !timeout.is_zero())
+        .ok_or_else(|| Limit::Timeout.refuse(text, "a duration above zero, such as 30s or 5m"))
+}
+
+/// Names one of the fields of [`Limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is documented as a field of `Limits`")]
+pub enum Limit {
+    Timeout,
+    Memory,
+    Handles,
+    Output,
+    Message,
+    Mailbox,
+    Disk,
+    Files,
+    TotalMemory,
+    Guests,
+    Depth,
+    Connections,
+    Requests,
+}
+
+const NAMES: [(Limit, &str); 13] = [
+    (Limit::Timeout, "timeout"),
+    (Limit::Memory, "memory"),
+    (Limit::Handles, "handles"),
+    (Limit::Output, "output"),
+    (Limit::Message, "message"),
+    (Limit::Mailbox, "mailbox"),
+    (Limit::Disk, "disk"),
+    (Limit::Files, "files"),
+    (Limit::TotalMemory, "total_memory"),
+    (Limit::Guests, "guests"),
+    (Limit::Depth, "depth"),
+    (Limit::Connections, "connections"),
+    (Limit::Requests, "requests"),
+];
+
+impl Limit {
+    /// The name of the field, which is also its key in a team file.
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
+    fn is_size(self) -> bool {
+        matches!(
+            self,
+            Self::Memory | Self::Output | Self::Message | Self::Disk | Self::TotalMemory
+        )
+    }
+
+    pub(crate) fn display(self, value: u64) -> String {
+        if self.is_size() {
+            ByteSize(value).display().iec().to_string()
+        } else {
+            value.to_string()
+        }
+    }
+
+    pub(crate) fn how_to_raise(self) -> String {
+        let name = self.name();
+        match self {
+            Self::Timeout | Self::Memory | Self::Disk => {
+                format!("raise it with --{name} or `limits.{name}`")
+            }
+            _ => format!("raise it with --limit {name}=… or `limits.{name}`"),
+        }
+    }
+
+    fn refuse(self, text: &str, expected: &str) -> Error {
+        Error::Invalid(format!("{} {text:?} is not {expected}", self.name()))
+    }
+}
+
+impl FromStr for Limit {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let wanted = name.replace('-', "_");
+        let found = NAMES.iter().find(|(_, known)| *known == wanted);
+        found.map(|(limit, _)| *limit).ok_or_else(|| {
+            let known = NAMES.map(|(_, known)| known).join(", ");
+            Error::Invalid(format!("there is no limit {name:?}; there are {known}"))
+        })
+    }
+}
