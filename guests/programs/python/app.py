@@ -1,0 +1,27 @@
+"""The `python3` command.
+
+componentize-py imports this module once, at build time, and saves the memory that results. Every
+run starts from that snapshot, at `Run.run`. So whatever is done on import costs a run nothing, and
+must keep no environment, clock reading or random state.
+"""
+
+from cohab_python import library, preload
+
+library.install()
+with preload.recording():
+    from cohab_python import posix
+
+    # Before the library's modules are imported, since they look at what `os` offers.
+    posix.install()
+
+    from cohab_python import adapters, interpreter
+    from wit_world import exports
+
+    adapters.install()
+    preload.import_common_modules()
+preload.park()
+
+
+class Run(exports.Run):
+    def run(self) -> None:
+        interpreter.main()

@@ -1,0 +1,16 @@
+"""Changes to modules of the standard library, made once, before the snapshot."""
+
+import logging
+import time
+
+from cohab_python import preload, unsupported
+from cohab_python.adapters import event_loop, http_client, popen
+from cohab_python.patching import replace
+
+
+def install() -> None:
+    popen.install()
+    event_loop.install()
+    http_client.install()
+    unsupported.install()
+    preload.refresh["logging"] = lambda: replace(logging, _startTime=time.time_ns())

@@ -1,0 +1,33 @@
+"""Who this process is. WASI has no users and no process ids, but libraries ask for both."""
+
+import functools
+import os
+import time
+
+from cohab_python.patching import replace_builtins
+
+_umask = 0o022
+
+
+@functools.cache
+def getpid() -> int:
+    """Random, since programs name temporary files after it and all guests share those."""
+    return (1 << 22) + int.from_bytes(os.urandom(3))
+
+
+def umask(mask: int, /) -> int:
+    global _umask
+    previous, _umask = _umask, mask & 0o777
+    return previous
+
+
+def _root() -> int:
+    """The owner that `stat` gives for every file."""
+    return 0
+
+
+def install() -> None:
+    replace_builtins(os, getpid=getpid, getppid=lambda: 1, umask=umask)
+    replace_builtins(os, getuid=_root, geteuid=_root, getgid=_root, getegid=_root)
+    # The C library's version counts from the build.
+    replace_builtins(time, process_time=time.monotonic, process_time_ns=time.monotonic_ns)

@@ -1,0 +1,117 @@
+"""Turns a command line into a launch of a guest."""
+
+import errno
+import os
+from collections.abc import Mapping, Sequence
+
+from componentize_py_types import Err
+from wit_world.imports import context, guests
+
+from cohab_python.posix import descriptors
+from cohab_python.posix.channels import os_error
+from cohab_python.posix.relays import Relay, input_from, output_to
+from cohab_python.resources import hold
+
+# No program is a file here, but scripts name them by these directories.
+_BIN = ("/bin", "/usr/bin", "/usr/local/bin")
+_ERRNO = {"not-found": errno.ENOENT, "denied": errno.EACCES, "limit": errno.EAGAIN}
+
+_placeholders: dict[str, str] = {}
+
+
+def _checked(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("embedded null byte")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"WASI passes only valid UTF-8 to a program, not {text!a}") from None
+    return text
+
+
+def remember_secrets() -> None:
+    """Notes the placeholders before the program can change its environment."""
+    for name in context.secrets():
+        _placeholders[name] = os.environ[name]
+
+
+def _describe(command: Sequence[str], env: Mapping[str, str], cwd: str) -> guests.Launch:
+    program, *args = map(_checked, command)
+    launch = guests.Launch(program)
+    launch.args(args)
+    launch.cwd(_checked(cwd))
+    launch.env_clear()
+    for key, value in env.items():
+        if not key or "=" in key:
+            raise ValueError("illegal environment variable name")
+        if key != "PWD":
+            launch.env(_checked(key), _checked(value))
+    # A secret goes wherever its placeholder does, so `env={}` withholds it.
+    for name, placeholder in _placeholders.items():
+        is_passed = any(placeholder in text for text in (*env.values(), *args))
+        if is_passed and env.get(name, placeholder) == placeholder:
+            launch.secret(name)
+    return launch
+
+
+def _start(launch: guests.Launch) -> guests.Process:
+    try:
+        return guests.Launch.process(launch)
+    except Err as error:
+        code = _ERRNO.get(error.value.kind(), errno.ENOEXEC)
+        raise OSError(code, error.value.message()) from None
+
+
+def is_command(name: str, env: Mapping[str, str], cwd: str) -> bool:
+    """Whether a program, one of the shell's own commands or a script on `PATH` has this name."""
+    programs = context.programs()
+    if name in programs or "sh" not in programs:
+        return name in programs
+    probe = ["sh", "-c", 'command -v "$1" >/dev/null', "sh", name]
+    path = {"PATH": env["PATH"]} if "PATH" in env else {}
+    with _start(_describe(probe, path, cwd)) as process:
+        return process.wait() == 0
+
+
+def _resolve(name: str, args: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str]:
+    directory, command = os.path.split(name)
+    path = os.path.join(cwd, name)
+    if directory and os.path.isdir(path):
+        raise os_error(errno.EACCES, name)
+    if directory and os.path.exists(path):
+        with open(path, "rb") as file:
+            if file.read(2) != b"#!":
+                reason = "only scripts with #! and the sandbox's programs can run"
+                raise OSError(errno.ENOEXEC, f"Exec format error: {reason}", name)
+        command = name
+    elif directory and directory not in _BIN:
+        raise os_error(errno.ENOENT, name)
+    elif command in context.programs():
+        return [command, *args]
+    elif not is_command(command, env, cwd):
+        raise os_error(errno.ENOENT, name)
+    return ["sh", "-c", '"$@"', "sh", command, *args]
+
+
+def launch(
+    command: Sequence[str], env: Mapping[str, str], cwd: str | None, stdio: Sequence[int]
+) -> tuple[guests.Process, list[Relay]]:
+    directory = os.path.abspath(cwd or ".")
+    if not os.path.isdir(directory):
+        raise os_error(errno.ENOTDIR if os.path.exists(directory) else errno.ENOENT, cwd)
+    description = _describe(_resolve(command[0], command[1:], env, directory), env, directory)
+    relays: list[Relay] = []
+    stdin, stdout, stderr = stdio
+    try:
+        if stdin != 0 or 0 in descriptors.table:
+            description.stdin(input_from(descriptors.channel(stdin), relays))
+        description.stdout(output_to(descriptors.channel(stdout), relays))
+        if descriptors.channel(stderr) is descriptors.channel(stdout):
+            description.merge_stderr()
+        else:
+            description.stderr(output_to(descriptors.channel(stderr), relays))
+        return hold(_start(description)), relays
+    except BaseException:
+        for relay in relays:
+            relay.finish()
+        raise
