@@ -1,4 +1,5 @@
 use std::io::{self, BufRead, Cursor, Read};
+use std::time::Instant;
 
 use wasip2::http::types::{IncomingBody, IncomingResponse};
 use wasip2::io::streams::{InputStream, StreamError};
@@ -31,6 +32,11 @@ impl<'a> Body<'a> {
             source: body.stream().or(Err(ALREADY_TAKEN))?,
             _body: body,
         })
+    }
+
+    /// Fails reads that are unfinished at that moment, in place of the client's deadline.
+    pub fn set_deadline(&mut self, deadline: Instant) {
+        self.transfer.deadline = Some(deadline);
     }
 
     /// The next bytes, or none at the end.

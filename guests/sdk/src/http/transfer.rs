@@ -16,7 +16,7 @@ const UPLOAD_CHUNK: usize = 32 * 1024;
 /// before it has read the request, and stall until its answer is read.
 pub(super) struct Transfer<'a> {
     upload: Option<Upload<'a>>,
-    deadline: Option<Instant>,
+    pub deadline: Option<Instant>,
 }
 
 struct Upload<'a> {

@@ -1,0 +1,24 @@
+//! An agent driven by any model behind an OpenAI-compatible chat completions API.
+
+mod conversation;
+mod model;
+mod progress;
+mod settings;
+mod tools;
+
+use cohab_guest::{Answer, Handler, Request};
+
+use crate::conversation::Conversation;
+use crate::settings::Settings;
+
+/// Bad settings are the answer to every message.
+struct Llm(Result<Conversation, String>);
+
+impl Handler for Llm {
+    fn handle(&mut self, request: Request) -> Answer {
+        let conversation = self.0.as_mut().map_err(|problem| problem.as_str())?;
+        Ok(conversation.answer(request.text)?)
+    }
+}
+
+cohab_guest::agent!(Llm(Settings::from_env().map(Conversation::new)));

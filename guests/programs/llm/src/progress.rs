@@ -1,0 +1,35 @@
+//! What the agent is doing, on stderr for people and in the event log for programs.
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use serde_json::Value;
+
+const WIDTH: usize = 300;
+
+/// Shows `text` as one line. A model or a server wrote it, so it may hold anything.
+pub fn show(text: &str) {
+    let line = one_line(text) + "\n";
+    // The work matters more than its commentary.
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+pub fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let words = words.filter(|word| !word.is_empty());
+    let mut characters = words
+        .flat_map(|word| [" ", word])
+        .skip(1)
+        .flat_map(str::chars);
+    let mut line: String = characters.by_ref().take(WIDTH).collect();
+    if characters.next().is_some() {
+        line += "...";
+    }
+    line
+}
+
+/// Logs something that ends now. `data` is an object, and holds no text of the conversation.
+pub fn emit(kind: &str, started: Instant, mut data: Value) {
+    data["duration_ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
+    cohab_guest::context::emit(kind, &data.to_string());
+}

@@ -1,0 +1,119 @@
+//! The tools that involve other guests: a shell, a peer or a delegate.
+
+use std::time::Instant;
+use std::{env, io};
+
+use cohab_guest::{Agent, Command, Error, ErrorKind, Reply, context, pipe};
+use cohab_toolbox::{Excerpt, Outcome, command_outcome};
+use serde::Deserialize;
+
+use crate::settings::{self, ToolSettings};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bash {
+    command: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AskAgent {
+    name: String,
+    message: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Delegate {
+    task: String,
+}
+
+/// A reply to come, and the handle that keeps a delegate alive until then.
+pub struct Pending {
+    reply: Reply,
+    _agent: Agent,
+}
+
+impl Pending {
+    fn send(agent: Agent, message: &str) -> Result<Self, Error> {
+        Ok(Self {
+            reply: agent.send(message)?,
+            _agent: agent,
+        })
+    }
+
+    /// Blocks rather than polls, because only then does the host see a deadlock.
+    pub fn wait(self) -> Outcome {
+        match self.reply.wait() {
+            Ok(reply) if reply.is_empty() => Ok("[empty reply]".into()),
+            reply => reply.map_err(|error| error.to_string()),
+        }
+    }
+}
+
+/// The outer error means that the command did not start.
+pub fn bash(call: Bash, settings: &ToolSettings) -> Result<Outcome, String> {
+    let (mut source, sink) = pipe().map_err(|error| error.to_string())?;
+    let started = Instant::now();
+    let child = with_own_environment("bash", &[settings::KEY, &settings.key_variable])
+        .args(["-c", &call.command])
+        .stdout(sink)
+        .merge_stderr()
+        .timeout(settings.command_timeout)
+        .spawn()
+        .map_err(|error| error.to_string())?;
+    let mut output = Excerpt::new(settings.max_output);
+    io::copy(&mut source, &mut output).map_err(|error| error.to_string())?;
+    let end = child.wait().map_err(|error| match error.kind() {
+        // The host's own words would have the model raise a limit that is not its to raise.
+        ErrorKind::TimedOut => format!("timed out after {} s", started.elapsed().as_secs()),
+        _ => error.to_string(),
+    });
+    Ok(command_outcome(output.finish(), end))
+}
+
+pub fn peers() -> Vec<String> {
+    let own_name = context::guest_name();
+    let mut names = context::agents();
+    names.retain(|name| *name != own_name);
+    names.sort();
+    names
+}
+
+pub fn ask(call: AskAgent) -> Result<Pending, String> {
+    let agent = Agent::find(&call.name).map_err(|_| {
+        format!(
+            "there is no agent {:?}; the agents are [{}]",
+            call.name,
+            peers().join(", ")
+        )
+    })?;
+    Pending::send(agent, &call.message).map_err(|error| error.to_string())
+}
+
+pub fn delegate(call: Delegate, settings: &ToolSettings) -> Result<Pending, String> {
+    let depth_left = settings.delegation_depth.saturating_sub(1);
+    let prompt = settings.delegate_prompt.iter();
+    with_own_environment("llm", &[])
+        .name("delegate")
+        .env(settings::DELEGATION_DEPTH, &depth_left.to_string())
+        .envs(prompt.map(|prompt| (settings::SYSTEM_PROMPT, prompt)))
+        .agent()
+        .and_then(|agent| Pending::send(agent, &call.task))
+        .map_err(|error| error.to_string())
+}
+
+/// Gives `program` this agent's variables and secrets, but for those `withheld`. Inheriting would
+/// leave a key that was given as a plain variable.
+fn with_own_environment(program: &str, withheld: &[&str]) -> Command {
+    let secrets = context::secrets();
+    env::vars()
+        .filter(|(name, _)| !withheld.contains(&name.as_str()))
+        .fold(
+            Command::new(program).env_clear(),
+            |command, (name, value)| match secrets.contains(&name) {
+                true => command.secret(&name),
+                false => command.env(&name, &value),
+            },
+        )
+}

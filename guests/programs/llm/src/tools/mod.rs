@@ -1,0 +1,152 @@
+//! The tools that the model may call. Whatever goes wrong in one is its result.
+
+mod files;
+mod guests;
+
+use std::time::Instant;
+
+use cohab_guest::context;
+use cohab_toolbox::{EditFile, Excerpt, Outcome, ReadFile, WriteFile, argument, parse, schema};
+use serde_json::{Value, json};
+
+use self::guests::Pending;
+use crate::model::{Message, ToolCall};
+use crate::progress;
+use crate::settings::{Tool, ToolSettings};
+
+pub struct Tools {
+    settings: ToolSettings,
+    /// The programs and the network policy never change.
+    shell_description: String,
+}
+
+enum Started {
+    Done(String),
+    Waiting(Pending, Instant),
+}
+
+impl Tools {
+    pub fn new(settings: ToolSettings) -> Self {
+        let shell = cohab_toolbox::describe_shell(
+            &context::programs(),
+            &context::network_allow(),
+            &context::network_block(),
+        );
+        let seconds = settings.command_timeout.as_secs();
+        Self {
+            settings,
+            shell_description: format!("{shell} A command is stopped after {seconds} seconds."),
+        }
+    }
+
+    /// The `tools` of a request. Peers come and go, so this is made for each.
+    pub fn describe(&self) -> Vec<Value> {
+        let enabled = self.settings.enabled.iter();
+        enabled
+            .filter_map(|&tool| self.describe_one(tool))
+            .collect()
+    }
+
+    fn describe_one(&self, tool: Tool) -> Option<Value> {
+        let (description, parameters) = match tool {
+            Tool::Bash => (
+                self.shell_description.clone(),
+                schema(
+                    json!({"command": argument("string", "The script to run")}),
+                    &["command"],
+                ),
+            ),
+            Tool::ReadFile => (ReadFile::DESCRIPTION.into(), ReadFile::schema()),
+            Tool::WriteFile => (WriteFile::DESCRIPTION.into(), WriteFile::schema()),
+            Tool::EditFile => (EditFile::DESCRIPTION.into(), EditFile::schema()),
+            Tool::AskAgent => {
+                let peers = Some(guests::peers()).filter(|peers| !peers.is_empty())?;
+                let description = format!(
+                    "Sends a message to another agent and returns its reply. It has the same \
+                     files, but does not see this conversation. The agents are: {}.",
+                    peers.join(", ")
+                );
+                let properties = json!({
+                    "name": argument("string", "The agent's name"),
+                    "message": argument("string", "What to say to it"),
+                });
+                (description, schema(properties, &["name", "message"]))
+            }
+            Tool::Delegate => {
+                let description = "Gives a task to a new agent like you and returns its reply. It \
+                    has the same files, but does not see this conversation. Several calls in one \
+                    turn run at the same time, so give each its own files to change.";
+                let task = argument("string", "The task, with all that is needed to do it");
+                (description.into(), schema(json!({"task": task}), &["task"]))
+            }
+        };
+        let function =
+            json!({"name": tool.name(), "description": description, "parameters": parameters});
+        Some(json!({"type": "function", "function": function}))
+    }
+
+    /// Starts one turn's calls in order, and only then waits for other agents' replies.
+    pub fn run(&self, calls: &[ToolCall]) -> Vec<Message> {
+        let started: Vec<_> = calls.iter().map(|call| self.start(call)).collect();
+        let results = calls
+            .iter()
+            .zip(started)
+            .map(|(call, started)| Message::Tool {
+                tool_call_id: call.id.clone(),
+                content: match started {
+                    Started::Done(content) => content,
+                    Started::Waiting(pending, since) => {
+                        self.finish(call, since, self.cut(pending.wait()))
+                    }
+                },
+            });
+        results.collect()
+    }
+
+    fn start(&self, call: &ToolCall) -> Started {
+        let function = &call.function;
+        progress::show(&format!("> {} {}", function.name, function.arguments));
+        let since = Instant::now();
+        self.dispatch(call, since).unwrap_or_else(|problem| {
+            Started::Done(self.finish(call, since, self.cut(Err(problem))))
+        })
+    }
+
+    fn dispatch(&self, call: &ToolCall, since: Instant) -> Result<Started, String> {
+        let settings = &self.settings;
+        let tool = Tool::find(&settings.enabled, &call.function.name)?;
+        let arguments = call.function.parse_arguments().map_err(|error| {
+            let text = progress::one_line(&call.function.arguments);
+            format!("the arguments are not a JSON object ({error}): {text}")
+        })?;
+        let outcome = match tool {
+            Tool::Bash => guests::bash(parse(arguments)?, settings)?,
+            Tool::ReadFile => self.cut(files::read(parse(arguments)?)),
+            Tool::WriteFile => self.cut(files::write(parse(arguments)?)),
+            Tool::EditFile => self.cut(files::edit(parse(arguments)?)),
+            Tool::AskAgent => return Ok(Started::Waiting(guests::ask(parse(arguments)?)?, since)),
+            Tool::Delegate => {
+                let pending = guests::delegate(parse(arguments)?, settings)?;
+                return Ok(Started::Waiting(pending, since));
+            }
+        };
+        Ok(Started::Done(self.finish(call, since, outcome)))
+    }
+
+    fn cut(&self, outcome: Outcome) -> Outcome {
+        let cut = |text: &str| Excerpt::of(text, self.settings.max_output);
+        outcome
+            .map(|text| cut(&text))
+            .map_err(|problem| format!("error: {}", cut(&problem)))
+    }
+
+    fn finish(&self, call: &ToolCall, since: Instant, outcome: Outcome) -> String {
+        let ok = outcome.is_ok();
+        let (Ok(content) | Err(content)) = outcome;
+        // An unknown name is the model's own text, which events do not hold.
+        let tool = Tool::find(&self.settings.enabled, &call.function.name).map(Tool::name);
+        let event = json!({"tool": tool.unwrap_or("unknown"), "ok": ok, "bytes": content.len()});
+        progress::emit("tool_call", since, event);
+        content
+    }
+}

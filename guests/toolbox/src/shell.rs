@@ -1,0 +1,36 @@
+use crate::Outcome;
+
+/// What the `bash` tool can run and reach.
+pub fn describe_shell(programs: &[String], allow: &[String], block: &[String]) -> String {
+    let network = match (allow, block) {
+        ([], _) => "There is no network.".into(),
+        (_, []) => format!("The network reaches only: {}.", allow.join(", ")),
+        _ => format!(
+            "The network reaches only: {}; but not: {}.",
+            allow.join(", "),
+            block.join(", ")
+        ),
+    };
+    format!(
+        "Runs a bash command in a WebAssembly sandbox and returns its stdout and stderr together. \
+         Each call is a new shell with an empty stdin: files last, but variables, `cd` and \
+         background jobs do not. The middle of long output is cut. \
+         There are no native binaries, so no git, compiler or package manager. \
+         Programs, beside bash's builtins: {}. {network}",
+        programs.join(" ")
+    )
+}
+
+/// A command's output and how it ended: with an exit code, or else for the reason given.
+pub fn command_outcome(mut output: String, end: Result<u8, String>) -> Outcome {
+    let problem = match end {
+        Ok(0) if output.is_empty() => return Ok("[no output]".into()),
+        Ok(0) => return Ok(output),
+        Ok(code) => format!("[exit code {code}]"),
+        Err(reason) => format!("[{reason}]"),
+    };
+    if !output.is_empty() && !output.ends_with('\n') {
+        output.push('\n');
+    }
+    Err(output + &problem)
+}
