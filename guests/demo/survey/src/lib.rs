@@ -1,0 +1,22 @@
+//! Counts the lines in a directory. One program plays two parts, told apart by its environment.
+
+mod coordinator;
+mod worker;
+
+use std::env;
+
+use cohab_guest::{Answer, Request};
+
+fn variable(name: &str) -> Result<String, String> {
+    env::var(name).map_err(|_| format!("{name} is not set"))
+}
+
+fn answer(request: Request) -> Answer {
+    match variable("ROLE")?.as_str() {
+        "coordinator" => coordinator::survey(&request.text),
+        "worker" => worker::measure_all(&request.text),
+        other => Err(format!("ROLE is {other:?}, not coordinator or worker").into()),
+    }
+}
+
+cohab_guest::agent!(answer);
