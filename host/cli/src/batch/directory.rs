@@ -1,0 +1,121 @@
+//! The output directory: its layout, its lock, and whose it is.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::FORMAT_VERSION;
+
+pub const RESULTS: &str = "results.jsonl";
+pub const TASKS: &str = "batch-tasks.jsonl";
+pub const EVENTS: &str = "events";
+pub const WORKSPACES: &str = "workspaces";
+const MANIFEST: &str = "batch.json";
+
+/// What the results in a directory are results of.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: u32,
+    pub team: String,
+    pub team_digest: String,
+    pub tasks: u64,
+    pub repeat: u32,
+}
+
+/// An output directory that this process alone may write.
+pub struct Directory {
+    path: PathBuf,
+    /// Carries the lock, which the system releases however the process ends.
+    pub results: File,
+}
+
+impl Directory {
+    /// Creates and locks the directory, and returns the manifest of an earlier run.
+    pub fn claim(path: &Path) -> Result<(Self, Option<Manifest>)> {
+        let shown = path.display();
+        fs::create_dir_all(path).with_context(|| format!("cannot create the directory {shown}"))?;
+        let results = path.join(RESULTS);
+        let opened = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&results);
+        let results = opened.with_context(|| cannot_write(&results))?;
+        match results.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                bail!("another run holds {shown}; wait for it to end, or give another --out")
+            }
+            Err(TryLockError::Error(error)) => bail!("cannot lock {shown}: {error}"),
+        }
+        let directory = Self {
+            path: path.to_owned(),
+            results,
+        };
+        let manifest = directory.read_manifest()?;
+        if manifest.is_none() {
+            directory.refuse_foreign_files()?;
+        }
+        Ok((directory, manifest))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn read_manifest(&self) -> Result<Option<Manifest>> {
+        let path = self.path.join(MANIFEST);
+        let shown = path.display();
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            text => text.with_context(|| format!("cannot read {shown}"))?,
+        };
+        let manifest: Manifest = serde_json::from_slice(&text)
+            .with_context(|| format!("{shown} is damaged or not cohab's; give another --out"))?;
+        ensure!(
+            manifest.version == FORMAT_VERSION,
+            "{shown} has format version {}, which needs a newer cohab",
+            manifest.version
+        );
+        Ok(Some(manifest))
+    }
+
+    /// A batch replaces and deletes under these names, so they must be its own.
+    fn refuse_foreign_files(&self) -> Result<()> {
+        let has_results = self.results.metadata()?.len() > 0;
+        let exists = |name: &&str| self.path.join(name).symlink_metadata().is_ok();
+        let found = [TASKS, EVENTS, WORKSPACES].into_iter().find(exists);
+        if let Some(name) = has_results.then_some(RESULTS).or(found) {
+            bail!(
+                "{} holds `{name}` but no {MANIFEST}, so it is not a batch's; give another --out",
+                self.path.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// The manifest goes first, since it marks the directory as a batch's.
+    pub fn begin(&self, manifest: &Manifest, tasks: &File) -> Result<()> {
+        let json = serde_json::to_string_pretty(manifest)? + "\n";
+        self.replace(MANIFEST, json.as_bytes())?;
+        self.replace(TASKS, tasks)
+    }
+
+    /// A crash leaves the old file or the new one.
+    fn replace(&self, name: &str, mut content: impl Read) -> Result<()> {
+        let (path, draft) = (self.path.join(name), self.path.join(format!(".{name}.new")));
+        let written = File::create(&draft).and_then(|mut file| {
+            io::copy(&mut content, &mut file)?;
+            file.sync_data()?;
+            fs::rename(&draft, &path)
+        });
+        written.with_context(|| cannot_write(&path))
+    }
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}

@@ -1,0 +1,24 @@
+//! Runs a team once per task.
+//!
+//! A [`Ledger`] owns the output directory: it hands out the rollouts that are left, and records
+//! each result exactly once. A [`Runner`] turns one [`Rollout`] into one result. They share only
+//! text, so they may be on different machines.
+
+mod directory;
+mod drive;
+mod ledger;
+mod rollout;
+mod runner;
+mod summary;
+mod tasks;
+
+pub(crate) use drive::drive;
+pub use ledger::Ledger;
+pub use rollout::Rollout;
+pub use runner::{Keep, Runner};
+pub use summary::Summary;
+
+pub use crate::team::Team;
+
+/// Of `batch.json` and of each line of `results.jsonl`.
+const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,94 @@
+//! One run of a team on one task, and the line that records it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::FORMAT_VERSION;
+use crate::team::{Outcome, Status, Task};
+
+/// One run of a team on one task. It can be sent elsewhere as JSON text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rollout {
+    /// The task's position among the tasks, from 1.
+    pub(super) index: u64,
+    /// From 0.
+    pub(super) repeat: u32,
+    pub(super) task: Task,
+}
+
+/// What there is to say about a rollout that has ended.
+#[derive(Default)]
+pub(super) struct Ending {
+    pub outcome: Outcome,
+    /// Why cohab could not run it.
+    pub error: Option<String>,
+    pub duration: Duration,
+    pub events: Option<String>,
+    pub workspace: Option<String>,
+    /// Why the kept workspace is incomplete.
+    pub keep_error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ResultLine<'a> {
+    version: u32,
+    id: Option<&'a RawValue>,
+    repeat: u32,
+    index: u64,
+    status: Status,
+    #[serde(flatten)]
+    outcome: Outcome,
+    error: Option<String>,
+    duration_ms: f64,
+    events: Option<String>,
+    workspace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workspace_error: Option<String>,
+}
+
+/// The fields of a result line that the ledger needs.
+#[derive(Deserialize)]
+pub(super) struct Recorded {
+    pub version: u32,
+    pub index: u64,
+    pub repeat: u32,
+    pub status: Status,
+    pub score: Option<f64>,
+}
+
+impl Rollout {
+    /// The result line of a rollout that could not be run.
+    pub fn failure(&self, error: &str) -> String {
+        self.result(Ending {
+            error: Some(error.to_owned()),
+            ..Ending::default()
+        })
+    }
+
+    /// Names its files. An id could be any text, so it plays no part.
+    pub(super) fn file_stem(&self) -> String {
+        format!("{}-{}", self.index, self.repeat)
+    }
+
+    pub(super) fn result(&self, ending: Ending) -> String {
+        let line = ResultLine {
+            version: FORMAT_VERSION,
+            id: self.task.id(),
+            repeat: self.repeat,
+            index: self.index,
+            status: match ending.error {
+                Some(_) => Status::Error,
+                None => ending.outcome.status(),
+            },
+            outcome: ending.outcome,
+            error: ending.error,
+            duration_ms: ending.duration.as_micros() as f64 / 1000.0,
+            events: ending.events,
+            workspace: ending.workspace,
+            workspace_error: ending.keep_error,
+        };
+        serde_json::to_string(&line).expect("a result's keys are all strings")
+    }
+}

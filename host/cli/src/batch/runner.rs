@@ -1,0 +1,170 @@
+//! Turns one rollout into one result.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, anyhow};
+use clap::ValueEnum;
+use cohab::{Host, Sandbox};
+use tokio_util::sync::CancellationToken;
+
+use super::directory::{EVENTS, WORKSPACES, cannot_write};
+use super::rollout::{Ending, Rollout};
+use crate::context::Context;
+use crate::session::{Session, refuse_writable};
+use crate::signals::unless_stopped;
+use crate::team::{Console, LoadedTeam, Team};
+
+/// Which rollouts' workspaces to keep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Keep {
+    /// No workspace
+    #[default]
+    None,
+    /// Those of rollouts that are not `ok`
+    Failed,
+    /// Every workspace
+    All,
+}
+
+impl FromStr for Keep {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        ValueEnum::from_str(text, false)
+            .map_err(|_| anyhow!("keep {text:?} is not none, failed or all"))
+    }
+}
+
+/// Runs a team's rollouts, any number at once.
+pub struct Runner {
+    team: LoadedTeam,
+    stop: CancellationToken,
+}
+
+impl Runner {
+    /// Compiles the team's programs, and refuses a team whose every rollout would be an error.
+    pub async fn new(host: &Host, team: Team) -> Result<Self> {
+        Self::checked(host, team, None, CancellationToken::new()).await
+    }
+
+    pub(crate) async fn for_command(
+        host: &Host,
+        team: Team,
+        out: &Path,
+        context: &Context,
+    ) -> Result<Self> {
+        let checking = Self::checked(host, team, Some(out), context.stop.clone());
+        context.unless_stopped(checking).await
+    }
+
+    async fn checked(
+        host: &Host,
+        team: Team,
+        out: Option<&Path>,
+        stop: CancellationToken,
+    ) -> Result<Self> {
+        let team = LoadedTeam::new(host, team).await?;
+        let trial = team.bare_sandbox().await?;
+        let placed = out.map_or(Ok(()), |out| refuse_writable(&trial, "--out", out));
+        trial.close().await?;
+        placed.map(|()| Self { team, stop })
+    }
+
+    pub(crate) fn team(&self) -> &Team {
+        self.team.team()
+    }
+
+    pub(super) fn loaded_team(&self) -> &LoadedTeam {
+        &self.team
+    }
+
+    /// Ends the rollouts under way, and any later ones, with an error once they have cleaned up.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    /// Runs `rollout` in a new sandbox, and returns its result line.
+    ///
+    /// Its events and any kept workspace go below `out`, where the line says.
+    ///
+    /// # Errors
+    /// If its events cannot be written, or after [`stop`](Self::stop). It has no result then.
+    pub async fn run(&self, rollout: &Rollout, out: &Path, keep: Keep) -> Result<String> {
+        self.run_shown(rollout, out, keep, None, None).await
+    }
+
+    /// The same, with a second copy of the events and with live output.
+    pub(crate) async fn run_shown(
+        &self,
+        rollout: &Rollout,
+        out: &Path,
+        keep: Keep,
+        second_log: Option<&Path>,
+        console: Option<&Console>,
+    ) -> Result<String> {
+        let started = Instant::now();
+        let creating = self.team.sandbox(&rollout.task);
+        let sandbox = match unless_stopped(&self.stop, creating).await {
+            Ok(sandbox) => sandbox,
+            Err(error) if self.stop.is_cancelled() => return Err(error),
+            Err(error) => return Ok(rollout.failure(&format!("{error:#}"))),
+        };
+        let events = format!("{EVENTS}/{}.jsonl", rollout.file_stem());
+        let mut logs = vec![out.join(&events)];
+        logs.extend(second_log.map(Path::to_owned));
+        create_parent(&logs[0])?;
+        let session = Session::new(sandbox, &logs, self.team.denials(), &self.stop).await?;
+        let job = async {
+            let mut ending = Ending {
+                events: Some(events),
+                ..Ending::default()
+            };
+            match self.team.run(&session, &rollout.task, console).await {
+                Ok(outcome) => ending.outcome = outcome,
+                Err(error) if error.is::<cohab::Error>() => {
+                    ending.error = Some(format!("{error:#}"))
+                }
+                Err(error) => return Err(error),
+            }
+            ending.duration = started.elapsed();
+            if keep == Keep::All || (keep == Keep::Failed && !ending.outcome.ok) {
+                let workspace = format!("{WORKSPACES}/{}", rollout.file_stem());
+                ending.keep_error =
+                    keep_workspace(session.sandbox(), &out.join(&workspace)).await?;
+                ending.workspace = Some(workspace);
+            }
+            Ok(rollout.result(ending))
+        };
+        session.supervise(job).await
+    }
+}
+
+/// A guest can make a workspace that cannot be copied. That must not stop the batch, so it is
+/// returned as text. A full disk is an error.
+async fn keep_workspace(sandbox: &Sandbox, path: &Path) -> Result<Option<String>> {
+    create_parent(path)?;
+    // An attempt that was interrupted may have left part of a copy.
+    match tokio::fs::remove_dir_all(path).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        removed => removed.with_context(|| cannot_write(path))?,
+    }
+    match sandbox.view().copy_out("/", path).await {
+        Ok(_) => Ok(None),
+        Err(error) if is_full_disk(&error) => Err(error).with_context(|| cannot_write(path)),
+        Err(error) => Ok(Some(error.to_string())),
+    }
+}
+
+fn is_full_disk(error: &cohab::Error) -> bool {
+    matches!(error, cohab::Error::Io { cause, .. }
+        if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+}
+
+fn create_parent(path: &Path) -> Result<()> {
+    let created = path.parent().map_or(Ok(()), fs::create_dir_all);
+    created.with_context(|| cannot_write(path))
+}

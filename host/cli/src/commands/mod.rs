@@ -1,0 +1,7 @@
+//! One module per subcommand: its arguments, and what it does with them.
+
+pub mod ask;
+pub mod compile;
+pub mod exec;
+pub mod inspect;
+pub mod run;

@@ -1,0 +1,51 @@
+//! What every subcommand gets from the process.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cohab::Host;
+use tokio_util::sync::CancellationToken;
+
+use crate::{signals, terminal};
+
+/// The most guest slots that fit in the address space with room to spare.
+const MOST_GUESTS: u32 = 16_384;
+
+pub struct Context {
+    default_programs_dir: Option<PathBuf>,
+    /// Cancelled by Ctrl-C or SIGTERM.
+    pub stop: CancellationToken,
+}
+
+impl Context {
+    pub fn new(default_programs_dir: Option<PathBuf>, stop: CancellationToken) -> Self {
+        Self {
+            default_programs_dir,
+            stop,
+        }
+    }
+
+    /// A host with room for `guests` live guests. Each slot costs time at start.
+    pub fn host(&self, guests: u64) -> Result<Host> {
+        let guests = u32::try_from(guests).unwrap_or(u32::MAX);
+        let mut builder = Host::builder()
+            .max_guests(guests.clamp(1, MOST_GUESTS))
+            .on_slow_compile(|name| {
+                if io::stderr().is_terminal() {
+                    terminal::note(format_args!("compiling {name}; later runs use the cache"));
+                }
+            });
+        if let Some(dir) = &self.default_programs_dir
+            && std::env::var_os("COHAB_PROGRAMS_DIR").is_none_or(|dir| dir.is_empty())
+        {
+            builder = builder.programs_dir(dir);
+        }
+        Ok(builder.build()?)
+    }
+
+    /// Runs `work` until it ends or a signal comes.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        signals::unless_stopped(&self.stop, work).await
+    }
+}

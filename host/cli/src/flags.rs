@@ -1,0 +1,298 @@
+//! The flags that describe a sandbox.
+
+use std::env::{self, VarError};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use clap::{Args, ValueHint};
+use cohab::{Gate, Host, Launch, Limit, Limits, Program, SandboxBuilder};
+use indexmap::IndexMap;
+
+use crate::context::Context;
+use crate::denials::{Denials, Remedy};
+use crate::session::Session;
+use crate::{exit, secrets};
+
+#[derive(Args)]
+pub struct SandboxFlags {
+    /// Give guests a host directory, in place; `.` or `HOST::/` makes it the workspace
+    #[arg(long, value_name = "HOST[::GUEST]", value_parser = Directory::parse, value_hint = ValueHint::DirPath)]
+    dir: Vec<Directory>,
+
+    /// Give guests a host directory, read-only
+    #[arg(long, value_name = "HOST[::GUEST]", value_parser = Directory::parse, value_hint = ValueHint::DirPath)]
+    dir_ro: Vec<Directory>,
+
+    /// Start the workspace as a copy of a host directory
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    files: Option<PathBuf>,
+
+    /// Set a variable, or pass on the host's
+    #[arg(long, value_name = "KEY[=VALUE]")]
+    env: Vec<String>,
+
+    /// Let guests launch a program by this name
+    #[arg(long = "program", value_name = "NAME=PATH", value_parser = parse_program)]
+    pub programs: Vec<(String, PathBuf)>,
+
+    /// Write what happens to a file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    events: Option<PathBuf>,
+
+    #[command(flatten)]
+    network: NetworkFlags,
+
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+#[derive(Args)]
+struct NetworkFlags {
+    /// Allow `[scheme://]host[:port]`, `*.domain`, an address, a range or `*`
+    #[arg(long, value_name = "RULE", help_heading = "Network")]
+    allow: Vec<String>,
+
+    /// Block a host, address or range, whatever is allowed
+    #[arg(long, value_name = "RULE", help_heading = "Network")]
+    block: Vec<String>,
+
+    /// Admit each connection (`per-connection`, the default), or also take turns (`per-agent`)
+    #[arg(long, value_name = "MODE", help_heading = "Network")]
+    gate: Option<Gate>,
+
+    /// Also trust the certificates in a PEM file
+    #[arg(long, value_name = "FILE", help_heading = "Network")]
+    ca: Vec<PathBuf>,
+
+    /// Send the host's variable NAME in request headers to RULE; the guest sees a placeholder
+    #[arg(long = "secret", value_name = "NAME@RULE", help_heading = "Network")]
+    secrets: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct LimitFlags {
+    /// How long a process may live, or an agent take over one message, such as 30s
+    #[arg(
+        long,
+        value_name = "DURATION",
+        allow_hyphen_values = true,
+        help_heading = "Limits"
+    )]
+    timeout: Option<String>,
+
+    /// Memory for each guest, such as 256MiB
+    #[arg(
+        long,
+        value_name = "SIZE",
+        allow_hyphen_values = true,
+        help_heading = "Limits"
+    )]
+    memory: Option<String>,
+
+    /// How much the sandbox's files may grow, such as 1GiB
+    #[arg(
+        long,
+        value_name = "SIZE",
+        allow_hyphen_values = true,
+        help_heading = "Limits"
+    )]
+    disk: Option<String>,
+
+    /// Set any limit: timeout, memory, handles, output, message, mailbox, disk, files,
+    /// total_memory, guests, depth, connections or requests
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_limit, help_heading = "Limits")]
+    limit: Vec<(Limit, String)>,
+}
+
+impl LimitFlags {
+    pub fn given(&self) -> impl Iterator<Item = (Limit, &str)> {
+        let by_flag = [
+            (Limit::Timeout, &self.timeout),
+            (Limit::Memory, &self.memory),
+            (Limit::Disk, &self.disk),
+        ];
+        let by_flag = by_flag.into_iter();
+        let by_name = self.limit.iter().map(|(limit, text)| (*limit, &**text));
+        by_name.chain(by_flag.filter_map(|(limit, text)| Some((limit, text.as_deref()?))))
+    }
+
+    fn over_defaults(&self) -> Result<Limits> {
+        let mut limits = Limits::default();
+        for (limit, text) in self.given() {
+            limits.set(limit, text)?;
+        }
+        Ok(limits)
+    }
+}
+
+impl SandboxFlags {
+    /// A host with room for this one sandbox.
+    pub fn host(&self, context: &Context) -> Result<Host> {
+        context.host(self.limits.over_defaults()?.guests)
+    }
+
+    /// Creates the sandbox.
+    pub async fn open(&self, host: &Host, context: &Context) -> Result<Session> {
+        let mut builder = self.describe(host.sandbox())?;
+        for (name, _) in &self.programs {
+            builder = builder.program(name, self.program(host, name, context).await?);
+        }
+        let sandbox = context
+            .unless_stopped(async { Ok(builder.create().await?) })
+            .await?;
+        let denials = Arc::new(Denials::new(Remedy::Flag));
+        Session::new(sandbox, self.events.as_slice(), denials, &context.stop).await
+    }
+
+    /// The program that `--program` gave this name, or else the bundled one, or else the file.
+    pub async fn program(&self, host: &Host, name: &str, context: &Context) -> Result<Program> {
+        let loading = async {
+            let program = match self.programs.iter().rfind(|(known, _)| known == name) {
+                Some((_, path)) => host.program(path).await,
+                None => host.program(name).await,
+            };
+            program.map_err(exit::from_loading)
+        };
+        context.unless_stopped(loading).await
+    }
+
+    /// The name of each secret, once.
+    pub fn secret_names(&self) -> Vec<&str> {
+        let secrets = self.secrets().unwrap_or_default();
+        secrets.into_keys().collect()
+    }
+
+    /// Lets the guest use every secret.
+    pub fn with_secrets(&self, launch: Launch) -> Launch {
+        let names = self.secret_names().into_iter();
+        names.fold(launch, |launch, name| launch.secret(name))
+    }
+
+    /// Parsed here because clap's errors quote the argument, which may hold a key by mistake.
+    fn secrets(&self) -> Result<IndexMap<&str, Vec<&str>>> {
+        let mut rules = IndexMap::<_, Vec<_>>::new();
+        for flag in &self.network.secrets {
+            let name = flag.split(['@', '=']).next().unwrap_or_default();
+            match flag[name.len()..].strip_prefix('@') {
+                Some(rule) if !name.is_empty() => rules.entry(name).or_default().push(rule),
+                _ => bail!(
+                    "--secret {name} must be NAME@RULE, such as OPENAI_API_KEY@api.example.com; \
+                     its value comes from the variable NAME"
+                ),
+            }
+        }
+        Ok(rules)
+    }
+
+    fn describe(&self, builder: SandboxBuilder) -> Result<SandboxBuilder> {
+        let mut builder = self.describe_files(builder)?;
+        builder = builder.limits(self.limits.over_defaults()?);
+        for flag in &self.env {
+            if let Some((key, value)) = variable(flag)? {
+                builder = builder.env(key, value);
+            }
+        }
+        let network = &self.network;
+        for rule in &network.allow {
+            builder = builder.allow(rule);
+        }
+        for rule in &network.block {
+            builder = builder.block(rule);
+        }
+        for file in &network.ca {
+            builder = builder.ca_file(file);
+        }
+        for (name, rules) in self.secrets()? {
+            builder = builder.secret(name, secrets::from_environment(name)?, rules);
+        }
+        Ok(builder.gate(network.gate.unwrap_or_default()))
+    }
+
+    fn describe_files(&self, mut builder: SandboxBuilder) -> Result<SandboxBuilder> {
+        let mut workspace = self.files.as_ref();
+        if let Some(files) = workspace {
+            builder = builder.files(files);
+        }
+        for Directory { host, guest } in &self.dir {
+            builder = if guest != "/" {
+                builder.mount(host, guest)
+            } else if let Some(first) = workspace.replace(host) {
+                bail!(
+                    "{} and {} cannot both be the workspace; mount one with --dir HOST::/NAME",
+                    first.display(),
+                    host.display()
+                );
+            } else {
+                builder.dir(host)
+            };
+        }
+        for Directory { host, guest } in &self.dir_ro {
+            let shown = host.display();
+            ensure!(
+                guest != "/",
+                "the workspace cannot be read-only; mount it with --dir-ro {shown}::/NAME, \
+                 or copy it with --files {shown}"
+            );
+            builder = builder.mount_read_only(host, guest);
+        }
+        Ok(builder)
+    }
+}
+
+/// As in `wasmtime run`, a bare name that the host has not set stays unset.
+fn variable(flag: &str) -> Result<Option<(&str, String)>> {
+    ensure!(
+        !flag.is_empty() && !flag.starts_with('='),
+        "--env {flag:?} has no name; write KEY=VALUE or KEY"
+    );
+    if let Some((key, value)) = flag.split_once('=') {
+        return Ok(Some((key, value.to_owned())));
+    }
+    match env::var(flag) {
+        Ok(value) => Ok(Some((flag, value))),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => bail!("--env {flag}: the host's value is not UTF-8"),
+    }
+}
+
+#[derive(Clone)]
+struct Directory {
+    host: PathBuf,
+    /// Absolute and without `.`, since guests start at `/`.
+    guest: String,
+}
+
+impl Directory {
+    fn parse(flag: &str) -> Result<Self> {
+        let (host, guest) = flag.split_once("::").unwrap_or((flag, flag));
+        ensure!(
+            !host.is_empty() && !guest.is_empty(),
+            "expected HOST or HOST::GUEST"
+        );
+        let parts = guest.split('/').filter(|part| !matches!(*part, "" | "."));
+        let parts: Vec<_> = parts.collect();
+        ensure!(
+            !parts.contains(&".."),
+            "a guest's path cannot hold `..`; name one, as in {host}::/data"
+        );
+        Ok(Self {
+            host: host.into(),
+            guest: format!("/{}", parts.join("/")),
+        })
+    }
+}
+
+fn parse_program(flag: &str) -> Result<(String, PathBuf)> {
+    flag.split_once('=')
+        .filter(|(name, path)| !name.is_empty() && !path.is_empty())
+        .map(|(name, path)| (name.to_owned(), path.into()))
+        .ok_or_else(|| anyhow!("expected NAME=PATH, such as helper=helper.wasm"))
+}
+
+fn parse_limit(flag: &str) -> Result<(Limit, String)> {
+    let (name, text) = flag
+        .split_once('=')
+        .context("expected NAME=VALUE, such as guests=64")?;
+    Ok((name.trim().parse()?, text.to_owned()))
+}
