@@ -1,0 +1,184 @@
+//! One request, from the gate to the head of its response.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, HOST};
+use http::{HeaderValue, Method, Request, Response, Uri};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::connection::{BUFFER, Connection};
+use super::download::{Download, Loan};
+use super::upload::{BodyError, Progress, Upload};
+use crate::network::access::{Access, CONNECT_TIMEOUT, Reservation};
+use crate::network::failure::Failure;
+use crate::network::gate::Attempt;
+use crate::network::state::Network;
+use crate::network::target::Origin;
+
+/// Long, because a model may think for many minutes before or after it sends its headers.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// How long an idle connection may take to be ready for the next request.
+const READY_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// What the guest asked for, in place of the defaults.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Timeouts {
+    pub connect: Option<Duration>,
+    pub first_byte: Option<Duration>,
+    pub between_bytes: Option<Duration>,
+}
+
+impl Access {
+    /// Admits a request now. The future sends it; dropping that, or an unfinished response, closes
+    /// the connection.
+    pub fn send<B>(
+        &self,
+        request: Request<B>,
+        timeouts: Timeouts,
+    ) -> Result<impl Future<Output = Result<Response<Download>, Failure>> + use<B>, Failure>
+    where
+        B: Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static,
+    {
+        let origin = Origin::of(request.uri()).ok_or(Failure::BadDestination)?;
+        // A tunnel would carry traffic that the gate never sees.
+        if request.method().as_str().eq_ignore_ascii_case("CONNECT") {
+            return Err(Failure::BadMethod);
+        }
+        // A buffer each way, and the frame that the guest has yet to read.
+        let reservation = self.reserve(3 * BUFFER)?;
+        self.network.gate.admit_request(&self.recorder, &origin)?;
+
+        let (head, body) = request.into_parts();
+        let (upload, progress) = Upload::new(body.map_err(Into::into).boxed_unsync());
+        let request = address(Request::from_parts(head, upload), &origin)?;
+        let exchange = Exchange {
+            access: self.clone(),
+            origin,
+            timeouts,
+            progress,
+            reservation,
+        };
+        Ok(exchange.run(request))
+    }
+}
+
+/// Rewrites `request` as it goes on the wire, with `Host` from the origin that was checked.
+fn address(mut request: Request<Upload>, origin: &Origin) -> Result<Request<Upload>, Failure> {
+    let path = request.uri().path_and_query().cloned();
+    *request.uri_mut() = path.map_or_else(Uri::default, Uri::from);
+    let host = HeaderValue::try_from(origin.authority()).map_err(|_| Failure::BadDestination)?;
+    request.headers_mut().insert(HOST, host);
+
+    // Some servers refuse these methods without a length, even when there is no body.
+    let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
+    if expects_body && request.body().is_end_stream() {
+        request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
+    }
+    Ok(request)
+}
+
+struct Exchange {
+    access: Access,
+    origin: Origin,
+    timeouts: Timeouts,
+    progress: Progress,
+    reservation: Reservation,
+}
+
+impl Exchange {
+    async fn run(self, mut request: Request<Upload>) -> Result<Response<Download>, Failure> {
+        let (response, connection) = loop {
+            let idle = self.take_idle().await;
+            let reused = idle.is_some();
+            let mut connection = match idle {
+                Some(connection) => connection,
+                // Boxed, since a TLS handshake is large and most requests need none.
+                None => Box::pin(self.connect()).await?,
+            };
+            // Another connection may have another peer, which must not inherit the secrets.
+            let with_placeholders = self.reveal_secrets(&mut request, &connection)?;
+            let sent = connection.sender.try_send_request(request);
+            let mut error = match self.unless_silent(sent).await? {
+                Ok(response) => break (response, connection),
+                Err(error) => error,
+            };
+            // The server closed an idle connection before any of the request was written.
+            request = error.take_message().filter(|_| reused).ok_or(error.into_error())?;
+            if let Some(headers) = with_placeholders {
+                *request.headers_mut() = headers;
+            }
+        };
+        let loan = Loan {
+            connection,
+            upload: self.progress,
+            pool: self.access.network.pool.clone(),
+            _reservation: self.reservation,
+        };
+        let patience = self.timeouts.between_bytes.unwrap_or(SILENCE_TIMEOUT);
+        Ok(response.map(|body| Download::new(body, loan, patience)))
+    }
+
+    async fn take_idle(&self) -> Option<Connection> {
+        loop {
+            let mut connection = self.access.network.pool.take(&self.origin)?;
+            if let Ok(Ok(())) = timeout(READY_TIMEOUT, connection.sender.ready()).await {
+                return Some(connection);
+            }
+        }
+    }
+
+    async fn connect(&self) -> Result<Connection, Failure> {
+        let Self { access, origin, .. } = self;
+        let Network {
+            gate,
+            pool,
+            trust,
+            wire,
+            ..
+        } = &*access.network;
+        let patience = self.timeouts.connect.unwrap_or(CONNECT_TIMEOUT);
+        let answer = access.resolve(&origin.host, patience).await?;
+        let admitted = gate.admit_dial(&access.recorder, origin, answer, &|| pool.close_oldest())?;
+        Connection::open(&**wire, trust, origin, admitted, patience).await
+    }
+
+    /// Gives the headers as they were, if it changed them.
+    fn reveal_secrets(
+        &self,
+        request: &mut Request<Upload>,
+        connection: &Connection,
+    ) -> Result<Option<http::HeaderMap>, Failure> {
+        let mut original = None;
+        for grant in self.access.grants.iter() {
+            if !grant.is_used_in(request.headers()) {
+                continue;
+            }
+            let verdict = grant.check(request.method(), &self.origin, connection.peer);
+            if verdict.is_ok() {
+                original.get_or_insert_with(|| request.headers().clone());
+                grant.reveal(request.headers_mut())?;
+            }
+            Attempt::new(&self.access.recorder, "secret", &self.origin).record(verdict.err());
+        }
+        Ok(original)
+    }
+
+    /// Waits for `response`. Silence counts from the last part of the request that went out.
+    async fn unless_silent<T>(&self, response: impl Future<Output = T>) -> Result<T, Failure> {
+        let patience = self.timeouts.first_byte.unwrap_or(SILENCE_TIMEOUT);
+        let mut response = pin!(response);
+        let mut since = Instant::now();
+        loop {
+            match timeout_at(since + patience, &mut response).await {
+                Ok(response) => return Ok(response),
+                Err(_) if self.progress.last_sent() > since => since = self.progress.last_sent(),
+                Err(_) => return Err(Failure::NoResponse),
+            }
+        }
+    }
+}

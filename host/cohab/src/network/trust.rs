@@ -1,0 +1,94 @@
+//! Whom a sandbox trusts over TLS: the system's roots and its own CA files.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::sync::OnceCell;
+use tokio_rustls::TlsConnector;
+
+use super::failure::Failure;
+use crate::error::{Error, Result};
+
+const MAX_CA_FILE: u64 = 16 << 20;
+
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    for error in found.errors {
+        tracing::warn!("some of the system's root certificates are unreadable: {error}");
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    Arc::new(roots)
+});
+
+pub(super) struct Trust {
+    own_roots: Arc<RootCertStore>,
+    /// One per sandbox, so that no TLS session is resumed across sandboxes.
+    connector: OnceCell<TlsConnector>,
+}
+
+impl Trust {
+    pub fn read(ca_files: &[PathBuf]) -> Result<Self> {
+        let mut roots = RootCertStore::empty();
+        ca_files.iter().try_for_each(|path| add_file(&mut roots, path))?;
+        Ok(Self {
+            own_roots: Arc::new(roots),
+            connector: OnceCell::new(),
+        })
+    }
+
+    pub fn fork(&self) -> Self {
+        Self {
+            own_roots: self.own_roots.clone(),
+            connector: OnceCell::new(),
+        }
+    }
+
+    pub async fn connector(&self) -> Result<&TlsConnector, Failure> {
+        self.connector.get_or_try_init(|| self.make_connector()).await
+    }
+
+    async fn make_connector(&self) -> Result<TlsConnector, Failure> {
+        let loading = tokio::task::spawn_blocking(|| SYSTEM_ROOTS.clone());
+        let mut roots = loading.await.map_err(std::io::Error::other)?;
+        if !self.own_roots.is_empty() {
+            Arc::make_mut(&mut roots).extend(self.own_roots.roots.iter().cloned());
+        }
+        #[expect(deprecated, reason = "the post-quantum provider is a large C library to build")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(Failure::Tls)?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(Arc::new(config).into())
+    }
+}
+
+fn add_file(roots: &mut RootCertStore, path: &Path) -> Result<()> {
+    let malformed = |flaw: &str| Error::Invalid(format!("the CA file {} {flaw}", path.display()));
+    let mut pem = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_CA_FILE + 1).read_to_end(&mut pem))
+        .map_err(|cause| Error::io(format!("cannot read the CA file {}", path.display()), cause))?;
+    if pem.len() as u64 > MAX_CA_FILE {
+        return Err(malformed("is larger than 16 MiB"));
+    }
+    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
+    let before = roots.len();
+    for (index, certificate) in CertificateDer::pem_slice_iter(pem).enumerate() {
+        if !certificate.is_ok_and(|certificate| roots.add(certificate).is_ok()) {
+            return Err(malformed(&format!("is damaged at certificate {}", index + 1)));
+        }
+    }
+    if roots.len() == before {
+        return Err(malformed("holds no PEM certificate"));
+    }
+    Ok(())
+}
