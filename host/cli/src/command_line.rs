@@ -26,6 +26,8 @@ pub enum Command {
     Ask(commands::ask::Args),
     /// Run a team of agents in one sandbox, once or for each of many tasks
     Run(commands::run::Args),
+    /// Serve one sandbox to an MCP client, on stdio
+    Mcp(crate::mcp::Args),
     /// Show a program's kind, its imports, and any that this host lacks
     Inspect(commands::inspect::Args),
     /// Fill the code cache ahead of time

@@ -157,6 +157,13 @@ impl SandboxFlags {
         context.unless_stopped(loading).await
     }
 
+    /// The guest path of each mount, and whether it is read-only.
+    pub fn mounts(&self) -> impl Iterator<Item = (&str, bool)> {
+        let writable = self.dir.iter().map(|dir| (dir.guest.as_str(), false));
+        let read_only = self.dir_ro.iter().map(|dir| (dir.guest.as_str(), true));
+        writable.chain(read_only).filter(|(path, _)| *path != "/")
+    }
+
     /// The name of each secret, once.
     pub fn secret_names(&self) -> Vec<&str> {
         let secrets = self.secrets().unwrap_or_default();

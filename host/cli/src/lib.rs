@@ -12,6 +12,7 @@ mod event_log;
 mod exit;
 mod flags;
 mod logging;
+mod mcp;
 mod secrets;
 mod session;
 mod signals;
@@ -79,6 +80,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Exec(args) => commands::exec::run(args, context).await,
         Command::Ask(args) => commands::ask::run(args, context).await,
         Command::Run(args) => commands::run::run(args, context).await,
+        Command::Mcp(args) => mcp::run(args, context).await,
         Command::Inspect(args) => commands::inspect::run(args, context).await,
         Command::Compile(args) => commands::compile::run(args, context).await,
         Command::Completions { shell } => command_line::print_completions(shell),

@@ -1,0 +1,88 @@
+//! A tool for each agent that `--program` registers.
+
+use anyhow::{Result, ensure};
+use cohab::{Agent, Error, Launch, Stdout};
+use cohab_toolbox::{Outcome, argument, schema};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+/// Shorter than MCP's own limit, because model APIs take no more.
+const LONGEST_NAME: usize = 64;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ask {
+    message: String,
+}
+
+pub struct AgentTool {
+    name: String,
+    /// Empty before the first call, and after one that ended the agent.
+    idle: Mutex<Option<Agent>>,
+}
+
+impl AgentTool {
+    pub fn new(name: &str) -> Result<Self> {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+        ensure!(
+            name.len() <= LONGEST_NAME && name.chars().all(is_allowed),
+            "--program {name:?}: a tool's name is at most {LONGEST_NAME} ASCII letters, digits, _ and -"
+        );
+        Ok(Self {
+            name: name.into(),
+            idle: Mutex::default(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn describe(&self) -> String {
+        format!(
+            "Sends a message to the agent `{}` and returns its reply. It has the same files and \
+             network as `bash`, remembers earlier messages, and answers one at a time.",
+            self.name
+        )
+    }
+
+    pub fn schema() -> Value {
+        schema(
+            json!({"message": argument("string", "What to say to it")}),
+            &["message"],
+        )
+    }
+
+    /// `launch` starts the agent if it is not live.
+    pub async fn ask(&self, launch: Launch, call: Ask) -> Outcome {
+        let mut idle = self.idle.lock().await;
+        let agent = match idle.take() {
+            Some(agent) => agent,
+            None => {
+                let launch = launch
+                    .name(&self.name)
+                    .stdout(Stdout::Null)
+                    .stderr(Stdout::Inherit);
+                launch.agent().await.map_err(|error| error.to_string())?
+            }
+        };
+        let mut unfinished = StopOnDrop(Some(agent.clone()));
+        let reply = agent.ask(call.message).await;
+        if matches!(reply, Ok(_) | Err(Error::Failed(_))) {
+            *idle = unfinished.0.take();
+        }
+        reply.map_err(|error| error.to_string())
+    }
+}
+
+/// An agent that merely lost its handles would finish the message that it has started.
+struct StopOnDrop(Option<Agent>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        if let Some(agent) = self.0.take() {
+            tokio::spawn(async move { agent.stop().await });
+        }
+    }
+}

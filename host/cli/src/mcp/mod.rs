@@ -1,0 +1,76 @@
+//! `cohab mcp`: one sandbox, as the tools of an MCP server on stdio.
+
+mod agents;
+mod files;
+mod server;
+mod shell;
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+
+use self::agents::AgentTool;
+use self::server::Server;
+use self::shell::Shell;
+use crate::context::Context;
+use crate::flags::SandboxFlags;
+
+/// How long calls may go on once stdin has ended. Clients send SIGTERM after as little as 2 s,
+/// which is less than rmcp would wait.
+const LAST_CALLS: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
+pub async fn run(Args { sandbox: flags }: Args, context: &Context) -> Result<u8> {
+    let host = flags.host(context)?;
+    let mut commands = host.bundled();
+    let mut agents = Vec::new();
+    for (name, _) in &flags.programs {
+        if flags.program(&host, name, context).await?.is_agent() {
+            agents.push(AgentTool::new(name)?);
+        } else {
+            commands.push(name.clone());
+        }
+    }
+    let session = flags.open(&host, context).await?;
+    let job = async {
+        let sandbox = session.sandbox();
+        let shell = Shell::new(sandbox, &commands, flags.mounts());
+        let secrets = flags.secret_names().into_iter().map(String::from);
+        serve(Server::new(
+            sandbox.view(),
+            secrets.collect(),
+            shell,
+            agents,
+        )?)
+        .await
+    };
+    session.supervise(job).await.map(|()| 0)
+}
+
+async fn serve(server: Server) -> Result<()> {
+    let (mut feed, input) = tokio::io::duplex(64 * 1024);
+    let forward_stdin = async move {
+        let copied = tokio::io::copy(&mut tokio::io::stdin(), &mut feed).await;
+        drop(feed);
+        tokio::time::sleep(LAST_CALLS).await;
+        copied.map(drop).context("cannot read stdin")
+    };
+    let converse = async {
+        match server.serve((input, tokio::io::stdout())).await {
+            Ok(service) => Ok(service.waiting().await.map(drop)?),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(error).context("the MCP client did not start properly"),
+        }
+    };
+    tokio::select! {
+        outcome = converse => outcome,
+        outcome = forward_stdin => outcome,
+    }
+}

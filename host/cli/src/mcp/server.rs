@@ -1,0 +1,154 @@
+//! The list of tools, and the way from a call to one of them.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+use cohab::{Launch, View};
+use cohab_toolbox::{DEFAULT_OUTPUT_LIMIT, EditFile, Excerpt, Outcome, ReadFile, WriteFile, parse};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+
+use super::agents::AgentTool;
+use super::files::{Files, ListFiles};
+use super::shell::{Bash, Shell};
+
+pub struct Server {
+    view: View,
+    secrets: Vec<String>,
+    tools: Vec<Tool>,
+    shell: Shell,
+    files: Files,
+    agents: Vec<AgentTool>,
+}
+
+impl Server {
+    pub fn new(
+        view: View,
+        secrets: Vec<String>,
+        shell: Shell,
+        agents: Vec<AgentTool>,
+    ) -> Result<Self> {
+        let reads = ToolAnnotations::new().read_only(true).open_world(false);
+        let writes = ToolAnnotations::new().open_world(false);
+        let runs = ToolAnnotations::new().open_world(shell.has_network());
+        let mut tools = vec![
+            tool("bash", &shell.describe(&secrets), Bash::schema(), &runs),
+            tool(
+                "read_file",
+                ReadFile::DESCRIPTION,
+                ReadFile::schema(),
+                &reads,
+            ),
+            tool(
+                "write_file",
+                WriteFile::DESCRIPTION,
+                WriteFile::schema(),
+                &writes,
+            ),
+            tool(
+                "edit_file",
+                EditFile::DESCRIPTION,
+                EditFile::schema(),
+                &writes,
+            ),
+            tool(
+                "list_files",
+                ListFiles::DESCRIPTION,
+                ListFiles::schema(),
+                &reads,
+            ),
+        ];
+        for agent in &agents {
+            tools.push(tool(
+                agent.name(),
+                &agent.describe(),
+                AgentTool::schema(),
+                &runs,
+            ));
+        }
+        let mut names = HashSet::new();
+        for Tool { name, .. } in &tools {
+            ensure!(
+                names.insert(name),
+                "--program {name}: there is already a tool of that name"
+            );
+        }
+        Ok(Self {
+            files: Files::new(view.clone()),
+            view,
+            secrets,
+            tools,
+            shell,
+            agents,
+        })
+    }
+
+    fn launch(&self, program: &str) -> Launch {
+        let secrets = self.secrets.iter();
+        secrets.fold(self.view.launch(program), |launch, name| {
+            launch.secret(name)
+        })
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> Outcome {
+        let outcome = match name {
+            // It cuts its own output as that comes.
+            "bash" => return self.shell.run(self.launch("bash"), parse(arguments)?).await,
+            "read_file" => self.files.read(parse(arguments)?).await,
+            "write_file" => self.files.write(parse(arguments)?).await,
+            "edit_file" => self.files.edit(parse(arguments)?).await,
+            "list_files" => self.files.list(parse(arguments)?).await,
+            _ => match self.agents.iter().find(|agent| agent.name() == name) {
+                Some(agent) => agent.ask(self.launch(name), parse(arguments)?).await,
+                None => Err(format!("there is no tool {name:?}")),
+            },
+        };
+        let cut = |text: String| Excerpt::of(&text, DEFAULT_OUTPUT_LIMIT);
+        outcome.map(cut).map_err(cut)
+    }
+}
+
+fn tool(name: &str, description: &str, schema: Value, annotations: &ToolAnnotations) -> Tool {
+    let schema = schema.as_object().cloned().unwrap_or_default();
+    Tool::new(name.to_owned(), description.to_owned(), schema).annotate(annotations.clone())
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("cohab", env!("CARGO_PKG_VERSION")))
+            .with_instructions(
+                "These tools all work on the files of one sandbox, and may be called concurrently.",
+            )
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools.clone()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = request.arguments.unwrap_or_default().into();
+        // Dropping a call stops its guests.
+        let call = self.call(&request.name, arguments);
+        let outcome = context.ct.run_until_cancelled(call).await;
+        let result = match outcome.unwrap_or(Err("cancelled".into())) {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
+        };
+        Ok(result.into())
+    }
+}
