@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from scripted_model import scripted_model
 
 # Generous, since the first run of a program compiles it, perhaps on a loaded machine.
 TIMEOUT = 600
@@ -81,3 +82,21 @@ def wasm():
 @pytest.fixture(scope="session")
 def repository():
     return Path(__file__).absolute().parents[2]
+
+
+@pytest.fixture
+def model():
+    with scripted_model() as model:
+        yield model
+
+
+@pytest.fixture
+def ask_llm(cohab, model):
+    """Asks an `llm` agent on the scripted model. Keywords in capitals are its variables."""
+
+    def ask(message="go", flags=(), env=None, **variables):
+        variables = {"OPENAI_BASE_URL": model.base_url, "MODEL": "scripted", **variables}
+        settings = [f"--env={name}={value}" for name, value in variables.items()]
+        return cohab.ask("llm", message, ["--allow", model.address, *settings, *flags], env=env)
+
+    return ask

@@ -5,9 +5,7 @@ use std::io::{self, Write};
 /// Enters `$PWD`, runs `main` and exits with the code that it returns.
 ///
 /// ```no_run
-/// fn main() {
-///     cohab_guest::program::run(|| if std::fs::exists("notes.txt").unwrap_or(false) { 0 } else { 3 })
-/// }
+/// cohab_guest::program::run(|| if std::path::Path::new("done").exists() { 0 } else { 3 })
 /// ```
 pub fn run(main: impl FnOnce() -> u8) -> ! {
     exit(match enter_pwd() {

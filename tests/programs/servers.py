@@ -1,0 +1,63 @@
+"""An HTTP server on loopback, for the length of a `with` block."""
+
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Passes every request to `server.respond`, with its `body` read."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        # Clients hang up early in many of these tests.
+        with suppress(ConnectionError):
+            super().handle()
+
+    def serve(self):
+        if self.headers.get("transfer-encoding") == "chunked":
+            self.body = b"".join(iter(self.read_chunk, b""))
+        else:
+            self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.server.respond(self)
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = serve
+
+    def read_chunk(self):
+        return self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]
+
+    def start(self, status, headers):
+        self.send_response_only(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def reply(self, status, body=b"", headers=None):
+        self.start(status, {"content-length": len(body), **(headers or {})})
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def send_chunk(self, data):
+        """An empty chunk ends the body."""
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+    def hang_up(self):
+        self.close_connection = True
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+@contextmanager
+def serving(respond):
+    """Yields the server's `host:port`. `respond` takes a `Handler`, on a thread of its own."""
+    with Server(("127.0.0.1", 0), Handler) as server:
+        server.respond = respond
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
