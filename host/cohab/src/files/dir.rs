@@ -1,0 +1,67 @@
+//! A directory of the sandbox's tree.
+
+use std::sync::Arc;
+
+use rustix::io::Errno;
+
+use super::fault::Outcome;
+use super::sys::{self, Handle};
+use super::volume::{Volume, within};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dir {
+    pub(super) volume: Arc<Volume>,
+    /// Where it was when it was reached, with no links, no dots and no trailing slash.
+    pub(super) path: String,
+    /// With a handle, this stays the same directory when it is renamed. Without, `path` finds it.
+    pub(super) handle: Option<Handle>,
+    /// It exists whether or not it is on disk: a volume's root, a parent of one, or `/dev`.
+    pub(super) implied: bool,
+}
+
+impl Dir {
+    pub fn path(&self) -> &str {
+        if self.path.is_empty() {
+            "/"
+        } else {
+            &self.path
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.volume.read_only
+    }
+
+    pub(super) fn check_writable(&self) -> Outcome<()> {
+        if self.is_read_only() {
+            return Err(Errno::ROFS.into());
+        }
+        Ok(())
+    }
+
+    pub(super) fn path_in_volume(&self) -> &str {
+        within(&self.path, &self.volume.at).unwrap_or_default()
+    }
+
+    /// None for an implied directory that is not on disk.
+    pub(super) fn handle(&self) -> Outcome<Option<Handle>> {
+        if self.handle.is_some() {
+            return Ok(self.handle.clone());
+        }
+        let root = self.volume.handle().ok_or(Errno::NOENT);
+        match root.and_then(|root| sys::descend(&root, self.path_in_volume())) {
+            Ok(handle) => Ok(Some(handle)),
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) if self.implied => Ok(None),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    pub(super) fn child(&self, path: String, handle: Handle) -> Self {
+        Self {
+            volume: self.volume.clone(),
+            path,
+            handle: Some(handle),
+            implied: false,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! How much a sandbox's files have grown.
+//!
+//! 1. A name counts against `files` from its creation to its removal.
+//! 2. The apparent size of a file or link counts against `disk` until it has neither a name nor an
+//!    open handle.
+//! 3. Names change, and files are opened and closed, only with the [`Books`] locked. So the size of
+//!    a file that is not open cannot change under whoever holds that lock.
+//! 4. The size of an open file changes only with its [`Resizing`] lock held. The books may be locked
+//!    while that is held, but not the reverse.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::journal::Journal;
+use super::metadata::{FileId, FileKind, Status};
+use crate::error::{Error, Result};
+use crate::limits::Limit;
+
+/// Net growth. Unlike a budget it goes below zero, when files that were there at the start go.
+#[derive(Debug)]
+pub(super) struct Quota {
+    limit: Limit,
+    max: u64,
+    used: AtomicI64,
+}
+
+impl Quota {
+    pub fn new(limit: Limit, max: u64) -> Self {
+        Self {
+            limit,
+            max,
+            used: AtomicI64::new(0),
+        }
+    }
+
+    pub fn unused(&self) -> Self {
+        Self::new(self.limit, self.max)
+    }
+
+    pub fn reserve(&self, amount: u64) -> Result<Reservation<'_>> {
+        let max = i64::try_from(self.max).unwrap_or(i64::MAX);
+        let fits = |used: i64| used.checked_add_unsigned(amount).filter(|sum| *sum <= max);
+        if amount > 0 && self.used.fetch_update(Relaxed, Relaxed, fits).is_err() {
+            return Err(Error::over(self.limit, self.max, "the sandbox"));
+        }
+        Ok(Reservation {
+            quota: self,
+            amount,
+        })
+    }
+
+    pub fn give_back(&self, amount: u64) {
+        if amount > 0 {
+            let less = |used: i64| Some(used.saturating_sub_unsigned(amount));
+            self.used.fetch_update(Relaxed, Relaxed, less).ok();
+        }
+    }
+}
+
+/// Growth that is about to happen. What is not spent is given back on drop.
+pub(super) struct Reservation<'a> {
+    quota: &'a Quota,
+    amount: u64,
+}
+
+impl Reservation<'_> {
+    pub fn spend(mut self, amount: u64) {
+        self.amount = self.amount.saturating_sub(amount);
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.quota.give_back(self.amount);
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Ledger {
+    pub bytes: Quota,
+    pub names: Quota,
+    books: Mutex<Books>,
+}
+
+#[derive(Debug)]
+pub(super) struct Books {
+    open: HashMap<FileId, InUse>,
+    pub journal: Journal,
+}
+
+pub(super) type Resizing = Arc<Mutex<()>>;
+
+#[derive(Debug, Default)]
+struct InUse {
+    handles: usize,
+    nameless: bool,
+    resizing: Resizing,
+}
+
+impl Ledger {
+    pub fn new(bytes: Quota, names: Quota, journal: Journal) -> Self {
+        let open = HashMap::new();
+        Self {
+            bytes,
+            names,
+            books: Mutex::new(Books { open, journal }),
+        }
+    }
+
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock()
+    }
+
+    /// Accounts for the removal of a name, whose file had `status` just before.
+    pub fn removed(&self, books: &mut Books, status: &Status) {
+        self.names.give_back(1);
+        if status.links > 1 || !matches!(status.kind(), FileKind::File | FileKind::Symlink) {
+            return;
+        }
+        match books.open.get_mut(&status.id) {
+            Some(in_use) => in_use.nameless = true,
+            None => self.bytes.give_back(status.size),
+        }
+    }
+}
+
+impl Books {
+    pub fn opened(&mut self, id: FileId) -> Resizing {
+        let in_use = self.open.entry(id).or_default();
+        in_use.handles += 1;
+        in_use.resizing.clone()
+    }
+
+    /// Whether that was the end of the file, whose bytes are now to be given back.
+    pub fn closed(&mut self, id: FileId) -> bool {
+        let Some(in_use) = self.open.get_mut(&id) else {
+            return false;
+        };
+        in_use.handles -= 1;
+        in_use.handles == 0 && self.open.remove(&id).is_some_and(|last| last.nameless)
+    }
+}

@@ -1,0 +1,61 @@
+//! Reads a directory a little at a time, with the mounts that are in it.
+
+use rustix::fs::{self, FileType};
+
+use super::device::{DEVICES, DEVICES_DIR};
+use super::dir::Dir;
+use super::fault::Outcome;
+use super::shared::Files;
+use super::sys;
+use super::volume::within;
+
+pub(crate) struct Listing {
+    on_disk: Option<fs::Dir>,
+    /// These come last, and hide entries on disk that have their names.
+    implied: Vec<(String, FileType)>,
+}
+
+impl Files {
+    /// `/dev` is left out of `/`, so that a walk over the workspace never reads `/dev/zero`.
+    pub fn listing(&self, dir: &Dir) -> Outcome<Listing> {
+        let open = |handle| fs::Dir::new(sys::open_readable_dir(handle, ".")?);
+        let on_disk = dir.handle()?.map(open).transpose()?;
+        let mut implied = Vec::new();
+        if dir.implied {
+            let below = self.volumes.iter().filter_map(|v| within(&v.at, &dir.path));
+            let names = below.filter_map(|path| path.split_terminator('/').next());
+            implied.extend(names.map(|name| (name.to_owned(), FileType::Directory)));
+            if dir.path == DEVICES_DIR {
+                implied.extend(DEVICES.map(|(name, _)| (name.into(), FileType::CharacterDevice)));
+            }
+            implied.sort_by(|a, b| b.0.cmp(&a.0));
+            implied.dedup_by(|a, b| a.0 == b.0);
+        }
+        Ok(Listing { on_disk, implied })
+    }
+}
+
+impl Listing {
+    /// The next name and its type. Bytes that are not UTF-8 become U+FFFD.
+    pub fn next_entry(&mut self) -> Outcome<Option<(String, FileType)>> {
+        while let Some(dir) = &mut self.on_disk {
+            let Some(entry) = dir.read().transpose()? else {
+                self.on_disk = None;
+                break;
+            };
+            let name = entry.file_name().to_string_lossy();
+            if name == "." || name == ".." || self.implied.iter().any(|(hider, _)| *hider == name) {
+                continue;
+            }
+            let file_type = match entry.file_type() {
+                FileType::Unknown => match sys::lookup(dir.fd()?, &*name)? {
+                    Some(status) => status.file_type,
+                    None => FileType::Unknown,
+                },
+                known => known,
+            };
+            return Ok(Some((name.into_owned(), file_type)));
+        }
+        Ok(self.implied.pop())
+    }
+}

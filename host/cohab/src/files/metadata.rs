@@ -1,0 +1,170 @@
+//! What is known about a file.
+
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustix::fs::{FileType, Mode, Stat, Timespec, Timestamps};
+
+/// What a directory entry is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FileKind {
+    /// A regular file.
+    File,
+    /// A directory.
+    Directory,
+    /// A symbolic link.
+    Symlink,
+    /// A device, FIFO or socket.
+    Other,
+}
+
+impl FileKind {
+    pub(super) fn of(file_type: FileType) -> Self {
+        match file_type {
+            FileType::RegularFile => Self::File,
+            FileType::Directory => Self::Directory,
+            FileType::Symlink => Self::Symlink,
+            _ => Self::Other,
+        }
+    }
+
+    /// `file`, `directory`, `symlink` or `other`, as in events.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Directory => "directory",
+            Self::Symlink => "symlink",
+            Self::Other => "other",
+        }
+    }
+}
+
+impl fmt::Display for FileKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One entry of a directory. A link is described itself, not what it points to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DirEntry {
+    /// Its name within the directory.
+    pub name: String,
+    /// What it is.
+    pub kind: FileKind,
+    /// Its apparent size in bytes.
+    pub size: u64,
+}
+
+/// Facts about a file or directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// What it is.
+    pub kind: FileKind,
+    /// Its apparent size in bytes.
+    pub size: u64,
+    /// When its contents last changed.
+    pub modified: SystemTime,
+}
+
+/// Tells files apart, whatever their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+impl FileId {
+    /// For what need not be on disk. No real device has the number 0.
+    pub(super) fn of_path(path: &str) -> Self {
+        Self {
+            device: 0,
+            inode: BuildHasherDefault::<DefaultHasher>::new().hash_one(path),
+        }
+    }
+}
+
+/// The result of `stat`, with the same types on every platform.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Status {
+    pub id: FileId,
+    pub file_type: FileType,
+    pub mode: Mode,
+    pub links: u64,
+    pub size: u64,
+    /// Bytes on disk, which a sparse file has fewer of than `size`.
+    pub allocated: u64,
+    pub accessed: Timespec,
+    pub modified: Timespec,
+    pub changed: Timespec,
+}
+
+impl Status {
+    /// For a device, or a directory that is not on disk.
+    pub(super) fn imagined(path: &str, file_type: FileType, time: SystemTime) -> Self {
+        let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let time = Timespec::try_from(since_epoch).unwrap_or_default();
+        Self {
+            id: FileId::of_path(path),
+            file_type,
+            mode: Mode::RWXU,
+            links: 1,
+            size: 0,
+            allocated: 0,
+            accessed: time,
+            modified: time,
+            changed: time,
+        }
+    }
+
+    pub fn kind(&self) -> FileKind {
+        FileKind::of(self.file_type)
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.file_type == FileType::Directory
+    }
+
+    pub(super) fn times(&self) -> Timestamps {
+        Timestamps {
+            last_access: self.accessed,
+            last_modification: self.modified,
+        }
+    }
+}
+
+impl From<Stat> for Status {
+    fn from(stat: Stat) -> Self {
+        let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
+        let blocks: u64 = stat.st_blocks as _;
+        Self {
+            id: FileId {
+                device: stat.st_dev as _,
+                inode: stat.st_ino as _,
+            },
+            file_type: FileType::from_raw_mode(stat.st_mode),
+            mode: Mode::from_raw_mode(stat.st_mode),
+            links: stat.st_nlink as _,
+            size: stat.st_size as _,
+            allocated: blocks.saturating_mul(512),
+            accessed: time(stat.st_atime as _, stat.st_atime_nsec as _),
+            modified: time(stat.st_mtime as _, stat.st_mtime_nsec as _),
+            changed: time(stat.st_ctime as _, stat.st_ctime_nsec as _),
+        }
+    }
+}
+
+impl From<Status> for Metadata {
+    fn from(status: Status) -> Self {
+        let since_epoch = Duration::try_from(status.modified).unwrap_or_default();
+        Self {
+            kind: status.kind(),
+            size: status.size,
+            modified: UNIX_EPOCH.checked_add(since_epoch).unwrap_or(UNIX_EPOCH),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Copies between the host and a live sandbox.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, OFlags};
+use rustix::io::Errno;
+use tokio_util::sync::CancellationToken;
+
+use super::borrow::{Borrow, Company};
+use super::copy::{Links, copy_file, copy_tree, read_link};
+use super::dir::Dir;
+use super::fault::{Fault, Outcome};
+use super::metadata::FileId;
+use super::resolve::{Entry, Place};
+use super::sys;
+use super::walk::{Found, Step, Walk};
+use crate::error::{Error, Result};
+
+impl Borrow {
+    pub async fn copy_in(&self, host_path: &Path, path: &str) -> Result<()> {
+        let (from, to) = (host_path.to_owned(), path.to_owned());
+        self.blocking(Company::Alone, move |borrow, cancel| {
+            borrow.refuse_exposed(&from)?;
+            let mut at = from.clone();
+            let copied = borrow.import(&mut at, &to, cancel);
+            copied.map_err(|fault| fault.explain(format!("cannot copy {} to {to}", at.display())))
+        })
+        .await?
+    }
+
+    pub async fn copy_out(&self, path: &str, host_path: &Path) -> Result<()> {
+        let (from, to) = (path.to_owned(), host_path.to_owned());
+        self.blocking(Company::Alone, move |borrow, cancel| {
+            borrow.refuse_exposed(&to)?;
+            let failed =
+                |fault: Fault| fault.explain(format!("cannot copy {from} to {}", to.display()));
+            let files = borrow.files();
+            let dir = match files.find(&files.root(), &from, true).map_err(failed)? {
+                (Place::Dir(dir), _) => dir,
+                (Place::Entry(entry), status) if status.is_dir() => {
+                    entry.open_dir().map_err(failed)?
+                }
+                (Place::Entry(entry), status) if status.file_type == FileType::RegularFile => {
+                    return export_file(&entry, &to).map_err(failed);
+                }
+                _ => return Err(failed(Errno::NXIO.into())),
+            };
+            let target = make_host_dir(&to).map_err(failed)?;
+            let Some(source) = dir.handle().map_err(failed)? else {
+                return Ok(());
+            };
+            let root = Path::new(dir.path());
+            copy_tree(source, target, Links::Confined { root }, root, cancel)
+        })
+        .await?
+    }
+
+    /// The host's own path rules would follow a link that a guest put on the way.
+    fn refuse_exposed(&self, host_path: &Path) -> Result<()> {
+        if self.files().guests_can_write(host_path) {
+            return Err(Error::Denied(format!(
+                "cannot copy to or from {}, since guests can write there",
+                host_path.display()
+            )));
+        }
+        Ok(())
+    }
+
+    /// On failure, `from` is left naming the file that failed.
+    fn import(&self, from: &mut PathBuf, to: &str, cancel: &CancellationToken) -> Outcome<()> {
+        let source = from.canonicalize()?;
+        let status = sys::lookup(CWD, &source)?.ok_or(Errno::NOENT)?;
+        match status.file_type {
+            FileType::Directory => {
+                let mut walk = Walk::new(sys::open_host_dir(&source)?, cancel)?;
+                let imported = self.import_tree(&mut walk, self.make_dirs(to)?, cancel);
+                imported.inspect_err(|_| from.push(walk.path()))
+            }
+            FileType::RegularFile => {
+                let (file, status) = sys::open_file(CWD, &source, OFlags::RDONLY)?;
+                self.make_parents(to)?;
+                self.put_file(&self.files().root(), to, |copy| copy.fill(&file, &status))
+            }
+            _ => Err(Errno::NXIO.into()),
+        }
+    }
+
+    fn import_tree(
+        &self,
+        walk: &mut Walk,
+        mut dir: Dir,
+        cancel: &CancellationToken,
+    ) -> Outcome<()> {
+        while let Some(step) = walk.step()? {
+            let Step::Visit(found) = step else {
+                dir = self.files().find_dir(&dir, "..")?;
+                continue;
+            };
+            let Found { name, status } = &found;
+            let text = name.to_str().ok_or(Errno::ILSEQ)?;
+            match status.file_type {
+                FileType::Directory if !self.is_writable_root(status.id) => {
+                    self.clear(&dir, text, false, cancel)?;
+                    dir = self.make_or_find_dir(&dir, text)?;
+                    walk.enter(found)?;
+                }
+                FileType::RegularFile => {
+                    let (file, status) = sys::open_file(walk.dir(), name, OFlags::RDONLY)?;
+                    self.clear(&dir, text, true, cancel)?;
+                    self.put_file(&dir, text, |copy| copy.fill(&file, &status))?;
+                }
+                FileType::Symlink => {
+                    let target = read_link(walk.dir(), name)?;
+                    self.clear(&dir, text, true, cancel)?;
+                    self.make_symlink(target.to_str().ok_or(Errno::ILSEQ)?, &dir, text)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A source may hold the sandbox's own directories, which must not be copied into themselves.
+    fn is_writable_root(&self, id: FileId) -> bool {
+        let writable = self.files().volumes.iter().filter(|v| !v.read_only);
+        let mut roots = writable.filter_map(|volume| sys::status(volume.handle()?).ok());
+        roots.any(|root| root.id == id)
+    }
+
+    /// Removes what is at `name`, so that nothing a guest left there redirects or stops the copy.
+    fn clear(
+        &self,
+        dir: &Dir,
+        name: &str,
+        even_a_dir: bool,
+        cancel: &CancellationToken,
+    ) -> Outcome<()> {
+        match self.remove_file(dir, name) {
+            Err(Fault::Os(Errno::ISDIR)) if even_a_dir => self.remove_tree(dir, name, cancel),
+            Err(Fault::Os(Errno::NOENT | Errno::ISDIR)) => Ok(()),
+            removed => removed,
+        }
+    }
+}
+
+fn export_file(entry: &Entry, to: &Path) -> Outcome<()> {
+    let to = std::path::absolute(to)?;
+    let (parent, name) = to.parent().zip(to.file_name()).ok_or(Errno::ISDIR)?;
+    let parent = make_host_dir(parent)?;
+    match sys::lookup(&parent, name)?.map(|existing| existing.file_type) {
+        None | Some(FileType::RegularFile | FileType::Symlink) => {
+            copy_file(&entry.dir()?, OsStr::new(entry.name()), &parent, name)
+        }
+        Some(FileType::Directory) => Err(Errno::ISDIR.into()),
+        // Such as the host's `/dev/null`, which must not be replaced.
+        Some(_) => Err(Errno::NXIO.into()),
+    }
+}
+
+fn make_host_dir(path: &Path) -> Outcome<sys::Handle> {
+    std::fs::create_dir_all(path)?;
+    Ok(sys::open_host_dir(path)?)
+}
