@@ -134,6 +134,14 @@ impl Error {
         }
     }
 
+    pub(crate) fn trapped(guest: &str, reason: impl std::fmt::Display) -> Self {
+        Self::Trapped {
+            guest: guest.to_owned(),
+            reason: reason.to_string(),
+            backtrace: String::new(),
+        }
+    }
+
     /// The host itself is full.
     pub(crate) fn at_capacity(message: String) -> Self {
         Self::Limit {

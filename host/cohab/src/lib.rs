@@ -1,11 +1,48 @@
-//! cohab
-#![allow(dead_code, unused_imports)]
+//! A WebAssembly component host in which many agents work at once in one sandbox.
+//!
+//! A [`Host`] makes [`Sandbox`]es. A sandbox lends [`View`]s, each with its own environment, which
+//! launch guests over the shared files: a [`Process`] runs to its exit, and an [`Agent`] answers
+//! messages.
+//!
+//! ```no_run
+//! # async fn example() -> cohab::Result<()> {
+//! let host = cohab::Host::new()?;
+//! let sandbox = host.sandbox().allow("api.example.com").create().await?;
+//! let solver = sandbox.view().with_env([("ROLE", "solver")]).agent("solver.wasm").await?;
+//! let critic = sandbox.view().with_env([("ROLE", "critic")]).agent("critic.wasm").await?;
+//! let (work, review) = tokio::try_join!(solver.ask("fix the bug"), critic.ask("review it"))?;
+//! println!("{work}\n{review}");
+//! drop((solver, critic));
+//! sandbox.close().await
+//! # }
+//! ```
 
+mod code;
+mod engine;
 mod error;
 mod events;
+mod files;
+mod guest;
+mod host;
 mod limits;
+mod network;
+mod sandbox;
+mod streams;
 mod sync;
+mod wasi;
 
 pub use error::{Error, Result};
 pub use events::{Event, Events};
+pub use files::{Change, ChangeKind, DirEntry, FileKind, Metadata};
+#[cfg(feature = "linker")]
+pub use guest::GuestState;
+pub use guest::{Caller, Inspection, Program, ProgramSource, Request};
+pub use host::{Host, HostBuilder};
 pub use limits::{Limit, Limits};
+pub use network::{Gate, Policy};
+pub use sandbox::{
+    Agent, Launch, Output, Process, Sandbox, SandboxBuilder, Stdin, Stdio, Stdout, View,
+};
+pub use streams::{PipeReader, PipeWriter};
+#[cfg(feature = "linker")]
+pub use wasmtime;

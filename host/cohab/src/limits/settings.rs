@@ -85,7 +85,8 @@ impl Limits {
         };
         *slot = if limit.is_size() {
             let size = ByteSize::from_str(text.trim());
-            size.map_err(|_| limit.refuse(text, "a size such as 256MiB or 1GiB"))?.0
+            size.map_err(|_| limit.refuse(text, "a size such as 256MiB or 1GiB"))?
+                .0
         } else {
             let count = text.trim().parse();
             count.map_err(|_| limit.refuse(text, "a whole number"))?

@@ -1,0 +1,186 @@
+//! Compiled code on disk, shared between processes. The directory is flat:
+//!
+//! - `KEY.code` is the code for one program's content and one engine. It is mapped, never read.
+//! - `KEY.sum` is its checksum, and the lock of whoever builds it.
+//! - `KEY.link` points from a file's [`Identity`] to its code, so a warm start hashes nothing.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use super::Identity;
+
+/// Raise it when the same program would compile to something else.
+const FORMAT: u32 = 1;
+const MAX_BYTES: u64 = 2 << 30;
+
+/// The mtime of checked code. Any write to the file changes it.
+fn seal() -> SystemTime {
+    UNIX_EPOCH + Duration::from_secs(1)
+}
+
+#[derive(Debug)]
+pub(crate) struct Cache {
+    dir: PathBuf,
+    engine: Engine,
+}
+
+/// The place for one program's code, locked against other builders where that is possible.
+pub(super) struct Slot<'a> {
+    cache: &'a Cache,
+    code: PathBuf,
+    _lock: Option<File>,
+}
+
+impl Cache {
+    /// None for a user with no cache directory.
+    pub fn locate(chosen_dir: Option<PathBuf>, engine: &Engine) -> Option<Self> {
+        let from_env = std::env::var_os("COHAB_CACHE_DIR").filter(|dir| !dir.is_empty());
+        let dir = chosen_dir
+            .or(from_env.map(Into::into))
+            .or_else(|| Some(dirs::cache_dir()?.join("cohab")))?;
+        Some(Self {
+            dir: std::path::absolute(dir).ok()?,
+            engine: engine.clone(),
+        })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The code that was last built from this very file.
+    pub(super) fn recall(&self, identity: Identity) -> Option<Component> {
+        let name = fs::read_link(self.link(identity)).ok()?;
+        self.map(&self.dir.join(name.file_name()?)).ok()
+    }
+
+    /// Waits while another process builds the same program.
+    pub(super) fn slot(&self, wasm: &[u8]) -> Slot<'_> {
+        let key = blake3::Hasher::new()
+            .update(&self.fingerprint(()).to_le_bytes())
+            .update(wasm)
+            .finalize();
+        let code = self.dir.join(format!("{key}.code"));
+        let lock = || {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.dir)?;
+            let sum = code.with_extension("sum");
+            let file = File::options().append(true).create(true).open(sum)?;
+            file.lock().map(|()| file)
+        };
+        Slot {
+            cache: self,
+            _lock: lock().ok(),
+            code,
+        }
+    }
+
+    fn fingerprint(&self, of: impl Hash) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        let engine = self.engine.precompile_compatibility_hash();
+        (FORMAT, env!("CARGO_PKG_VERSION"), engine, of).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    fn link(&self, identity: Identity) -> PathBuf {
+        self.dir
+            .join(format!("{:016x}.link", self.fingerprint(identity)))
+    }
+
+    fn map(&self, code: &Path) -> wasmtime::Result<Component> {
+        check_private(&self.dir)?;
+        let file = File::open(code)?;
+        if file.metadata()?.modified()? != seal() {
+            // Either damaged, or copied by a tool that drops times.
+            let actual = blake3::Hasher::new().update_reader(&file)?.finalize();
+            if fs::read(code.with_extension("sum"))? != actual.to_hex().as_bytes() {
+                wasmtime::bail!("{} is damaged", code.display());
+            }
+            file.set_modified(seal()).ok();
+        }
+        // SAFETY: this is code that cohab compiled. Only this user or root can write the directory,
+        // no sandbox whose guests could is created, the seal or the checksum shows the file to be
+        // intact, and entries are replaced by renaming, never in place.
+        unsafe { Component::deserialize_file(&self.engine, code) }
+    }
+
+    /// Removes the oldest code over the size limit, and the links that lead nowhere.
+    fn prune(&self) -> io::Result<()> {
+        let entries = fs::read_dir(&self.dir)?.flatten().map(|entry| entry.path());
+        let paths: Vec<_> = entries.collect();
+        let having = |extension: &'static str| {
+            let matches = move |path: &&PathBuf| path.extension() == Some(extension.as_ref());
+            paths.iter().filter(matches)
+        };
+        let mut codes: Vec<_> = having("code")
+            .filter(|code| code.with_extension("sum").exists())
+            .filter_map(|code| Some((code.metadata().ok()?, code)))
+            .collect();
+        codes.sort_by_key(|(metadata, _)| -metadata.ctime());
+        let mut total = 0;
+        for (metadata, code) in codes {
+            total += metadata.len();
+            if total > MAX_BYTES {
+                fs::remove_file(code)?;
+                fs::remove_file(code.with_extension("sum"))?;
+            }
+        }
+        let is_stale = |link: &&PathBuf| {
+            let is_ours = |to: PathBuf| to.extension() == Some("code".as_ref());
+            link.read_link().is_ok_and(is_ours) && !link.exists()
+        };
+        having("link")
+            .filter(is_stale)
+            .try_for_each(fs::remove_file)
+    }
+}
+
+impl Slot<'_> {
+    pub fn load(&self) -> Option<Component> {
+        self.cache.map(&self.code).ok()
+    }
+
+    pub fn store(&self, code: &[u8]) -> io::Result<()> {
+        check_private(&self.cache.dir)?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.cache.dir)?;
+        file.write_all(code)?;
+        // A container image is often built by one user and run by another.
+        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
+        file.as_file().set_permissions(readable)?;
+        file.as_file().set_modified(seal())?;
+        file.as_file().sync_all()?;
+        let sum = blake3::hash(code).to_hex();
+        fs::write(self.code.with_extension("sum"), sum.as_bytes())?;
+        file.persist(&self.code)?;
+        self.cache.prune().ok();
+        Ok(())
+    }
+
+    /// Lets [`Cache::recall`] find this code. Failing only costs the next start a hash.
+    pub fn remember(&self, identity: Identity) {
+        let link = self.cache.link(identity);
+        fs::remove_file(&link).ok();
+        symlink(self.code.file_name().unwrap_or_default(), link).ok();
+    }
+}
+
+/// Code from the cache runs unchecked, so nobody else may be able to put it there.
+fn check_private(dir: &Path) -> io::Result<()> {
+    let metadata = dir.metadata()?;
+    let owners = [0, rustix::process::geteuid().as_raw()];
+    let own_group = metadata.gid() == rustix::process::getegid().as_raw();
+    let strangers = if own_group { 0o002 } else { 0o022 };
+    if owners.contains(&metadata.uid()) && metadata.mode() & strangers == 0 {
+        return Ok(());
+    }
+    Err(io::Error::other("other users can write to it"))
+}

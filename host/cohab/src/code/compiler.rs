@@ -1,0 +1,90 @@
+//! From a program's file to a component, through the cache. Everything here blocks.
+
+use std::borrow::Cow;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use wasmparser::Parser;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use super::{Cache, SourceFile, preview1};
+use crate::error::Result;
+
+const SLOW: Duration = Duration::from_secs(1);
+
+/// Told the name of a program that is taking long to compile.
+pub(crate) type SlowCompile = Box<dyn Fn(&str) + Send + Sync>;
+
+pub(crate) struct Compiler {
+    pub engine: Engine,
+    pub cache: Option<Cache>,
+    pub on_slow: Option<SlowCompile>,
+}
+
+impl Compiler {
+    pub fn component(&self, file: &SourceFile) -> Result<Component> {
+        let cached = self
+            .cache
+            .as_ref()
+            .and_then(|cache| cache.recall(file.identity));
+        cached.map_or_else(|| self.reporting_slowness(file, || self.build(file)), Ok)
+    }
+
+    fn reporting_slowness<T>(&self, file: &SourceFile, work: impl FnOnce() -> T) -> T {
+        let Some(on_slow) = &self.on_slow else {
+            return work();
+        };
+        thread::scope(|scope| {
+            let (_working, done) = mpsc::channel::<()>();
+            let watch = move || {
+                if done.recv_timeout(SLOW) == Err(RecvTimeoutError::Timeout) {
+                    on_slow(&file.name());
+                }
+            };
+            thread::Builder::new().spawn_scoped(scope, watch).ok();
+            work()
+        })
+    }
+
+    fn build(&self, file: &SourceFile) -> Result<Component> {
+        let wasm = file.read()?;
+        if !Parser::is_component(&wasm) && !Parser::is_core_wasm(&wasm) {
+            return Err(file.invalid("is not a WebAssembly component or module"));
+        }
+        let Some(cache) = &self.cache else {
+            return self.compile(file, &wasm);
+        };
+        let slot = cache.slot(&wasm);
+        let component = match slot.load() {
+            Some(component) => component,
+            None => {
+                let compiled = self.compile(file, &wasm)?;
+                let code = compiled.serialize().map_err(std::io::Error::other);
+                if let Err(cause) = code.and_then(|code| slot.store(&code)) {
+                    tracing::warn!(
+                        "cannot use the code cache {}: {cause}",
+                        cache.dir().display()
+                    );
+                    return Ok(compiled);
+                }
+                // Mapped code is shared with other processes, and can be paged out.
+                slot.load().unwrap_or(compiled)
+            }
+        };
+        slot.remember(file.identity);
+        Ok(component)
+    }
+
+    fn compile(&self, file: &SourceFile, wasm: &[u8]) -> Result<Component> {
+        let component = match Parser::is_component(wasm) {
+            true => Cow::Borrowed(wasm),
+            false => Cow::Owned(preview1::adapt(wasm).map_err(|why| file.invalid(why))?),
+        };
+        Component::from_binary(&self.engine, &component).map_err(|cause| {
+            let cause = cause.root_cause();
+            file.invalid(format!("is damaged or unsupported WebAssembly: {cause}"))
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! What a guest may know about its sandbox, and its own events.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use wasmtime::Result;
+
+use super::generated::cohab::sandbox::context;
+use crate::guest::state::GuestState;
+
+const MAX_EVENT_KIND: usize = 64;
+const MAX_EVENT_DATA: usize = 64 << 10;
+/// Readers bound the nesting of a whole line, of which the data is only a part.
+const MAX_EVENT_DEPTH: usize = 64;
+
+impl context::Host for GuestState {
+    fn sandbox_id(&mut self) -> Result<String> {
+        Ok(self.node.commons.id.to_string())
+    }
+
+    fn guest_name(&mut self) -> Result<String> {
+        Ok(self.node.name.to_string())
+    }
+
+    fn programs(&mut self) -> Result<Vec<String>> {
+        let commons = &self.node.commons;
+        let names = commons
+            .settings
+            .programs
+            .keys()
+            .chain(commons.platform.bundle.names());
+        Ok(names
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .cloned()
+            .collect())
+    }
+
+    fn agents(&mut self) -> Result<Vec<String>> {
+        Ok(self.node.commons.published.lock().keys().cloned().collect())
+    }
+
+    fn secrets(&mut self) -> Result<Vec<String>> {
+        Ok(self
+            .grants
+            .iter()
+            .map(|grant| grant.name().to_owned())
+            .collect())
+    }
+
+    fn network_allow(&mut self) -> Result<Vec<String>> {
+        Ok(self.node.commons.network.policy().allow())
+    }
+
+    fn network_block(&mut self) -> Result<Vec<String>> {
+        Ok(self.node.commons.network.policy().block())
+    }
+
+    fn emit(&mut self, kind: String, data: String) -> Result<()> {
+        let kind = format!(
+            "guest.{}",
+            &kind[..kind.floor_char_boundary(MAX_EVENT_KIND)]
+        );
+        self.node.log.emit(kind, || {
+            if data.len() > MAX_EVENT_DATA {
+                return json!({ "data": null, "omitted_bytes": data.len() });
+            }
+            let parsed = serde_json::from_str(&data).ok();
+            let shallow = parsed.filter(|value| depth(value) <= MAX_EVENT_DEPTH);
+            json!({ "data": shallow.unwrap_or(Value::String(data)) })
+        });
+        Ok(())
+    }
+}
+
+/// The parser has bounded this recursion.
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => None,
+    };
+    deepest.map_or(0, |deepest| deepest + 1)
+}

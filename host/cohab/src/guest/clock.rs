@@ -1,0 +1,67 @@
+//! A guest's time, which stands still while it waits for a program to compile.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// How often a clock that stands still is looked at, at most.
+const RECHECK: Duration = Duration::from_millis(2);
+
+pub(crate) struct Clock(Mutex<State>);
+
+struct State {
+    /// The reading at `since`.
+    reading: Duration,
+    since: Instant,
+    pauses: usize,
+}
+
+impl State {
+    fn now(&self) -> Duration {
+        match self.pauses {
+            0 => self.reading + self.since.elapsed(),
+            _ => self.reading,
+        }
+    }
+}
+
+impl Clock {
+    pub fn new() -> Self {
+        Self(Mutex::new(State {
+            reading: Duration::ZERO,
+            since: Instant::now(),
+            pauses: 0,
+        }))
+    }
+
+    /// Resolves once `allowed` has passed on this clock, counted from this call.
+    pub fn after(&self, allowed: Duration) -> impl Future<Output = ()> + '_ {
+        let deadline = self.0.lock().now().saturating_add(allowed);
+        async move {
+            loop {
+                let left = deadline.saturating_sub(self.0.lock().now());
+                if left.is_zero() {
+                    return;
+                }
+                tokio::time::sleep(left.max(RECHECK)).await;
+            }
+        }
+    }
+
+    pub fn pause(&self) {
+        self.set_pauses(|pauses| pauses + 1);
+    }
+
+    pub fn resume(&self) {
+        self.set_pauses(|pauses| pauses - 1);
+    }
+
+    fn set_pauses(&self, change: fn(usize) -> usize) {
+        let mut state = self.0.lock();
+        *state = State {
+            reading: state.now(),
+            since: Instant::now(),
+            pauses: change(state.pauses),
+        };
+    }
+}

@@ -1,0 +1,165 @@
+//! Turns under the `per-agent` gate (invariant 4). A turn covers one top-level call and all that it
+//! causes, and passes on only when all of that has ended.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use serde_json::json;
+use tokio::sync::{Mutex as FairMutex, OwnedMutexGuard};
+
+use crate::error::{Error, Result};
+use crate::events::Recorder;
+use crate::sync::Mutex;
+
+/// One sandbox's queue for the turn.
+#[derive(Default)]
+pub(crate) struct Turns {
+    queue: Arc<FairMutex<()>>,
+    /// Who took the turn last.
+    holder: Mutex<Arc<str>>,
+}
+
+pub(crate) struct Turn {
+    _held: OwnedMutexGuard<()>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    calls: usize,
+    background: HashMap<u64, Box<dyn FnOnce() + Send>>,
+    next_id: u64,
+}
+
+/// A start, a message or a top-level process that is under way on a turn.
+pub(crate) struct Call {
+    turn: Arc<Turn>,
+    is_top_level: bool,
+}
+
+/// A nested process or a queued message, which does not outlast the call that caused it.
+pub(crate) struct Background {
+    turn: Arc<Turn>,
+    id: u64,
+}
+
+impl Turns {
+    /// Waits for the turn, first come first served.
+    pub async fn take(&self, guest: &Arc<str>, patience: Duration, log: &Recorder) -> Result<Call> {
+        let mut queued = std::pin::pin!(self.queue.clone().lock_owned());
+        let held = match tokio::task::coop::unconstrained(&mut queued).now_or_never() {
+            Some(held) => held,
+            None => {
+                let (since, holder) = (Instant::now(), self.holder.lock().clone());
+                let waited = tokio::time::timeout(patience, queued).await;
+                log.emit("turn.wait", || {
+                    let duration_us = since.elapsed().as_micros() as u64;
+                    json!({ "for": guest, "holder": holder, "duration_us": duration_us })
+                });
+                waited.map_err(|_| Error::TimedOut {
+                    what: format!(
+                        "{guest}'s wait for the turn, which {} holds,",
+                        self.holder.lock()
+                    ),
+                    after: patience,
+                })?
+            }
+        };
+        *self.holder.lock() = guest.clone();
+        let turn = Arc::new(Turn {
+            _held: held,
+            state: Mutex::default(),
+        });
+        let mut call = turn.call();
+        call.is_top_level = true;
+        Ok(call)
+    }
+}
+
+impl Turn {
+    pub fn call(self: &Arc<Self>) -> Call {
+        self.state.lock().calls += 1;
+        Call {
+            turn: self.clone(),
+            is_top_level: false,
+        }
+    }
+
+    /// Arranges for `cancel` to run when the call ends, unless the result is dropped first.
+    pub fn background(self: &Arc<Self>, cancel: impl FnOnce() + Send + 'static) -> Background {
+        let mut state = self.state.lock();
+        let id = state.next_id;
+        state.next_id += 1;
+        state.background.insert(id, Box::new(cancel));
+        let turn = self.clone();
+        Background { turn, id }
+    }
+}
+
+impl Call {
+    pub fn turn(&self) -> &Arc<Turn> {
+        &self.turn
+    }
+}
+
+impl Background {
+    pub fn turn(&self) -> &Arc<Turn> {
+        &self.turn
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        let mut state = self.turn.state.lock();
+        state.calls -= 1;
+        // A started message outlives the top-level call, and may start more before it finishes.
+        if self.is_top_level || state.calls == 0 {
+            let background = std::mem::take(&mut state.background);
+            drop(state);
+            background.into_values().for_each(|cancel| cancel());
+        }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _dropped_unlocked = self.turn.state.lock().background.remove(&self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    use super::*;
+    use crate::events::EventLog;
+    use crate::sync::explore;
+
+    #[test]
+    fn work_that_a_straggling_message_starts_is_cancelled_and_holds_the_turn_until_it_ends() {
+        explore(|| {
+            let turns = Turns::default();
+            let log = EventLog::new("sandbox".into()).recorder(None);
+            let guest = "a".into();
+            let top = turns
+                .take(&guest, Duration::MAX, &log)
+                .now_or_never()
+                .unwrap()
+                .unwrap();
+            let message = top.turn().call();
+            let cancelled = Arc::new(AtomicBool::new(false));
+            let flag = cancelled.clone();
+            let straggler = shuttle::thread::spawn(move || {
+                message.turn().background(move || flag.store(true, SeqCst))
+            });
+            drop(top);
+            let process = straggler.join().unwrap();
+            assert!(cancelled.load(SeqCst));
+            assert!(turns.queue.try_lock().is_err());
+            drop(process);
+            assert!(turns.queue.try_lock().is_ok());
+        });
+    }
+}

@@ -1,0 +1,159 @@
+//! The entry point: one engine, one linker and the compiled programs.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use wasmtime::component::Linker;
+
+use crate::code::{Bundle, Cache, Compiler, SlowCompile};
+use crate::engine::new_engine;
+use crate::error::{Error, Result};
+use crate::files::survive_file_size_limit;
+use crate::guest::{GuestState, Inspection, Platform, Program, ProgramSource, new_linker};
+use crate::sandbox::SandboxBuilder;
+
+/// Makes sandboxes. Keep one per process, and clone it freely.
+///
+/// Guests run on the tokio runtime of whoever launches them, which needs its time and I/O drivers.
+#[derive(Clone)]
+pub struct Host(Arc<Platform>);
+
+impl Host {
+    /// A host with the default settings.
+    ///
+    /// # Errors
+    /// If the system refuses a thread, or wasmtime does not support this processor.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> HostBuilder {
+        HostBuilder {
+            cache_dir: None,
+            programs_dir: None,
+            max_guests: 8192,
+            on_slow_compile: None,
+            imports: Vec::new(),
+        }
+    }
+
+    /// Describes a sandbox, which by default has an empty workspace and no network.
+    pub fn sandbox(&self) -> SandboxBuilder {
+        SandboxBuilder::new(self.0.clone())
+    }
+
+    /// Reads, compiles and links a program, or takes it from the cache. Launching does so too; this
+    /// is for finding errors early, or for fixing which version of a file will run.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`], or [`Error::Invalid`] for a file that this host cannot run.
+    pub async fn program(&self, source: impl Into<ProgramSource>) -> Result<Program> {
+        self.0.program(&source.into()).await
+    }
+
+    /// Describes a program, even one that this host cannot link.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`], or [`Error::Invalid`] for a file that is not valid WebAssembly.
+    pub async fn inspect(&self, source: impl Into<ProgramSource>) -> Result<Inspection> {
+        self.0.inspect(&source.into()).await
+    }
+
+    /// The names of the bundled programs that are installed.
+    pub fn bundled(&self) -> Vec<String> {
+        self.0.bundle.names().cloned().collect()
+    }
+}
+
+type Imports = Box<dyn FnOnce(&mut Linker<GuestState>) -> wasmtime::Result<()> + Send>;
+
+/// The settings of a [`Host`].
+#[must_use]
+pub struct HostBuilder {
+    cache_dir: Option<PathBuf>,
+    programs_dir: Option<PathBuf>,
+    max_guests: u32,
+    on_slow_compile: Option<SlowCompile>,
+    imports: Vec<Imports>,
+}
+
+impl HostBuilder {
+    /// Where compiled code is kept. The default is `COHAB_CACHE_DIR`, or else `cohab` in the user's
+    /// cache directory.
+    pub fn cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(dir.into());
+        self
+    }
+
+    /// Where the bundled programs are. The default is `COHAB_PROGRAMS_DIR`, or else both
+    /// `cohab-programs` beside the executable and `cohab/programs` in the user's data directory.
+    pub fn programs_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.programs_dir = Some(dir.into());
+        self
+    }
+
+    /// How many guests may be live in all sandboxes together; 8,192 by default. Each place reserves
+    /// address space but no memory, and adds about 2 µs to [`build`](Self::build).
+    pub fn max_guests(mut self, count: u32) -> Self {
+        self.max_guests = count;
+        self
+    }
+
+    /// Calls `tell` with a program's name once compiling it has taken a second.
+    pub fn on_slow_compile(mut self, tell: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_slow_compile = Some(Box::new(tell));
+        self
+    }
+
+    /// Offers the embedder's own imports to guests. See [`Caller`](crate::Caller) for what they
+    /// may do in the caller's sandbox.
+    ///
+    /// This ties the embedder to the major version of [`wasmtime`] that cohab uses.
+    #[cfg(feature = "linker")]
+    pub fn linker(
+        mut self,
+        add: impl FnOnce(&mut Linker<GuestState>) -> wasmtime::Result<()> + Send + 'static,
+    ) -> Self {
+        self.imports.push(Box::new(add));
+        self
+    }
+
+    /// Starts the host. This raises the process's soft limit on open files to its hard limit.
+    ///
+    /// # Errors
+    /// As [`Host::new`], and [`Error::Invalid`] if an embedder's import cannot be defined.
+    pub fn build(self) -> Result<Host> {
+        survive_file_size_limit();
+        let engine = new_engine(self.max_guests.max(1))?;
+        let linker = new_linker(&engine)
+            .and_then(|mut linker| {
+                self.imports
+                    .into_iter()
+                    .try_for_each(|add| add(&mut linker))?;
+                Ok(linker)
+            })
+            .map_err(|cause| Error::Invalid(format!("cannot define an import: {cause:#}")))?;
+        let compiler = Compiler {
+            cache: Cache::locate(self.cache_dir, &engine),
+            on_slow: self.on_slow_compile,
+            engine,
+        };
+        let bundle = Bundle::new(self.programs_dir);
+        let platform = Platform::new(compiler, bundle, linker, self.max_guests)?;
+        Ok(Host(Arc::new(platform)))
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostBuilder").finish_non_exhaustive()
+    }
+}

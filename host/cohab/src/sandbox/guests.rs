@@ -1,0 +1,129 @@
+//! The owner's handles on running guests.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Stdio;
+use crate::error::{Error, Result};
+use crate::guest::{AgentHandle, Caller, ProcessHandle};
+
+/// What a finished process left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Output {
+    /// Its exit code.
+    pub exit_code: u8,
+    /// Its captured stdout.
+    pub stdout: Vec<u8>,
+    /// Its captured stderr.
+    pub stderr: Vec<u8>,
+}
+
+/// A running command. Dropping it stops the command, with all that it launched.
+#[must_use = "dropping it stops the process"]
+pub struct Process {
+    handle: ProcessHandle,
+    stdio: Stdio,
+}
+
+impl Process {
+    pub(super) fn new(handle: ProcessHandle, stdio: Stdio) -> Self {
+        Self { handle, stdio }
+    }
+
+    /// What events call it.
+    pub fn name(&self) -> &str {
+        &self.handle.0.name
+    }
+
+    /// Its input and output.
+    pub fn stdio(&self) -> &Stdio {
+        &self.stdio
+    }
+
+    /// Ends it with code 137.
+    pub fn kill(&self) {
+        self.handle.kill();
+    }
+
+    /// The exit code, once it and all that it launched have ended. Repeatable, and cancel safe.
+    ///
+    /// # Errors
+    /// [`Error::TimedOut`], [`Error::Trapped`], [`Error::Limit`] or [`Error::Closed`] if it ended
+    /// without one.
+    pub async fn wait(&self) -> Result<u8> {
+        let caller = Caller::within(&self.handle.0.commons);
+        self.handle.wait(caller.as_deref()).await
+    }
+}
+
+/// A guest that answers messages one at a time, in order, and keeps its state between them.
+///
+/// Once the last clone is dropped, it finishes the messages that it has accepted and ends.
+#[derive(Clone)]
+pub struct Agent(Arc<(AgentHandle, Stdio)>);
+
+impl Agent {
+    pub(super) fn new(handle: AgentHandle, stdio: Stdio) -> Self {
+        Self(Arc::new((handle, stdio)))
+    }
+
+    pub(super) fn handle(&self) -> &AgentHandle {
+        &self.0.0
+    }
+
+    /// What events call it.
+    pub fn name(&self) -> &str {
+        &self.handle().node().name
+    }
+
+    /// Its input and output.
+    pub fn stdio(&self) -> &Stdio {
+        &self.0.1
+    }
+
+    /// Sends a message and waits for the answer.
+    ///
+    /// # Errors
+    /// [`Error::Failed`] with the agent's own error, after which it lives on. [`Error::TimedOut`] or
+    /// [`Error::Trapped`] if this message ended it, and [`Error::Closed`] if something else did.
+    /// [`Error::Limit`] for a full mailbox, a long message or reply, or an agent out of memory.
+    ///
+    /// # Cancel safety
+    /// Dropping the future withdraws a queued message. A started one finishes unheard.
+    pub async fn ask(&self, message: impl Into<String>) -> Result<String> {
+        self.handle().ask(message.into()).await
+    }
+
+    /// The trap, timeout or limit that ended it. None while it lives, or if it was let go.
+    pub fn fault(&self) -> Option<Error> {
+        let error = self.handle().node().outcome.get()?.clone().err();
+        error.filter(|error| !matches!(error, Error::Closed(_)))
+    }
+
+    /// Ends it now, with all that it launched, and waits until they are gone.
+    pub async fn stop(&self) {
+        let node = self.handle().node();
+        node.dismiss("by its launcher");
+        node.outcome.wait().await;
+    }
+
+    /// Drops this handle and waits for the agent's end, which other clones delay.
+    pub async fn finish(self) {
+        let outcome = self.handle().node().outcome.clone();
+        drop(self);
+        outcome.wait().await;
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Process").field(&self.name()).finish()
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Agent").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,207 @@
+//! The owner's description of a guest to start.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{Agent, Output, Process, Stdin, Stdio, Stdout, View};
+#[cfg(doc)]
+use crate::error::Error;
+use crate::error::Result;
+use crate::guest::{Caller, Plan, ProgramSource, resolve_dir};
+use crate::wasi::invocation::Env;
+
+/// A guest to start, from [`View::launch`]. By default it has no input, and its output is captured.
+#[must_use = "nothing runs until it is started"]
+pub struct Launch {
+    view: View,
+    program: ProgramSource,
+    name: Option<String>,
+    args: Vec<String>,
+    env: Env,
+    cwd: Option<String>,
+    secrets: Vec<String>,
+    timeout: Option<Duration>,
+    stdin: Stdin,
+    stdout: Stdout,
+    /// None if it goes wherever stdout does.
+    stderr: Option<Stdout>,
+}
+
+impl Launch {
+    pub(super) fn new(view: View, program: ProgramSource) -> Self {
+        Self {
+            view,
+            program,
+            name: None,
+            args: Vec::new(),
+            env: Env::new(),
+            cwd: None,
+            secrets: Vec::new(),
+            timeout: None,
+            stdin: Stdin::default(),
+            stdout: Stdout::default(),
+            stderr: Some(Stdout::default()),
+        }
+    }
+
+    /// What events and errors call the guest. A name that was used before gets a number, as in
+    /// `judge#2`. The default is the program's name and a number.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Adds an argument.
+    pub fn arg(self, arg: impl Into<String>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable, over the sandbox's and the view's.
+    pub fn env(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets the guest's initial directory and `PWD`.
+    pub fn cwd(mut self, dir: impl Into<String>) -> Self {
+        self.cwd = Some(resolve_dir(None, &dir.into()));
+        self
+    }
+
+    /// Lets the guest use one of the sandbox's secrets, through a placeholder in that variable.
+    pub fn secret(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        if !self.secrets.contains(&name) {
+            self.secrets.push(name);
+        }
+        self
+    }
+
+    /// Bounds a process's life or each of an agent's answers, in place of the sandbox's timeout.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Connects stdin.
+    pub fn stdin(mut self, source: Stdin) -> Self {
+        self.stdin = source;
+        self
+    }
+
+    /// Connects stdout.
+    pub fn stdout(mut self, target: Stdout) -> Self {
+        self.stdout = target;
+        self
+    }
+
+    /// Connects stderr.
+    pub fn stderr(mut self, target: Stdout) -> Self {
+        self.stderr = Some(target);
+        self
+    }
+
+    /// Sends stderr wherever stdout goes, in the order that they were written.
+    pub fn merge_stderr(mut self) -> Self {
+        self.stderr = None;
+        self
+    }
+
+    /// Starts the program as a process. Under the `per-agent` gate this waits for a turn.
+    ///
+    /// # Errors
+    /// [`Error::Closed`]; [`Error::NotFound`] for an unknown program or secret; [`Error::Invalid`]
+    /// for a program that is no process; [`Error::Limit`]; [`Error::TimedOut`] if no turn came.
+    ///
+    /// # Cancel safety
+    /// Dropping the future starts nothing.
+    pub async fn process(self) -> Result<Process> {
+        let commons = self.view.commons.clone();
+        let (plan, stdio) = self.plan()?;
+        Ok(Process::new(plan.start_process(&commons).await?, stdio))
+    }
+
+    /// Starts the program as an agent, and waits until it can take messages.
+    ///
+    /// # Errors
+    /// As [`process`](Self::process), and [`Error::Trapped`] if it crashes while starting.
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, an agent that has begun to start ends as soon as it has.
+    pub async fn agent(self) -> Result<Agent> {
+        let commons = self.view.commons.clone();
+        let (plan, stdio) = self.plan()?;
+        Ok(Agent::new(plan.start_agent(&commons).await?, stdio))
+    }
+
+    /// Runs the program as a process, to its end. Nothing is streamed, as nobody could read it.
+    ///
+    /// # Errors
+    /// Those of [`process`](Self::process) and [`Process::wait`]. Use these two yourself to see
+    /// what a process wrote before it failed.
+    ///
+    /// # Cancel safety
+    /// Dropping the future stops the process.
+    pub async fn output(mut self) -> Result<Output> {
+        for target in [&mut self.stdout].into_iter().chain(&mut self.stderr) {
+            if *target == Stdout::Stream {
+                *target = Stdout::Capture;
+            }
+        }
+        let process = self.process().await?;
+        drop(process.stdio().take_stdin());
+        Ok(Output {
+            exit_code: process.wait().await?,
+            stdout: process.stdio().stdout(),
+            stderr: process.stdio().stderr(),
+        })
+    }
+
+    fn plan(self) -> Result<(Plan, Stdio)> {
+        let commons = &self.view.commons;
+        let grants = self.secrets.iter().map(|name| commons.network.grant(name));
+        let grants = grants.collect::<Result<Vec<_>>>()?;
+        let mut env = commons.settings.env.clone();
+        env.extend(
+            self.view
+                .env
+                .iter()
+                .map(|(key, value)| (key.clone(), value.clone())),
+        );
+        env.extend(
+            grants
+                .iter()
+                .map(|grant| (grant.name().into(), grant.placeholder().into())),
+        );
+        env.extend(self.env);
+        env.extend(self.cwd.clone().map(|dir| ("PWD".into(), dir)));
+        let (stdio, streams) = Stdio::connect(commons, self.stdin, self.stdout, self.stderr)?;
+        let plan = Plan {
+            program: self.program,
+            name: self.name,
+            is_named_by_owner: true,
+            parent: Caller::within(commons),
+            args: self.args,
+            cwd: self.cwd,
+            timeout: self.timeout.unwrap_or(commons.settings.limits.timeout),
+            env,
+            grants,
+            streams,
+        };
+        Ok((plan, stdio))
+    }
+}
+
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch")
+            .field("program", &self.program)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,176 @@
+//! The owner's handle, which alone can close, reset or fork a sandbox.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::View;
+use crate::error::{Error, Result};
+use crate::events::Events;
+use crate::files::{Change, Files, Layout, Workspace};
+use crate::guest::Commons;
+use crate::limits::Limits;
+use crate::network::Policy;
+
+/// Files and a network policy, which any number of guests share.
+///
+/// Dropping it refuses new borrowers, and removes the workspace once the last guest has ended.
+pub struct Sandbox {
+    commons: Arc<Commons>,
+    /// What a reset goes back to. A fork has nothing.
+    origin: Option<Layout>,
+}
+
+impl Sandbox {
+    pub(super) fn new(commons: Arc<Commons>, layout: Layout) -> Self {
+        let origin = Some(layout);
+        Self { commons, origin }
+    }
+
+    /// The id that its events carry.
+    pub fn id(&self) -> &str {
+        &self.commons.id
+    }
+
+    /// Lends the sandbox, with no variables but the shared ones.
+    pub fn view(&self) -> View {
+        View::new(self.commons.clone())
+    }
+
+    /// The network policy, which never changes.
+    pub fn policy(&self) -> &Policy {
+        self.commons.network.policy()
+    }
+
+    /// The limits, which never change.
+    pub fn limits(&self) -> &Limits {
+        &self.commons.settings.limits
+    }
+
+    /// Subscribes to what happens from now on.
+    pub fn events(&self) -> Events {
+        self.commons.events.subscribe()
+    }
+
+    /// Whether a guest could create or change this path of the host. Keep logs elsewhere.
+    pub fn guests_can_write(&self, path: &Path) -> bool {
+        self.commons
+            .files()
+            .is_some_and(|files| files.guests_can_write(path))
+    }
+
+    /// Waits until no process, start, message or file operation is under way. Idle agents live on.
+    pub async fn settle(&self) {
+        self.commons.work.wait().await;
+    }
+
+    /// Refuses new borrowers, waits for every guest, and removes the workspace.
+    ///
+    /// An idle agent counts, so drop your [`Agent`](crate::Agent)s first or use
+    /// [`shutdown`](Self::shutdown). Meanwhile live agents can still be asked, and live guests can
+    /// still launch others.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the workspace cannot be removed.
+    ///
+    /// # Cancel safety
+    /// Once polled, the sandbox goes on closing even if the future is dropped.
+    pub async fn close(&self) -> Result<()> {
+        let users = self.commons.drain();
+        if !users.is_empty() {
+            tracing::info!("sandbox {} closes after {}", self.id(), users.join(", "));
+        }
+        self.commons.closed().await
+    }
+
+    /// Like [`close`](Self::close), but stops the guests that are left after `grace`.
+    ///
+    /// # Errors
+    /// [`Error::Io`] if the workspace cannot be removed.
+    pub async fn shutdown(&self, grace: Duration) -> Result<()> {
+        if !grace.is_zero()
+            && let Ok(closed) = tokio::time::timeout(grace, self.close()).await
+        {
+            return closed;
+        }
+        self.commons.evict();
+        self.commons.closed().await
+    }
+
+    /// Closes the sandbox only if nobody is using it.
+    ///
+    /// # Errors
+    /// [`Error::Busy`], which names the users. The sandbox is then as it was.
+    pub async fn try_close(&self) -> Result<()> {
+        self.commons.try_drain()?;
+        self.commons.closed().await
+    }
+
+    /// Makes the workspace and scratch space anew, only if nobody is using them. Views live on.
+    ///
+    /// # Errors
+    /// [`Error::Busy`], [`Error::Closed`], or [`Error::Invalid`] for a fork or an in-place workspace.
+    ///
+    /// # Cancel safety
+    /// The sandbox has either all of the old files or all of the new.
+    pub async fn reset(&self) -> Result<()> {
+        let refuse = |what| Err(Error::Invalid(format!("{what} cannot be reset")));
+        let layout = match &self.origin {
+            None => return refuse("a fork"),
+            Some(Layout {
+                workspace: Workspace::InPlace(_),
+                ..
+            }) => {
+                return refuse("an in-place workspace");
+            }
+            Some(layout) => layout,
+        };
+        self.commons.check_unused()?;
+        let fresh = Files::create(layout, self.limits()).await?;
+        let old = self.commons.replace_files(fresh)?;
+        self.commons.log.emit("reset", || json!({}));
+        let disposal = tokio::task::spawn_blocking(move || old.dispose()).await;
+        disposal.map_err(|cause| Error::io("cannot remove the old workspace", cause))?
+    }
+
+    /// Makes an independent sandbox with the same policy, limits, variables, secrets and programs,
+    /// and a copy of the workspace. Guests are not copied, and go on running here.
+    ///
+    /// # Errors
+    /// [`Error::Closed`], or [`Error::Io`] if the files cannot be copied.
+    pub async fn fork(&self) -> Result<Self> {
+        let ours = &self.commons;
+        let borrow = ours.borrow_files("fork")?;
+        let files = borrow.fork().await?;
+        let (platform, settings) = (ours.platform.clone(), ours.settings.clone());
+        let commons = Commons::open(platform, settings, ours.network.fork(), files);
+        ours.log.emit("fork", || json!({ "child": commons.id }));
+        Ok(Self {
+            commons,
+            origin: None,
+        })
+    }
+
+    /// What has changed in the workspace since it was created, forked or reset.
+    ///
+    /// # Errors
+    /// [`Error::Closed`], or [`Error::Io`] if the workspace cannot be read.
+    pub async fn changes(&self) -> Result<Vec<Change>> {
+        self.commons.borrow_files("changes")?.changes().await
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.commons.drain();
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Sandbox").field(&self.id()).finish()
+    }
+}

@@ -1,0 +1,154 @@
+//! Where the owner connects a guest's stdio, and what it keeps of it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::error::Result;
+use crate::guest::Commons;
+use crate::limits::Budget;
+use crate::streams::{
+    Capture, ForeignSink, Null, PipeReader, PipeWriter, Sink, Source, host_stderr, host_stdin,
+    host_stdout, pipe,
+};
+use crate::wasi::stdio::Streams;
+
+/// Where a guest's input comes from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Stdin {
+    /// There is none.
+    #[default]
+    Null,
+    /// These bytes, then the end.
+    Bytes(Vec<u8>),
+    /// What is written to [`Stdio::take_stdin`].
+    Piped,
+    /// The host process's own stdin.
+    Inherit,
+}
+
+/// Where a guest's stdout or stderr goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stdout {
+    /// It is kept, up to the `output` limit.
+    #[default]
+    Capture,
+    /// It is kept, and also goes whole to a [`PipeReader`], for which the guest waits.
+    Stream,
+    /// It is discarded.
+    Null,
+    /// It goes to the host process's own.
+    Inherit,
+}
+
+/// The owner's side of a guest's stdio.
+#[derive(Debug, Default)]
+pub struct Stdio {
+    stdin: Mutex<Option<PipeWriter>>,
+    stdout: Tap,
+    stderr: Tap,
+}
+
+#[derive(Debug, Default)]
+struct Tap {
+    capture: Option<Arc<Capture>>,
+    reader: Mutex<Option<PipeReader>>,
+}
+
+impl Stdio {
+    /// The stdout captured so far. Past the `output` limit, a marker stands for its middle.
+    pub fn stdout(&self) -> Vec<u8> {
+        self.stdout.contents()
+    }
+
+    /// Like [`stdout`](Self::stdout).
+    pub fn stderr(&self) -> Vec<u8> {
+        self.stderr.contents()
+    }
+
+    /// Whether the middle of either was cut.
+    pub fn truncated(&self) -> bool {
+        let mut captures = self.stdout.capture.iter().chain(&self.stderr.capture);
+        captures.any(|capture| capture.is_truncated())
+    }
+
+    /// The writer for [`Stdin::Piped`], the first time.
+    pub fn take_stdin(&self) -> Option<PipeWriter> {
+        self.stdin.lock().take()
+    }
+
+    /// The reader for [`Stdout::Stream`], the first time.
+    pub fn take_stdout(&self) -> Option<PipeReader> {
+        self.stdout.reader.lock().take()
+    }
+
+    /// Like [`take_stdout`](Self::take_stdout).
+    pub fn take_stderr(&self) -> Option<PipeReader> {
+        self.stderr.reader.lock().take()
+    }
+
+    /// Makes both sides. Without `stderr`, it goes wherever stdout does.
+    pub(super) fn connect(
+        commons: &Commons,
+        stdin: Stdin,
+        stdout: Stdout,
+        stderr: Option<Stdout>,
+    ) -> Result<(Self, Streams)> {
+        let mut ours = Self::default();
+        let stdin: Arc<dyn Source> = match stdin {
+            Stdin::Null => Arc::new(Null),
+            Stdin::Bytes(bytes) => Arc::new(Mutex::new(Bytes::from(bytes))),
+            Stdin::Inherit => Arc::new(host_stdin()),
+            Stdin::Piped => {
+                let (source, sink) = pipe(&commons.owner)?;
+                *ours.stdin.get_mut() = Some(PipeWriter(Some(sink)));
+                Arc::new(source)
+            }
+        };
+        let stdout = ours.stdout.connect(commons, stdout, host_stdout)?;
+        let stderr = match stderr {
+            Some(stderr) => ours.stderr.connect(commons, stderr, host_stderr)?,
+            None => stdout.clone(),
+        };
+        Ok((
+            ours,
+            Streams {
+                stdin,
+                stdout,
+                stderr,
+            },
+        ))
+    }
+}
+
+impl Tap {
+    fn connect(
+        &mut self,
+        commons: &Commons,
+        target: Stdout,
+        inherit: fn(&Budget) -> ForeignSink,
+    ) -> Result<Arc<dyn Sink>> {
+        let limit = commons.settings.limits.output;
+        let mut capture = || self.capture.insert(Capture::new(limit)).clone();
+        Ok(match target {
+            Stdout::Null => Arc::new(Null),
+            Stdout::Inherit => Arc::new(inherit(&commons.owner.memory)),
+            Stdout::Capture => capture().before(Null),
+            Stdout::Stream => {
+                let (source, sink) = pipe(&commons.owner)?;
+                *self.reader.get_mut() = Some(PipeReader(source));
+                capture().before(sink)
+            }
+        })
+    }
+
+    fn contents(&self) -> Vec<u8> {
+        self.capture
+            .as_ref()
+            .map(|capture| capture.contents())
+            .unwrap_or_default()
+    }
+}

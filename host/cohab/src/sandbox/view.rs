@@ -1,0 +1,112 @@
+//! A borrow of a sandbox, with an environment of its own.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Agent, Launch, Output, Stdio};
+use crate::error::{Error, Result};
+use crate::files::Borrow;
+use crate::guest::{Commons, ProgramSource, Request, start_host_agent};
+use crate::network::Policy;
+use crate::wasi::invocation::Env;
+
+/// Launches guests and works on files, but cannot close or reconfigure the sandbox. Cheap to clone.
+///
+/// A view holds no lease. Once the sandbox is closing, its operations fail with [`Error::Closed`].
+#[derive(Clone)]
+pub struct View {
+    pub(super) commons: Arc<Commons>,
+    pub(super) env: Arc<Env>,
+}
+
+impl View {
+    pub(super) fn new(commons: Arc<Commons>) -> Self {
+        let env = Arc::default();
+        Self { commons, env }
+    }
+
+    /// A view whose guests get these variables over the shared ones, in place of this view's.
+    #[must_use]
+    pub fn with_env(
+        &self,
+        variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let variables = variables
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()));
+        Self {
+            commons: self.commons.clone(),
+            env: Arc::new(variables.collect()),
+        }
+    }
+
+    /// This view, if the sandbox has exactly the network policy that its borrower needs.
+    ///
+    /// # Errors
+    /// [`Error::Placement`] if the sandbox's is any other, even a stricter one.
+    pub fn require(&self, required: &Policy) -> Result<Self> {
+        let actual = self.commons.network.policy();
+        if required != actual {
+            let (required, actual) = (required.to_string(), actual.to_string());
+            return Err(Error::Placement { required, actual });
+        }
+        Ok(self.clone())
+    }
+
+    /// Describes a guest to start.
+    pub fn launch(&self, program: impl Into<ProgramSource>) -> Launch {
+        Launch::new(self.clone(), program.into())
+    }
+
+    /// Starts an agent with the default settings.
+    ///
+    /// # Errors
+    /// Those of [`Launch::agent`].
+    pub async fn agent(&self, program: impl Into<ProgramSource>) -> Result<Agent> {
+        self.launch(program).agent().await
+    }
+
+    /// Runs a process to its end.
+    ///
+    /// # Errors
+    /// Those of [`Launch::output`]. A nonzero exit code is not one.
+    pub async fn exec(
+        &self,
+        program: impl Into<ProgramSource>,
+        args: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Output> {
+        self.launch(program).args(args).output().await
+    }
+
+    /// Starts an agent whose answers come from `answer`, one at a time and within the timeout.
+    /// Publish it to let guests call back into the embedder. See also [`Caller`](crate::Caller).
+    ///
+    /// # Errors
+    /// [`Error::Closed`], or [`Error::Limit`] if the sandbox is full.
+    pub fn host_agent<F, A>(&self, name: &str, answer: F) -> Result<Agent>
+    where
+        F: FnMut(Request) -> A + Send + 'static,
+        A: Future<Output = Result<String, String>> + Send + 'static,
+    {
+        let handle = start_host_agent(&self.commons, name, answer)?;
+        Ok(Agent::new(handle, Stdio::default()))
+    }
+
+    /// Lets guests find `agent` as `name` until it ends. That does not keep it alive.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the name is taken or the agent is another sandbox's; [`Error::Closed`].
+    pub fn publish(&self, name: &str, agent: &Agent) -> Result<()> {
+        agent.handle().publish(&self.commons, name)
+    }
+
+    pub(super) fn borrow_files(&self, what: &'static str) -> Result<Borrow> {
+        self.commons.borrow_files(what)
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("View").field(&self.commons.id).finish()
+    }
+}

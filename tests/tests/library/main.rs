@@ -1,0 +1,14 @@
+//! The library's invariants, through its public API, with the probe as the guest.
+
+mod cancellation;
+mod embedding;
+mod environment;
+mod events;
+mod faults;
+mod gate;
+mod lifecycle;
+mod messages;
+mod model;
+mod programs;
+mod stdio;
+mod support;
