@@ -1,6 +1,7 @@
 //! What the integration tests and the benchmarks share.
 
 pub mod servers;
+pub mod usage;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -73,7 +73,12 @@ impl Access {
         Ok(async move {
             let answer = access.resolve(&host, CONNECT_TIMEOUT).await?;
             match &host {
-                Host::Name(name) => access.network.gate.admit_answer(&access.recorder, name, answer),
+                Host::Name(name) => {
+                    access
+                        .network
+                        .gate
+                        .admit_answer(&access.recorder, name, answer)
+                }
                 Host::Address(_) => Ok(answer),
             }
         })
@@ -105,7 +110,11 @@ impl Access {
         if answer.is_empty() {
             return Err(Failure::Unresolved(io::ErrorKind::NotFound.into()));
         }
-        Ok(answer.iter().take(MAX_ANSWER).map(IpAddr::to_canonical).collect())
+        Ok(answer
+            .iter()
+            .take(MAX_ANSWER)
+            .map(IpAddr::to_canonical)
+            .collect())
     }
 
     pub(super) fn admit_socket(

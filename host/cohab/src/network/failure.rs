@@ -42,7 +42,10 @@ pub(crate) enum Failure {
 impl Failure {
     /// For an error on a connection that may carry TLS and HTTP.
     pub(super) fn of_transport(error: &io::Error) -> Self {
-        if let Some(tls) = error.get_ref().and_then(|e| e.downcast_ref::<rustls::Error>()) {
+        if let Some(tls) = error
+            .get_ref()
+            .and_then(|e| e.downcast_ref::<rustls::Error>())
+        {
             return Self::Tls(tls.clone());
         }
         match error.kind() {

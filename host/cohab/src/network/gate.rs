@@ -110,7 +110,11 @@ impl Gatekeeper {
 
     /// The same policy and limits, with nothing counted or resolved.
     pub fn fresh(&self) -> Self {
-        Self::new(self.policy.clone(), self.connections.max(), self.max_requests)
+        Self::new(
+            self.policy.clone(),
+            self.connections.max(),
+            self.max_requests,
+        )
     }
 
     pub fn policy(&self) -> &Policy {
@@ -161,7 +165,9 @@ impl Gatekeeper {
                 return Ok((answer, self.take_slot(make_room)?));
             };
             let (scheme, port) = (Some(origin.scheme), Some(origin.port));
-            let usable = keep(answer, |ip| self.policy.check_answer(name, ip, scheme, port))?;
+            let usable = keep(answer, |ip| {
+                self.policy.check_answer(name, ip, scheme, port)
+            })?;
             if let Some(resolved) = resolved {
                 resolved.remember(name, &usable);
             }
@@ -292,6 +298,10 @@ impl Resolved {
     fn names_of(&self, address: IpAddr) -> Vec<&str> {
         let address = address.to_canonical();
         let sets = [self.newer.get(&address), self.older.get(&address)];
-        sets.into_iter().flatten().flatten().map(String::as_str).collect()
+        sets.into_iter()
+            .flatten()
+            .flatten()
+            .map(String::as_str)
+            .collect()
     }
 }

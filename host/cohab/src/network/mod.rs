@@ -12,6 +12,8 @@ mod secret;
 mod state;
 mod target;
 mod tcp;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod udp;
 mod wire;

@@ -171,7 +171,8 @@ impl Policy {
                 *hosts == Hosts::Any || hosts.give(ip) || hosts.give(final_hop(ip))
             }
         };
-        let blocks = |rule: &&Rule| (rule.port.is_none() || rule.port == port) && covers(&rule.hosts);
+        let blocks =
+            |rule: &&Rule| (rule.port.is_none() || rule.port == port) && covers(&rule.hosts);
         match self.block.iter().find(blocks) {
             Some(rule) => Err(Denial::outright(format!("the rule {rule} blocks it"))),
             None => Ok(()),

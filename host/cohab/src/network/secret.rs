@@ -52,7 +52,9 @@ impl Secret {
                 None => secrets.push(secret),
             }
         }
-        secrets.iter().try_for_each(|secret| secret.check_reachable(policy))?;
+        secrets
+            .iter()
+            .try_for_each(|secret| secret.check_reachable(policy))?;
         Ok(secrets.into_iter().map(Arc::new).collect())
     }
 
@@ -72,13 +74,19 @@ impl Secret {
         Ok(Self {
             name: name.clone(),
             value: Hidden(value.to_owned()),
-            rules: rules.iter().map(|text| Rule::parse(text)).collect::<Result<_>>()?,
+            rules: rules
+                .iter()
+                .map(|text| Rule::parse(text))
+                .collect::<Result<_>>()?,
         })
     }
 
     fn check_reachable(&self, policy: &Policy) -> Result<()> {
         let Some(first) = self.rules.first() else {
-            return Err(unusable(&self.name, "has no rule that says where it may go"));
+            return Err(unusable(
+                &self.name,
+                "has no rule that says where it may go",
+            ));
         };
         let mut in_the_clear = false;
         for origin in self.rules.iter().flat_map(|rule| samples(rule, policy)) {
@@ -117,7 +125,12 @@ fn may_be_loopback(origin: &Origin, policy: &Policy) -> bool {
 fn samples(rule: &Rule, policy: &Policy) -> Vec<Origin> {
     let mut hosts: Vec<_> = (policy.allow.iter().chain([rule]))
         .flat_map(|rule| sample_hosts(&rule.hosts))
-        .chain(policy.block.iter().filter_map(|rule| first_after(&rule.hosts)))
+        .chain(
+            policy
+                .block
+                .iter()
+                .filter_map(|rule| first_after(&rule.hosts)),
+        )
         .collect();
     hosts.retain(|host| rule.hosts.admit(host));
 
@@ -129,8 +142,16 @@ fn samples(rule: &Rule, policy: &Policy) -> Vec<Origin> {
 
     let mut origins = Vec::new();
     for scheme in [Scheme::Https, Scheme::Http] {
-        for &port in ports.iter().filter(|port| rule.applies(Some(scheme), Some(**port))) {
-            origins.extend(hosts.iter().cloned().map(|host| Origin { scheme, host, port }));
+        for &port in ports
+            .iter()
+            .filter(|port| rule.applies(Some(scheme), Some(**port)))
+        {
+            origins.extend(
+                hosts
+                    .iter()
+                    .cloned()
+                    .map(|host| Origin { scheme, host, port }),
+            );
         }
     }
     origins
@@ -146,7 +167,9 @@ fn sample_hosts(hosts: &Hosts) -> Vec<Host> {
         ],
         Hosts::One(host) => vec![host.clone()],
         Hosts::Below(parent) => vec![Host::Name(format!("?.{parent}"))],
-        Hosts::Range(range) => [range.network(), range.broadcast()].map(Host::Address).into(),
+        Hosts::Range(range) => [range.network(), range.broadcast()]
+            .map(Host::Address)
+            .into(),
     }
 }
 
@@ -192,7 +215,9 @@ impl Grant {
     }
 
     pub(super) fn is_used_in(&self, headers: &HeaderMap) -> bool {
-        headers.values().any(|value| self.find(value.as_bytes()).is_some())
+        headers
+            .values()
+            .any(|value| self.find(value.as_bytes()).is_some())
     }
 
     /// May the value go to `origin`, on a connection to `peer`?
@@ -236,6 +261,7 @@ impl Grant {
 
     fn find(&self, text: &[u8]) -> Option<usize> {
         let placeholder = self.placeholder.as_bytes();
-        text.windows(placeholder.len()).position(|window| window == placeholder)
+        text.windows(placeholder.len())
+            .position(|window| window == placeholder)
     }
 }

@@ -86,6 +86,8 @@ impl Network {
 
 impl std::fmt::Debug for Network {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Network").field("policy", self.policy()).finish_non_exhaustive()
+        f.debug_struct("Network")
+            .field("policy", self.policy())
+            .finish_non_exhaustive()
     }
 }

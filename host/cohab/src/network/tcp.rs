@@ -37,7 +37,10 @@ impl Access {
         &self,
         peer: SocketAddr,
     ) -> Result<impl Future<Output = Result<Arc<TcpConnection>, Failure>> + use<>, Failure> {
-        let buffer = self.allowance().memory.charge(TcpConnection::CHUNK as u64)?;
+        let buffer = self
+            .allowance()
+            .memory
+            .charge(TcpConnection::CHUNK as u64)?;
         let mut slot = None;
         self.admit_socket("connect", peer, &mut slot)?;
         let network = self.network.clone();

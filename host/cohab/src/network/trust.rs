@@ -35,7 +35,9 @@ pub(super) struct Trust {
 impl Trust {
     pub fn read(ca_files: &[PathBuf]) -> Result<Self> {
         let mut roots = RootCertStore::empty();
-        ca_files.iter().try_for_each(|path| add_file(&mut roots, path))?;
+        ca_files
+            .iter()
+            .try_for_each(|path| add_file(&mut roots, path))?;
         Ok(Self {
             own_roots: Arc::new(roots),
             connector: OnceCell::new(),
@@ -50,7 +52,9 @@ impl Trust {
     }
 
     pub async fn connector(&self) -> Result<&TlsConnector, Failure> {
-        self.connector.get_or_try_init(|| self.make_connector()).await
+        self.connector
+            .get_or_try_init(|| self.make_connector())
+            .await
     }
 
     async fn make_connector(&self) -> Result<TlsConnector, Failure> {
@@ -59,7 +63,10 @@ impl Trust {
         if !self.own_roots.is_empty() {
             Arc::make_mut(&mut roots).extend(self.own_roots.roots.iter().cloned());
         }
-        #[expect(deprecated, reason = "the post-quantum provider is a large C library to build")]
+        #[expect(
+            deprecated,
+            reason = "the post-quantum provider is a large C library to build"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
@@ -84,7 +91,10 @@ fn add_file(roots: &mut RootCertStore, path: &Path) -> Result<()> {
     let before = roots.len();
     for (index, certificate) in CertificateDer::pem_slice_iter(pem).enumerate() {
         if !certificate.is_ok_and(|certificate| roots.add(certificate).is_ok()) {
-            return Err(malformed(&format!("is damaged at certificate {}", index + 1)));
+            return Err(malformed(&format!(
+                "is damaged at certificate {}",
+                index + 1
+            )));
         }
     }
     if roots.len() == before {

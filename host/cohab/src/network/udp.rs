@@ -99,7 +99,12 @@ impl UdpEndpoint {
     pub async fn receive(&self, buffer: &mut [u8]) -> io::Result<(Vec<u8>, SocketAddr)> {
         loop {
             let (length, peer) = self.socket.recv_from(buffer).await?;
-            if self.peers.lock().admitted.contains(&(peer.ip(), peer.port())) {
+            if self
+                .peers
+                .lock()
+                .admitted
+                .contains(&(peer.ip(), peer.port()))
+            {
                 return Ok((buffer[..length].to_vec(), peer));
             }
             // A stranger's flood must not hold the thread.

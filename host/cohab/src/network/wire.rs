@@ -43,11 +43,13 @@ impl Wire for System {
         let name = name.to_owned();
         let (reply, answer) = oneshot::channel();
         // Not the runtime's blocking pool, whose shutdown would wait for a silent name server.
-        std::thread::Builder::new().name("cohab-lookup".to_owned()).spawn(move || {
-            let found = (name, 0).to_socket_addrs();
-            drop(permits);
-            _ = reply.send(found.map(|found| found.map(|peer| peer.ip()).collect()));
-        })?;
+        std::thread::Builder::new()
+            .name("cohab-lookup".to_owned())
+            .spawn(move || {
+                let found = (name, 0).to_socket_addrs();
+                drop(permits);
+                _ = reply.send(found.map(|found| found.map(|peer| peer.ip()).collect()));
+            })?;
         answer.await.map_err(io::Error::other)?
     }
 

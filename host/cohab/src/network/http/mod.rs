@@ -1,8 +1,8 @@
 //! Outgoing HTTP/1.1, in the clear or over TLS. Redirects go back to the guest, and no proxy is
 //! ever used.
 
-mod download;
 mod connection;
+mod download;
 mod pool;
 mod send;
 mod upload;

@@ -43,8 +43,14 @@ impl Pool {
         if state.idle.len() == MAX_IDLE {
             state.idle.pop_front();
         }
-        state.idle.push_back((connection, Instant::now() + IDLE_TIMEOUT));
-        if state.reaper.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+        state
+            .idle
+            .push_back((connection, Instant::now() + IDLE_TIMEOUT));
+        if state
+            .reaper
+            .as_ref()
+            .is_none_or(AbortOnDropHandle::is_finished)
+        {
             let reaper = tokio::spawn(reap(Arc::downgrade(self)));
             state.reaper = Some(AbortOnDropHandle::new(reaper));
         }

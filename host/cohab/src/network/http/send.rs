@@ -75,9 +75,14 @@ fn address(mut request: Request<Upload>, origin: &Origin) -> Result<Request<Uplo
     request.headers_mut().insert(HOST, host);
 
     // Some servers refuse these methods without a length, even when there is no body.
-    let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
+    let expects_body = matches!(
+        *request.method(),
+        Method::POST | Method::PUT | Method::PATCH
+    );
     if expects_body && request.body().is_end_stream() {
-        request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
+        request
+            .headers_mut()
+            .insert(CONTENT_LENGTH, HeaderValue::from(0));
     }
     Ok(request)
 }
@@ -108,7 +113,10 @@ impl Exchange {
                 Err(error) => error,
             };
             // The server closed an idle connection before any of the request was written.
-            request = error.take_message().filter(|_| reused).ok_or(error.into_error())?;
+            request = error
+                .take_message()
+                .filter(|_| reused)
+                .ok_or(error.into_error())?;
             if let Some(headers) = with_placeholders {
                 *request.headers_mut() = headers;
             }
@@ -143,7 +151,8 @@ impl Exchange {
         } = &*access.network;
         let patience = self.timeouts.connect.unwrap_or(CONNECT_TIMEOUT);
         let answer = access.resolve(&origin.host, patience).await?;
-        let admitted = gate.admit_dial(&access.recorder, origin, answer, &|| pool.close_oldest())?;
+        let admitted =
+            gate.admit_dial(&access.recorder, origin, answer, &|| pool.close_oldest())?;
         Connection::open(&**wire, trust, origin, admitted, patience).await
     }
 

@@ -1,7 +1,9 @@
-//! Outgoing bodies, which end well only if the guest says so.
+//! Outgoing bodies, with two races of wasmtime-wasi-http's taken out.
 //!
-//! wasmtime-wasi-http ends a body normally when its guest is dropped, so a server could take half
-//! an upload for the whole.
+//! It ends a body normally when its guest is dropped, so a server could take half an upload for the
+//! whole. And it closes the guest's stream the moment that the connection is done with the body,
+//! which for a GET or a failed request may be before the first write. Clients then report that
+//! write's error in place of the response.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -17,7 +19,9 @@ use crate::limits::{Budget, Charge};
 
 /// The most that a guest writes at once. Two such writes may wait for the connection.
 pub(super) const CHUNK: usize = 128 << 10;
+const BUFFER: usize = 2 * CHUNK;
 
+/// Shared by a body and, until the guest finishes or drops that body, by the guest.
 #[derive(Clone, Default)]
 pub(super) struct Completion(Arc<AtomicBool>);
 
@@ -31,7 +35,7 @@ impl Completion {
 pub(super) fn guard(body: &mut WasiBody, memory: &Budget) -> wasmtime::Result<Completion> {
     let completion = Completion::default();
     let guarded = Guarded {
-        _buffer: memory.charge(2 * CHUNK as u64).map_err(wasmtime::Error::new)?,
+        buffer: Some(memory.charge(BUFFER as u64).map_err(wasmtime::Error::new)?),
         body: std::mem::take(body),
         completion: completion.clone(),
     };
@@ -42,7 +46,7 @@ pub(super) fn guard(body: &mut WasiBody, memory: &Budget) -> wasmtime::Result<Co
 struct Guarded {
     body: WasiBody,
     completion: Completion,
-    _buffer: Charge,
+    buffer: Option<Charge>,
 }
 
 impl Body for Guarded {
@@ -59,5 +63,25 @@ impl Body for Guarded {
             }
             frame => frame,
         })
+    }
+}
+
+impl Drop for Guarded {
+    /// Takes as much more as the guest could have written had it been quicker.
+    fn drop(&mut self) {
+        let guest_may_write = Arc::strong_count(&self.completion.0) > 1;
+        if guest_may_write && let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let (mut body, buffer) = (std::mem::take(&mut self.body), self.buffer.take());
+            // The task ends with the guest's side of the body, at the latest.
+            runtime.spawn(async move {
+                let mut taken = 0;
+                while taken <= BUFFER
+                    && let Some(Ok(frame)) = body.frame().await
+                {
+                    taken += frame.data_ref().map_or(0, Bytes::len);
+                }
+                drop(buffer);
+            });
+        }
     }
 }

@@ -38,7 +38,10 @@ impl HttpCtx {
         Self {
             settings,
             resources: access.allowance().memory.empty_charge(),
-            sender: Sender { access, refusal: None },
+            sender: Sender {
+                access,
+                refusal: None,
+            },
             unfinished: HashMap::new(),
         }
     }
@@ -60,7 +63,10 @@ impl HttpView<'_> {
 
     /// Charges for one more resource. Constructors cannot fail, so going over ends the guest.
     fn hold(&mut self) -> wasmtime::Result<()> {
-        self.ctx.resources.grow(RESOURCE_BYTES).map_err(wasmtime::Error::new)
+        self.ctx
+            .resources
+            .grow(RESOURCE_BYTES)
+            .map_err(wasmtime::Error::new)
     }
 
     fn release(&mut self) -> wasmtime::Result<()> {
@@ -94,7 +100,9 @@ impl outgoing_handler::Host for HttpView<'_> {
         if path.as_ref().is_none_or(String::is_empty) {
             *path = Some("/".to_owned());
         }
-        let lent = options.as_ref().map(|options| Resource::new_borrow(options.rep()));
+        let lent = options
+            .as_ref()
+            .map(|options| Resource::new_borrow(options.rep()));
         let mut response = outgoing_handler::Host::handle(&mut self.inner(), request, lent);
         if let Some(refusal) = self.ctx.sender.refusal.take() {
             self.table.delete(response?)?;

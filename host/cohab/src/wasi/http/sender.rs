@@ -4,7 +4,9 @@ use std::io::ErrorKind;
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use wasmtime_wasi_http::p2::bindings::http::types::{DnsErrorPayload, ErrorCode, TlsAlertReceivedPayload};
+use wasmtime_wasi_http::p2::bindings::http::types::{
+    DnsErrorPayload, ErrorCode, TlsAlertReceivedPayload,
+};
 use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::error::Error;
@@ -37,7 +39,8 @@ impl WasiHttpHooks for Sender {
         self.refusal = exchange.as_ref().err().cloned();
         Box::new(async move {
             let response = exchange?.await.map_err(error_code)?;
-            let response = response.map(|body| body.map_err(|e| error_code(e).into()).boxed_unsync());
+            let response =
+                response.map(|body| body.map_err(|e| error_code(e).into()).boxed_unsync());
             // The body owns its connection, so nothing is left to drive.
             Ok((response, Box::new(async { Ok(()) }) as Task<()>))
         })
@@ -86,10 +89,12 @@ fn error_code(failure: Failure) -> ErrorCode {
         Failure::Tls(
             rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented,
         ) => ErrorCode::TlsCertificateError,
-        Failure::Tls(rustls::Error::AlertReceived(alert)) => ErrorCode::TlsAlertReceived(TlsAlertReceivedPayload {
-            alert_id: Some(alert.into()),
-            alert_message: Some(format!("{alert:?}")),
-        }),
+        Failure::Tls(rustls::Error::AlertReceived(alert)) => {
+            ErrorCode::TlsAlertReceived(TlsAlertReceivedPayload {
+                alert_id: Some(alert.into()),
+                alert_message: Some(format!("{alert:?}")),
+            })
+        }
         Failure::Tls(_) => ErrorCode::TlsProtocolError,
         Failure::NoResponse => ErrorCode::HttpResponseTimeout,
         Failure::Stalled => ErrorCode::ConnectionReadTimeout,
@@ -100,9 +105,7 @@ fn error_code(failure: Failure) -> ErrorCode {
 }
 
 /// The code of an error that `error_code` made for a response's body.
-pub(super) fn body_error_code(
-    error: &HttpError,
-) -> ErrorCode {
+pub(super) fn body_error_code(error: &HttpError) -> ErrorCode {
     match error {
         HttpError::ConnectionTerminated => ErrorCode::ConnectionTerminated,
         HttpError::ConnectionTimeout => ErrorCode::ConnectionTimeout,

@@ -162,7 +162,10 @@ impl types::HostFutureIncomingResponse for HttpView<'_> {
         fn subscribe(this: Resource<FutureIncomingResponse>) -> Result<Resource<DynPollable>>;
     }
 
-    fn get(&mut self, this: Resource<FutureIncomingResponse>) -> Polled<Resource<IncomingResponse>> {
+    fn get(
+        &mut self,
+        this: Resource<FutureIncomingResponse>,
+    ) -> Polled<Resource<IncomingResponse>> {
         // wasmtime-wasi-http notices the response only when the guest polls for it.
         self.table.get_mut(&this)?.ready().now_or_never();
         let response = types::HostFutureIncomingResponse::get(&mut self.inner(), this)?;

@@ -79,7 +79,8 @@ impl SocketsView<'_> {
     }
 
     fn delete<R: Backed>(&mut self, handle: Resource<R>) -> wasmtime::Result<()> {
-        self.table.delete(Resource::<R::By>::new_own(handle.rep()))?;
+        self.table
+            .delete(Resource::<R::By>::new_own(handle.rep()))?;
         Ok(())
     }
 

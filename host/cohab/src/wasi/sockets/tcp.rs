@@ -230,7 +230,8 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
     }
 
     fn set_keep_alive_enabled(&mut self, this: Handle, enabled: bool) -> SocketResult<()> {
-        self.get(&this)?.configure(|options| options.keep_alive = enabled)
+        self.get(&this)?
+            .configure(|options| options.keep_alive = enabled)
     }
 
     fn keep_alive_idle_time(&mut self, this: Handle) -> SocketResult<u64> {
@@ -239,7 +240,8 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
 
     fn set_keep_alive_idle_time(&mut self, this: Handle, nanoseconds: u64) -> SocketResult<()> {
         let time = keep_alive_time(nanoseconds)?;
-        self.get(&this)?.configure(|options| options.idle_time = time)
+        self.get(&this)?
+            .configure(|options| options.idle_time = time)
     }
 
     fn keep_alive_interval(&mut self, this: Handle) -> SocketResult<u64> {
@@ -248,7 +250,8 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
 
     fn set_keep_alive_interval(&mut self, this: Handle, nanoseconds: u64) -> SocketResult<()> {
         let time = keep_alive_time(nanoseconds)?;
-        self.get(&this)?.configure(|options| options.interval = time)
+        self.get(&this)?
+            .configure(|options| options.interval = time)
     }
 
     fn keep_alive_count(&mut self, this: Handle) -> SocketResult<u32> {
@@ -266,7 +269,8 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
 
     fn set_hop_limit(&mut self, this: Handle, hops: u8) -> SocketResult<()> {
         let hops = nonzero(hops)?;
-        self.get(&this)?.configure(|options| options.hop_limit = hops)
+        self.get(&this)?
+            .configure(|options| options.hop_limit = hops)
     }
 
     fn receive_buffer_size(&mut self, _: Handle) -> SocketResult<u64> {

@@ -12,7 +12,10 @@ use crate::network::{TcpConnection, TcpWriter};
 
 pub(super) fn streams(connection: &Arc<TcpConnection>) -> (DynInputStream, DynOutputStream) {
     let writer = TcpWriter::new(connection.clone());
-    (Box::new(Input(connection.clone())), Box::new(Output(writer)))
+    (
+        Box::new(Input(connection.clone())),
+        Box::new(Output(writer)),
+    )
 }
 
 fn stream_error(error: io::Error) -> StreamError {

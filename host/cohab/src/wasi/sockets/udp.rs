@@ -141,7 +141,10 @@ impl udp::HostUdpSocket for SocketsView<'_> {
         &mut self,
         this: Handle,
         peer: Option<IpSocketAddress>,
-    ) -> SocketResult<(Resource<IncomingDatagramStream>, Resource<OutgoingDatagramStream>)> {
+    ) -> SocketResult<(
+        Resource<IncomingDatagramStream>,
+        Resource<OutgoingDatagramStream>,
+    )> {
         let socket = self.get(&this)?;
         let (endpoint, family) = (socket.endpoint()?, socket.family);
         // The earlier pair of streams must be dropped first.
@@ -156,8 +159,13 @@ impl udp::HostUdpSocket for SocketsView<'_> {
         };
         let endpoint = endpoint.clone();
         let incoming = self.table.push_child(incoming, &this)?;
-        let outgoing = self.table.push_child(Outgoing { endpoint, family }, &this)?;
-        Ok((Resource::new_own(incoming.rep()), Resource::new_own(outgoing.rep())))
+        let outgoing = self
+            .table
+            .push_child(Outgoing { endpoint, family }, &this)?;
+        Ok((
+            Resource::new_own(incoming.rep()),
+            Resource::new_own(outgoing.rep()),
+        ))
     }
 
     fn local_address(&mut self, this: Handle) -> SocketResult<IpSocketAddress> {
@@ -224,7 +232,10 @@ impl udp::HostIncomingDatagramStream for SocketsView<'_> {
         for _ in 0..max.min(BATCH) {
             stream.ready().now_or_never();
             // An error that follows a datagram keeps until the next call.
-            let Some(next) = stream.next.take_if(|next| next.is_ok() || datagrams.is_empty()) else {
+            let Some(next) = stream
+                .next
+                .take_if(|next| next.is_ok() || datagrams.is_empty())
+            else {
                 break;
             };
             let (data, peer) = next?;
@@ -251,7 +262,9 @@ impl udp::HostIncomingDatagramStream for SocketsView<'_> {
 impl Outgoing {
     /// False if the system's buffer is full.
     fn send(&self, datagram: &OutgoingDatagram) -> SocketResult<bool> {
-        let peer = datagram.remote_address.map(|peer| as_peer(peer, self.family));
+        let peer = datagram
+            .remote_address
+            .map(|peer| as_peer(peer, self.family));
         match self.endpoint.send(&datagram.data, peer.transpose()?) {
             Ok(()) => Ok(true),
             Err(Failure::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
@@ -262,7 +275,11 @@ impl Outgoing {
 
 impl udp::HostOutgoingDatagramStream for SocketsView<'_> {
     fn check_send(&mut self, this: Resource<OutgoingDatagramStream>) -> SocketResult<u64> {
-        Ok(self.get(&this)?.ready().now_or_never().map_or(0, |()| BATCH))
+        Ok(self
+            .get(&this)?
+            .ready()
+            .now_or_never()
+            .map_or(0, |()| BATCH))
     }
 
     fn send(

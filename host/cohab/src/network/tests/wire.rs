@@ -1,0 +1,242 @@
+use std::collections::VecDeque;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::Empty;
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::events::EventLog;
+use crate::limits::{Allowance, Budget, Limits};
+use crate::network::wire::Wire;
+use crate::network::{Access, Failure, Network, NetworkSettings, Timeouts};
+
+/// Answers lookups from a list, and dials nothing but its own server on loopback.
+#[derive(Clone, Default)]
+struct Script(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    answers: VecDeque<&'static str>,
+    log: Vec<String>,
+    server: Option<SocketAddr>,
+}
+
+/// Dialling this address never ends.
+const UNROUTED: &str = "2600::dead";
+
+#[async_trait::async_trait]
+impl Wire for Script {
+    async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        let mut state = self.0.lock();
+        state.log.push(format!("resolve {name}"));
+        let answer = state.answers.pop_front().ok_or(io::ErrorKind::NotFound)?;
+        Ok(answer
+            .split_whitespace()
+            .map(|ip| ip.parse().unwrap())
+            .collect())
+    }
+
+    async fn dial(&self, peer: SocketAddr) -> io::Result<TcpStream> {
+        self.0.lock().log.push(format!("dial {peer}"));
+        if peer.ip().to_string() == UNROUTED {
+            std::future::pending::<()>().await;
+        }
+        let server = self
+            .0
+            .lock()
+            .server
+            .ok_or(io::ErrorKind::ConnectionRefused)?;
+        TcpStream::connect(server).await
+    }
+
+    fn fork(&self) -> Box<dyn Wire> {
+        Box::new(self.clone())
+    }
+}
+
+impl Script {
+    fn answering(answers: &[&'static str]) -> Self {
+        let script = Self::default();
+        script.0.lock().answers.extend(answers);
+        script
+    }
+
+    fn network(&self, allow: &str) -> Arc<Network> {
+        let mut settings = NetworkSettings::default();
+        settings.allow = allow.split_whitespace().map(str::to_owned).collect();
+        Network::on_wire(&settings, &Limits::default(), self.fork()).unwrap()
+    }
+
+    fn log(&self) -> Vec<String> {
+        self.0.lock().log.clone()
+    }
+}
+
+fn guest(network: Arc<Network>) -> Access {
+    let plenty = Budget::capacity(u64::MAX, "", None);
+    let allowance = Allowance {
+        memory: plenty.clone(),
+        handles: plenty,
+    };
+    let grants = network.grant("KEY").into_iter().collect();
+    Access::new(
+        network,
+        EventLog::new("test".into()).recorder(None),
+        allowance,
+        grants,
+    )
+}
+
+async fn get(guest: &Access, url: &str, timeouts: Timeouts) -> Result<(), Failure> {
+    let key = guest.grants.first().map_or("", |grant| grant.placeholder());
+    let request = http::Request::get(url)
+        .header("key", key)
+        .body(Empty::<Bytes>::new());
+    guest.send(request.unwrap(), timeouts)?.await.map(drop)
+}
+
+async fn failure(guest: &Access, url: &str) -> Failure {
+    get(guest, url, Timeouts::default()).await.unwrap_err()
+}
+
+fn may_connect(guest: &Access, peer: &str) -> bool {
+    guest.connect(peer.parse().unwrap()).is_ok()
+}
+
+#[tokio::test]
+async fn a_denied_name_is_never_resolved() {
+    let script = Script::answering(&["1.2.3.4"]);
+    let guest = guest(script.network("example.com"));
+    assert!(matches!(
+        failure(&guest, "https://leak.example").await,
+        Failure::Denied
+    ));
+    assert!(matches!(
+        guest.look_up("leak.example"),
+        Err(Failure::Denied)
+    ));
+    assert_eq!(script.log(), [""; 0]);
+}
+
+#[tokio::test]
+async fn each_answer_is_checked_and_only_the_checked_address_is_dialled() {
+    let script = Script::answering(&["1.2.3.4", "169.254.169.254", "::ffff:10.0.0.1 1.2.3.5"]);
+    let guest = guest(script.network("example.com"));
+    assert!(matches!(
+        failure(&guest, "http://example.com").await,
+        Failure::Io(_)
+    ));
+    assert!(matches!(
+        failure(&guest, "http://example.com").await,
+        Failure::Denied
+    ));
+    assert!(matches!(
+        failure(&guest, "http://example.com").await,
+        Failure::Io(_)
+    ));
+    assert!(matches!(
+        failure(&guest, "http://example.com").await,
+        Failure::Unresolved(_)
+    ));
+    let resolve = "resolve example.com";
+    let expected = [
+        resolve,
+        "dial 1.2.3.4:80",
+        resolve,
+        resolve,
+        "dial 1.2.3.5:80",
+        resolve,
+    ];
+    assert_eq!(script.log(), expected);
+}
+
+#[tokio::test]
+async fn a_name_rule_opens_the_addresses_that_this_sandbox_resolved() {
+    let script = Script::answering(&["1.2.3.4 10.0.0.1", "127.0.0.1"]);
+    let network = script.network("example.com:443");
+    let (first, second) = (guest(network.clone()), guest(network.clone()));
+    assert!(!may_connect(&second, "1.2.3.4:443"));
+
+    let answer = first.look_up("Example.COM.").unwrap().await.unwrap();
+    assert_eq!(answer, [IpAddr::from([1, 2, 3, 4])]);
+    assert!(may_connect(&second, "1.2.3.4:443"));
+    assert!(!may_connect(&second, "1.2.3.4:22"));
+    assert!(!may_connect(&second, "10.0.0.1:443"));
+    assert!(!may_connect(&guest(network.fork()), "1.2.3.4:443"));
+
+    let rebound = first.look_up("example.com").unwrap().await;
+    assert!(matches!(rebound, Err(Failure::Denied)));
+    assert!(!may_connect(&first, "127.0.0.1:443"));
+}
+
+#[tokio::test]
+async fn a_dial_that_hangs_times_out() {
+    let guest = guest(Script::answering(&[UNROUTED]).network("*"));
+    let timeouts = Timeouts {
+        connect: Some(Duration::from_millis(10)),
+        ..Timeouts::default()
+    };
+    let outcome = get(&guest, "http://example.com", timeouts).await;
+    assert!(matches!(outcome, Err(Failure::ConnectTimedOut)));
+}
+
+/// Answers one request, and gives its head.
+async fn serve_once(script: &Script) -> tokio::task::JoinHandle<String> {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    script.0.lock().server = listener.local_addr().ok();
+    tokio::spawn(async move {
+        let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+        let mut head = String::new();
+        while stream.read_line(&mut head).await.unwrap() > "\r\n".len() {}
+        stream
+            .write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+            .await
+            .unwrap();
+        head
+    })
+}
+
+#[tokio::test]
+async fn a_broken_route_for_one_family_falls_back_to_the_other() {
+    let script = Script::answering(&["2600::dead 2600::2 1.2.3.4"]);
+    let server = serve_once(&script).await;
+    let guest = guest(script.network("*"));
+    get(&guest, "http://Example.com.:80/a?b", Timeouts::default())
+        .await
+        .unwrap();
+    assert_eq!(
+        script.log()[1..],
+        ["dial [2600::dead]:80", "dial 1.2.3.4:80"]
+    );
+    let head = server.await.unwrap();
+    assert!(head.starts_with("GET /a?b HTTP/1.1\r\n"), "{head}");
+    assert!(head.contains("host: example.com\r\n"), "{head}");
+}
+
+#[tokio::test]
+async fn a_secret_never_travels_in_the_clear_beyond_loopback() {
+    let script = Script::answering(&["1.2.3.4"]);
+    let server = serve_once(&script).await;
+    let mut settings = NetworkSettings::default();
+    settings.allow.push("example.com".to_owned());
+    settings.add_secret(
+        "KEY".to_owned(),
+        "hunter2".to_owned(),
+        settings.allow.clone(),
+    );
+    let guest = guest(Network::on_wire(&settings, &Limits::default(), script.fork()).unwrap());
+    get(&guest, "http://example.com", Timeouts::default())
+        .await
+        .unwrap();
+    let head = server.await.unwrap();
+    assert!(
+        head.contains("key: cohab-secret-") && !head.contains("hunter2"),
+        "{head}"
+    );
+    assert!(!format!("{settings:?} {guest:?}").contains("hunter2"));
+}
