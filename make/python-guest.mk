@@ -34,7 +34,9 @@ $(PROGRAMS)/python3.wasm: $(PYTHON_SOURCES) $(PYTHON_BUILD)/wit/python.wit $(TOO
 	cp -R $(PYTHON_GUEST)/app.py $(PYTHON_GUEST)/cohab_python \
 		$(TOOLS)/venv/lib/python3*/site-packages/tzdata $(PYTHON_BUILD)/app
 	$(COMPONENTIZE_PY) $(PYTHON_WORLD) componentize --python-path $(PYTHON_BUILD)/app app \
-		--output $(PYTHON_BUILD)/python3.wasm
+		--output $(PYTHON_BUILD)/snapshot.wasm
+	$(TOOLS)/venv/bin/python $(PYTHON_GUEST)/mend.py $(PYTHON_BUILD)/snapshot.wasm \
+		$(PYTHON_BUILD)/python3.wasm
 	mv $(PYTHON_BUILD)/python3.wasm $@
 
 $(PROGRAMS)/python3.aliases:

@@ -9,7 +9,7 @@ import sys
 import zipfile
 from importlib import import_module
 from importlib.machinery import BuiltinImporter, SourceFileLoader
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, TracebackType
 from typing import NoReturn
 
 from cohab_python import preload, shutdown, unsupported
@@ -117,7 +117,11 @@ def _run(options: Options) -> None:
         _run_text(source, compile(source, "<string>", "exec"), namespace)
     elif options.kind == "-m":
         search_first(os.getcwd())
-        vars(runpy)["_run_module_as_main"](options.target)
+        try:
+            vars(runpy)["_run_module_as_main"](options.target)
+        except SystemExit as request:
+            unsupported.explain_missing_command(options.target, request)
+            raise
     elif options.kind == "stdin" and os.isatty(0):
         search_first("")
         import_module("code").interact(local=namespace, exitmsg="")
@@ -165,11 +169,20 @@ def _exit_status(request: SystemExit) -> int:
     return 1
 
 
-def _report(error: BaseException) -> int:
-    traceback = error.__traceback__
-    while traceback and traceback.tb_frame.f_code.co_filename.startswith(_OWN_FILES):
+def _without_own_frames(traceback: TracebackType | None) -> TracebackType | None:
+    """In CPython, what this package does is C, which leaves no frames."""
+    entries = []
+    while traceback:
+        if not traceback.tb_frame.f_code.co_filename.startswith(_OWN_FILES):
+            entries.append(traceback)
         traceback = traceback.tb_next
-    error.__traceback__ = traceback
+    for entry in reversed(entries):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
+
+
+def _report(error: BaseException) -> int:
+    traceback = error.__traceback__ = _without_own_frames(error.__traceback__)
     unsupported.explain(error)
     shutdown.flush_quietly(sys.stdout)
     try:

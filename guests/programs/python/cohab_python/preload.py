@@ -66,9 +66,6 @@ class recording:
 def import_common_modules() -> None:
     for name in _COMMON.split():
         __import__(name)
-    # componentize-py imports this later, when its directory has left `sys.path`.
-    __import__("componentize_py_async_support.futures")
-    __import__("componentize_py_async_support.streams")
 
 
 class _Parked(library.Loader):

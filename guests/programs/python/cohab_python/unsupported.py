@@ -32,7 +32,6 @@ _FUNCTIONS = {
     (os, "fork"): _NO_PROCESSES,
     (os, "forkpty"): _NO_PROCESSES,
     (os, "mkfifo"): "WASI has no named pipes",
-    (os, "chown"): "WASI has no owners",
     (signal, "alarm"): "WASI has no signals",
     (signal, "setitimer"): "WASI has no signals",
 }
@@ -67,6 +66,12 @@ def explain(error: BaseException) -> None:
             error.add_note(f"note: {reason}")
             return
         cause = cause.__cause__ or cause.__context__
+
+
+def explain_missing_command(module: str, request: SystemExit) -> None:
+    """`python3 -m` reports a missing module by exiting with a message."""
+    if module in _MODULES and str(request.code).endswith(f"No module named {module}"):
+        request.code = f"{request.code}\nnote: {_MODULES[module]}"
 
 
 def _start_thread(*args: object, **kwargs: object) -> NoReturn:

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from cohab_python.patching import replace
@@ -46,6 +47,11 @@ def add_signal_handler(self: object, sig: signal.Signals, *callback: object) -> 
 
 
 def install() -> None:
+    # This module of componentize-py sets a running loop on import, for exports that are async.
+    import_module("componentize_py_async_support.futures")
+    import_module("componentize_py_async_support.streams")
+    asyncio._set_running_loop(None)
+    replace(vars(asyncio.events)["_get_event_loop_policy"]()._local, _loop=None)
     replace(
         asyncio.SelectorEventLoop,
         _make_self_pipe=_nothing_to_wake,

@@ -61,7 +61,7 @@ class Channel:
         raise os_error(errno.ESPIPE)
 
     def status(self) -> os.stat_result:
-        return os.stat_result((stat.S_IFIFO | 0o600, id(self), 0, 1, 0, 0, 0, 0, 0, 0))
+        return os.stat_result((stat.S_IFIFO, id(self), 0, 1, 0, 0, 0, 0, 0, 0))
 
     def is_terminal(self) -> bool:
         return False

@@ -124,10 +124,6 @@ def lseek(fd: int, position: int, whence: int, /) -> int:
     return channel(fd).seek(position, whence) if is_ours(fd) else posix.lseek(fd, position, whence)
 
 
-def fstat(fd: int) -> os.stat_result:
-    return channel(fd).status() if is_ours(fd) else posix.fstat(fd)
-
-
 def isatty(fd: int, /) -> bool:
     return fd in table and table[fd].is_terminal()
 
@@ -149,7 +145,6 @@ def install() -> None:
         close=close,
         dup=dup,
         dup2=dup2,
-        fstat=fstat,
         get_blocking=get_blocking,
         isatty=isatty,
         lseek=lseek,
