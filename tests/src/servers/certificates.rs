@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tempfile::NamedTempFile;
 use tokio_rustls::TlsAcceptor;
 
@@ -18,7 +18,11 @@ pub struct Authority {
 impl Authority {
     /// An authority that nobody trusts yet.
     pub fn generate() -> Self {
-        let mut params = CertificateParams::default();
+        Self::with(CertificateParams::default())
+    }
+
+    /// An authority whose certificate has `params`.
+    pub fn with(mut params: CertificateParams) -> Self {
         params
             .distinguished_name
             .push(DnType::CommonName, "cohab test authority");
@@ -39,11 +43,20 @@ impl Authority {
         let key = KeyPair::generate().unwrap();
         let params = CertificateParams::new([name.to_owned()]).unwrap();
         let certificate = params.signed_by(&key, &self.issuer).unwrap();
-        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-        #[expect(deprecated, reason = "ring is the provider that the host builds with")]
-        let config = ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate.into()], key.into());
-        Arc::new(config.unwrap()).into()
+        acceptor(certificate.into(), &key)
     }
+
+    /// The TLS side of a server that presents the authority's own certificate.
+    pub fn serve_own(&self) -> TlsAcceptor {
+        acceptor(self.issuer.der().clone(), self.issuer.key())
+    }
+}
+
+fn acceptor(certificate: CertificateDer<'static>, key: &KeyPair) -> TlsAcceptor {
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der());
+    #[expect(deprecated, reason = "ring is the provider that the host builds with")]
+    let config = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key.into());
+    Arc::new(config.unwrap()).into()
 }

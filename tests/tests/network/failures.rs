@@ -158,3 +158,28 @@ async fn an_idle_connection_that_the_server_closed_is_not_used_again() {
         server.until_finished(round).await;
     }
 }
+
+#[tokio::test]
+async fn only_a_get_is_repeated_when_a_reused_connection_closes_under_it() {
+    let server = TcpServer::start(|mut stream| async move {
+        answer(
+            &mut stream,
+            "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok",
+        )
+        .await;
+        answer(&mut stream, "").await;
+    })
+    .await;
+    let scene = Scene::new(allowing(["localhost"])).await;
+    let url = format!("http://{}/", server.address());
+    for _ in 0..2 {
+        assert_eq!(scene.ok(format!("http GET {url}")).await, "200 ok");
+    }
+    scene
+        .fails(
+            format!("http POST {url} header=content-length:0"),
+            "HttpResponseIncomplete",
+        )
+        .await;
+    assert_eq!(server.accepted(), 2);
+}

@@ -49,7 +49,7 @@ async fn the_server_gets_the_value_over_tls_and_nothing_else_shows_it() {
     let key = arrives(&holder, present("a=$KEY,b=$KEY;", &server), &server).await;
     assert_eq!(key, format!("a={VALUE},b={VALUE};"));
     let decisions = scene.decisions();
-    assert_eq!(text(decisions.last().unwrap(), "action"), "secret");
+    assert_eq!(text(decisions.last().unwrap(), "secret"), "KEY");
     shown += &format!("{decisions:?} {:?} {holder:?}", scene.sandbox);
     shown += &holder.ask("echo $KEY").await.unwrap();
     assert!(!shown.contains(VALUE), "{shown}");

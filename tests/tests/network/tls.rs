@@ -91,3 +91,26 @@ async fn a_malformed_ca_file_is_refused_with_its_path() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_self_signed_certificate_is_trusted_only_if_given_in_date_and_for_that_name() {
+    for (name, expires, given, trusted) in [
+        ("localhost", 4000, true, true),
+        ("localhost", 4000, false, false),
+        ("localhost", 2001, true, false),
+        ("other.example", 4000, true, false),
+    ] {
+        let mut params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+        params.not_after = rcgen::date_time_ymd(expires, 1, 1);
+        let (own, other) = (Authority::with(params), Authority::generate());
+        let server = HttpServer::start_tls(own.serve_own()).await;
+        let file = if given { own.file() } else { other.file() };
+        let scene = Scene::new(allowing(["localhost"]).ca_file(file)).await;
+        let get = format!("http GET {}", server.url("/"));
+        if trusted {
+            assert_eq!(scene.ok(get).await, "200 ok");
+        } else {
+            scene.fails(get, "TlsCertificateError").await;
+        }
+    }
+}

@@ -73,9 +73,10 @@ pub(super) struct Gatekeeper {
 /// What a guest wants, as events name it.
 #[derive(Clone, Copy)]
 pub(super) struct Attempt<'a> {
-    pub by: &'a Recorder,
-    pub action: &'static str,
-    pub destination: &'a dyn fmt::Display,
+    by: &'a Recorder,
+    action: &'static str,
+    destination: &'a dyn fmt::Display,
+    secret: Option<&'a str>,
 }
 
 pub(super) enum Refusal {
@@ -246,19 +247,32 @@ impl<'a> Attempt<'a> {
             by,
             action,
             destination,
+            secret: None,
+        }
+    }
+
+    /// An attempt to send the secret called `name`.
+    pub fn secret(by: &'a Recorder, name: &'a str, origin: &'a Origin) -> Self {
+        Self {
+            secret: Some(name),
+            ..Self::new(by, "secret", origin)
         }
     }
 
     pub fn record(self, denial: Option<Denial>) {
         self.by.emit("network", || {
             let (reason, rule) = denial.map(|denial| (denial.reason, denial.rule)).unzip();
-            json!({
+            let mut fields = json!({
                 "action": self.action,
                 "destination": self.destination.to_string(),
                 "allowed": reason.is_none(),
                 "reason": reason,
                 "rule": rule.flatten(),
-            })
+            });
+            if let Some(name) = self.secret {
+                fields["secret"] = name.into();
+            }
+            fields
         });
     }
 

@@ -9,6 +9,7 @@ mod http;
 mod policy;
 mod rule;
 mod secret;
+mod self_signed;
 mod state;
 mod target;
 mod tcp;

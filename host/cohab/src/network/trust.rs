@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -12,6 +13,7 @@ use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 
 use super::failure::Failure;
+use super::self_signed::AcceptOwn;
 use crate::error::{Error, Result};
 
 const MAX_CA_FILE: u64 = 16 << 20;
@@ -27,26 +29,23 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 });
 
 pub(super) struct Trust {
-    own_roots: Arc<RootCertStore>,
+    own: Arc<[CertificateDer<'static>]>,
     /// One per sandbox, so that no TLS session is resumed across sandboxes.
     connector: OnceCell<TlsConnector>,
 }
 
 impl Trust {
     pub fn read(ca_files: &[PathBuf]) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        ca_files
-            .iter()
-            .try_for_each(|path| add_file(&mut roots, path))?;
+        let files = ca_files.iter().map(|path| read_certificates(path));
         Ok(Self {
-            own_roots: Arc::new(roots),
+            own: files.collect::<Result<Vec<_>>>()?.concat().into(),
             connector: OnceCell::new(),
         })
     }
 
     pub fn fork(&self) -> Self {
         Self {
-            own_roots: self.own_roots.clone(),
+            own: self.own.clone(),
             connector: OnceCell::new(),
         }
     }
@@ -60,25 +59,35 @@ impl Trust {
     async fn make_connector(&self) -> Result<TlsConnector, Failure> {
         let loading = tokio::task::spawn_blocking(|| SYSTEM_ROOTS.clone());
         let mut roots = loading.await.map_err(std::io::Error::other)?;
-        if !self.own_roots.is_empty() {
-            Arc::make_mut(&mut roots).extend(self.own_roots.roots.iter().cloned());
-        }
         #[expect(
             deprecated,
             reason = "the post-quantum provider is a large C library to build"
         )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider.clone());
+        let builder = builder
             .with_safe_default_protocol_versions()
-            .map_err(Failure::Tls)?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+            .map_err(Failure::Tls)?;
+        let builder = if self.own.is_empty() {
+            builder.with_root_certificates(roots)
+        } else {
+            Arc::make_mut(&mut roots).add_parsable_certificates(self.own.iter().cloned());
+            let usual = WebPkiServerVerifier::builder_with_provider(roots, provider).build();
+            let verifier = AcceptOwn {
+                usual: usual.map_err(std::io::Error::other)?,
+                own: self.own.clone(),
+            };
+            builder
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(verifier))
+        };
+        let mut config = builder.with_no_client_auth();
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config).into())
     }
 }
 
-fn add_file(roots: &mut RootCertStore, path: &Path) -> Result<()> {
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let malformed = |flaw: &str| Error::Invalid(format!("the CA file {} {flaw}", path.display()));
     let mut pem = Vec::new();
     File::open(path)
@@ -88,17 +97,16 @@ fn add_file(roots: &mut RootCertStore, path: &Path) -> Result<()> {
         return Err(malformed("is larger than 16 MiB"));
     }
     let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-    let before = roots.len();
-    for (index, certificate) in CertificateDer::pem_slice_iter(pem).enumerate() {
-        if !certificate.is_ok_and(|certificate| roots.add(certificate).is_ok()) {
-            return Err(malformed(&format!(
-                "is damaged at certificate {}",
-                index + 1
-            )));
-        }
+    let mut certificates = Vec::new();
+    for (certificate, number) in CertificateDer::pem_slice_iter(pem).zip(1..) {
+        let usable = certificate
+            .ok()
+            .filter(|der| webpki::anchor_from_trusted_cert(der).is_ok());
+        let damaged = || malformed(&format!("is damaged at certificate {number}"));
+        certificates.push(usable.ok_or_else(damaged)?);
     }
-    if roots.len() == before {
+    if certificates.is_empty() {
         return Err(malformed("holds no PEM certificate"));
     }
-    Ok(())
+    Ok(certificates)
 }

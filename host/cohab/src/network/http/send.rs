@@ -1,13 +1,16 @@
 //! One request, from the gate to the head of its response.
 
+use std::net::IpAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST};
+use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, Uri};
 use http_body_util::BodyExt;
-use hyper::body::Body;
+use hyper::body::{Body, Incoming};
+use hyper::client::conn::TrySendError;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connection::{BUFFER, Connection};
@@ -87,6 +90,11 @@ fn address(mut request: Request<Upload>, origin: &Origin) -> Result<Request<Uplo
     Ok(request)
 }
 
+/// Whether the request changes nothing and has no body. Without a length, hyper sends none for these.
+fn is_repeatable(head: &Parts) -> bool {
+    matches!(head.method, Method::GET | Method::HEAD) && !head.headers.contains_key(CONTENT_LENGTH)
+}
+
 struct Exchange {
     access: Access,
     origin: Origin,
@@ -96,31 +104,45 @@ struct Exchange {
 }
 
 impl Exchange {
-    async fn run(self, mut request: Request<Upload>) -> Result<Response<Download>, Failure> {
-        let (response, connection) = loop {
-            let idle = self.take_idle().await;
-            let reused = idle.is_some();
-            let mut connection = match idle {
-                Some(connection) => connection,
-                // Boxed, since a TLS handshake is large and most requests need none.
-                None => Box::pin(self.connect()).await?,
-            };
-            // Another connection may have another peer, which must not inherit the secrets.
-            let with_placeholders = self.reveal_secrets(&mut request, &connection)?;
-            let sent = connection.sender.try_send_request(request);
-            let mut error = match self.unless_silent(sent).await? {
-                Ok(response) => break (response, connection),
-                Err(error) => error,
-            };
-            // The server closed an idle connection before any of the request was written.
-            request = error
-                .take_message()
-                .filter(|_| reused)
-                .ok_or(error.into_error())?;
-            if let Some(headers) = with_placeholders {
-                *request.headers_mut() = headers;
+    async fn run(self, request: Request<Upload>) -> Result<Response<Download>, Failure> {
+        let request = match self.take_idle().await {
+            None => request,
+            Some(mut connection) => {
+                let (head, body) = request.into_parts();
+                // The secrets go into a copy, since another connection may have another peer.
+                let copy = Request::from_parts(head.clone(), body);
+                let mut error = match self.send_on(&mut connection, copy).await? {
+                    Ok(response) => return Ok(self.download(response, connection)),
+                    Err(error) => error,
+                };
+                // A server may close an idle connection just as a request sets out.
+                let body = match (error.take_message(), error.into_error().into()) {
+                    (Some(unsent), _) => unsent.into_body(),
+                    (None, Failure::CutOff | Failure::Io(_)) if is_repeatable(&head) => {
+                        Upload::empty()
+                    }
+                    (None, failure) => return Err(failure),
+                };
+                Request::from_parts(head, body)
             }
         };
+        // Boxed, since a TLS handshake is large and most requests need none.
+        let mut connection = Box::pin(self.connect()).await?;
+        let response = self.send_on(&mut connection, request).await?;
+        Ok(self.download(response.map_err(TrySendError::into_error)?, connection))
+    }
+
+    async fn send_on(
+        &self,
+        connection: &mut Connection,
+        mut request: Request<Upload>,
+    ) -> Result<Result<Response<Incoming>, TrySendError<Request<Upload>>>, Failure> {
+        self.reveal_secrets(&mut request, connection.peer)?;
+        self.unless_silent(connection.sender.try_send_request(request))
+            .await
+    }
+
+    fn download(self, response: Response<Incoming>, connection: Connection) -> Response<Download> {
         let loan = Loan {
             connection,
             upload: self.progress,
@@ -128,7 +150,7 @@ impl Exchange {
             _reservation: self.reservation,
         };
         let patience = self.timeouts.between_bytes.unwrap_or(SILENCE_TIMEOUT);
-        Ok(response.map(|body| Download::new(body, loan, patience)))
+        response.map(|body| Download::new(body, loan, patience))
     }
 
     async fn take_idle(&self) -> Option<Connection> {
@@ -156,25 +178,19 @@ impl Exchange {
         Connection::open(&**wire, trust, origin, admitted, patience).await
     }
 
-    /// Gives the headers as they were, if it changed them.
-    fn reveal_secrets(
-        &self,
-        request: &mut Request<Upload>,
-        connection: &Connection,
-    ) -> Result<Option<http::HeaderMap>, Failure> {
-        let mut original = None;
+    fn reveal_secrets(&self, request: &mut Request<Upload>, peer: IpAddr) -> Result<(), Failure> {
         for grant in self.access.grants.iter() {
             if !grant.is_used_in(request.headers()) {
                 continue;
             }
-            let verdict = grant.check(request.method(), &self.origin, connection.peer);
+            let verdict = grant.check(request.method(), &self.origin, peer);
             if verdict.is_ok() {
-                original.get_or_insert_with(|| request.headers().clone());
                 grant.reveal(request.headers_mut())?;
             }
-            Attempt::new(&self.access.recorder, "secret", &self.origin).record(verdict.err());
+            Attempt::secret(&self.access.recorder, grant.name(), &self.origin)
+                .record(verdict.err());
         }
-        Ok(original)
+        Ok(())
     }
 
     /// Waits for `response`. Silence counts from the last part of the request that went out.

@@ -27,6 +27,10 @@ impl Upload {
         let progress = Progress(last_sent.clone());
         (Self { body, last_sent }, progress)
     }
+
+    pub fn empty() -> Self {
+        Self::new(UnsyncBoxBody::default()).0
+    }
 }
 
 impl Progress {

@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::events::EventLog;
 use crate::limits::{Allowance, Budget, Limits};
-use crate::network::wire::Wire;
+use crate::network::wire::{System, Wire};
 use crate::network::{Access, Failure, Network, NetworkSettings, Timeouts};
 
 /// Answers lookups from a list, and dials nothing but its own server on loopback.
@@ -239,4 +239,13 @@ async fn a_secret_never_travels_in_the_clear_beyond_loopback() {
         "{head}"
     );
     assert!(!format!("{settings:?} {guest:?}").contains("hunter2"));
+}
+
+#[tokio::test]
+async fn more_system_lookups_than_may_run_at_once_all_finish() {
+    let system = System::default();
+    // An address resolves to itself, so no name server is asked.
+    let lookups = (0..40).map(|_| system.resolve("127.0.0.1"));
+    let answers = futures::future::try_join_all(lookups).await.unwrap();
+    assert_eq!(answers, vec![[IpAddr::from([127, 0, 0, 1])]; 40]);
 }
