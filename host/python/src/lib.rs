@@ -1,1 +1,45 @@
-//! x
+//! The native module of the `cohab` Python package.
+//!
+//! Only threads that Python owns ever touch the interpreter. Work is a [`call::Call`] that Python
+//! polls, and the host's threads tell an event loop of progress through a [`bell::Bell`]. So no
+//! guest waits for the GIL, and the interpreter may exit at any moment.
+
+mod batch;
+mod bell;
+mod call;
+mod errors;
+mod function;
+mod guests;
+mod pipes;
+mod runtime;
+mod sandbox;
+mod view;
+
+#[pyo3::pymodule]
+mod _cohab {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        batch::{Ledger, Runner},
+        bell::Bell,
+        call::Call,
+        function::{Caller, Inbox, Request},
+        guests::{Agent, Process, Stopper},
+        pipes::{Reader, Writer},
+        sandbox::{Events, Host, Sandbox},
+        view::View,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `cohab` command and returns its exit code.
+    #[pyfunction]
+    fn main(py: Python<'_>, argv: Vec<OsString>, programs_dir: PathBuf) -> u8 {
+        py.detach(|| cohab_cli::main(argv, Some(programs_dir)))
+    }
+}

@@ -1,0 +1,34 @@
+"""maturin's build backend, after a step that puts the bundled programs into the package."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import maturin
+from maturin import get_requires_for_build_wheel, prepare_metadata_for_build_wheel
+
+__all__ = ["build_wheel", "get_requires_for_build_wheel", "prepare_metadata_for_build_wheel"]
+
+PROGRAMS = Path("host/python/package/cohab/programs")
+
+
+def build_wheel(
+    wheel_directory: str,
+    config_settings: Mapping[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    # pip hides other packages from a build in this way, but make installs tools of its own.
+    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE", "PIP_BUILD_TRACKER")
+    env = {name: value for name, value in os.environ.items() if name not in hidden}
+    try:
+        subprocess.run(["make", "wheel-programs", f"INTO={PROGRAMS}"], env=env, check=True)
+        asked = ["make", "--silent", "--no-print-directory", "target-dir"]
+        os.environ["CARGO_TARGET_DIR"] = subprocess.check_output(asked, env=env, text=True).strip()
+        return maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
+    finally:
+        shutil.rmtree(PROGRAMS, ignore_errors=True)

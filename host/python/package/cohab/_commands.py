@@ -1,0 +1,25 @@
+"""What frameworks expect of a command, since they were written for Unix."""
+
+import posixpath
+from collections.abc import Collection, Sequence
+
+from ._errors import GuestError, TimedOutError, TrappedError
+from ._values import Output
+
+_SYSTEM_DIRECTORIES = {"", "/bin", "/usr/bin", "/usr/local/bin"}
+
+
+def inside_sandbox(argv: Sequence[str], programs: Collection[str]) -> list[str]:
+    """`argv` for `exec`, such that its first word is never taken for a path on the host."""
+    if not argv:
+        raise ValueError("the command is empty")
+    directory, name = posixpath.split(argv[0])
+    if directory in _SYSTEM_DIRECTORIES and name in programs:
+        return [name, *argv[1:]]
+    return ["sh", "-c", 'exec "$@"', "sh", *argv]
+
+
+def as_output(error: GuestError) -> Output:
+    """A guest's fault as a failed command, with the exit codes of the `cohab` command."""
+    code = {TimedOutError: 124, TrappedError: 134}.get(type(error), 125)
+    return Output(code, error.stdout.encode(), f"{error.stderr}cohab: {error}\n".encode())

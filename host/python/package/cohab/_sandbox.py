@@ -1,0 +1,199 @@
+"""The host, the owner's handle on a sandbox, and its events."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import functools
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal
+from weakref import WeakSet
+
+from . import _cohab
+from ._calls import block_on, finish, is_blocking
+from ._errors import ForkedProcessError, InvalidError
+from ._paths import PROGRAMS
+from ._values import AnyPath, Change, Event, Limits, Mount, Policy, Secret
+from ._view import Lent, View, strings
+
+
+class Host:
+    """The engine and the compiled programs. Sandboxes that name no host share one.
+
+    `cache_dir` holds compiled code, `programs_dir` replaces the bundled programs, and `max_guests`
+    is how many guests may live at once in all of its sandboxes.
+    """
+
+    def __init__(
+        self,
+        *,
+        cache_dir: AnyPath | None = None,
+        programs_dir: AnyPath | None = None,
+        max_guests: int | None = None,
+    ) -> None:
+        programs_dir = programs_dir or os.environ.get("COHAB_PROGRAMS_DIR") or PROGRAMS
+        self._native = _cohab.Host(programs_dir, cache_dir, max_guests)
+
+    @functools.cached_property
+    def bundled(self) -> frozenset[str]:
+        """The names of the bundled programs."""
+        return frozenset(self._native.bundled())
+
+
+@functools.cache
+def shared_host() -> Host:
+    return Host()
+
+
+class Events:
+    """A sandbox's events, from when this was made. Iteration ends when the sandbox has closed."""
+
+    def __init__(self, native: _cohab.Events) -> None:
+        self._native = native
+
+    def drain(self) -> list[Event]:
+        """The events that have happened and were not yet delivered. It does not wait."""
+        return [json.loads(line) for line in self._native.drain()]
+
+    def __aiter__(self) -> Events:
+        return self
+
+    async def __anext__(self) -> Event:
+        line = await finish(self._native.next())
+        if line is None:
+            raise StopAsyncIteration
+        event: Event = json.loads(line)
+        return event
+
+
+class Sandbox(View):
+    """Files and a network policy that guests share. It is also a view with no variables of its own.
+
+    The workspace starts empty, as a copy of `files`, or is `dir` in place. There is no network
+    unless `allow` has rules. `env` is for all guests, and guests may launch `programs` by name.
+
+    `async with` opens and closes it. If the block raises, guests are stopped at once.
+    """
+
+    def __init__(
+        self,
+        *,
+        env: Mapping[str, str] | None = None,
+        files: AnyPath | None = None,
+        dir: AnyPath | None = None,
+        mounts: Sequence[Mount] = (),
+        allow: Sequence[str] = (),
+        block: Sequence[str] = (),
+        gate: Literal["per-connection", "per-agent"] = "per-connection",
+        ca_files: Sequence[AnyPath] = (),
+        secrets: Mapping[str, Secret] | None = None,
+        limits: Limits | None = None,
+        programs: Mapping[str, AnyPath] | None = None,
+        host: Host | None = None,
+    ) -> None:
+        super().__init__(None)
+        if files is not None and dir is not None:
+            raise InvalidError("give `files` to copy a workspace or `dir` to use one, not both")
+        self._host = host or shared_host()
+        self._settings: _cohab._Settings = {
+            "env": dict(env or ()),
+            "files": files,
+            "dir": dir,
+            "mounts": [(mount.host, mount.guest, mount.read_only) for mount in mounts],
+            "allow": strings("allow", allow),
+            "block": strings("block", block),
+            "gate": gate,
+            "ca_files": ca_files,
+            "secrets": [
+                (name, secret.value, strings("destinations", secret.destinations))
+                for name, secret in (secrets or {}).items()
+            ],
+            "limits": {name: _limit(name, value) for name, value in (limits or {}).items()},
+            "programs": dict(programs or ()),
+        }
+
+    async def open(self) -> Sandbox:
+        """Creates the sandbox, unless that was done, and returns it."""
+        if self._borrow is None:
+            self._own(await finish(self._host._native.create(self._settings)))
+        return self
+
+    def _own(self, native: _cohab.Sandbox) -> None:
+        self._borrow = native.view(), Lent(native)
+        _unclosed.add(native)
+
+    async def close(self, grace: float | None = None) -> None:
+        """Waits for work under way, then ends idle agents and deletes the sandbox's own files.
+
+        After `grace` seconds, or if this is cancelled, guests that are still at work are stopped.
+        """
+        if self._borrow is None:
+            return
+        native = self._lent.sandbox
+        try:
+            if grace != 0:
+                if not is_blocking.get():
+                    # A task that was just created has yet to ask for its work.
+                    await asyncio.sleep(0)
+                await finish(native.settle(grace))
+        finally:
+            await finish(native.stop())
+            _unclosed.discard(native)
+
+    async def __aenter__(self) -> Sandbox:
+        return await self.open()
+
+    async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        await self.close(None if kind is None else 0)
+
+    @property
+    def id(self) -> str:
+        """What events and guests call this sandbox."""
+        return self._lent.sandbox.id()
+
+    @property
+    def policy(self) -> Policy:
+        """Its network rules, which never change."""
+        return Policy(*self._lent.sandbox.policy())
+
+    @property
+    def programs(self) -> frozenset[str]:
+        """The names that guests may launch: the bundled programs and the registered ones."""
+        return self._host.bundled.union(self._settings["programs"])
+
+    def events(self) -> Events:
+        """Subscribes to what happens from now on."""
+        return Events(self._lent.sandbox.events())
+
+    async def fork(self) -> Sandbox:
+        """An open, independent sandbox with the same settings and a copy of the files."""
+        fork = Sandbox(host=self._host)
+        fork._settings = self._settings
+        fork._own(await finish(self._lent.sandbox.fork()))
+        return fork
+
+    async def reset(self) -> None:
+        """Puts the files back as they were at first. Raises BusyError if any guest is live."""
+        await finish(self._lent.sandbox.reset())
+
+    async def changes(self) -> list[Change]:
+        """What differs in the workspace from when it was created."""
+        return [Change(*change) for change in await finish(self._lent.sandbox.changes())]
+
+
+def _limit(name: str, value: object) -> str:
+    return f"{value:.9f}s" if name == "timeout" and isinstance(value, int | float) else str(value)
+
+
+_unclosed: WeakSet[_cohab.Sandbox] = WeakSet()
+
+
+@atexit.register
+def _stop_unclosed() -> None:
+    # After `os.fork` they are the parent's to close.
+    with contextlib.suppress(ForkedProcessError):
+        for sandbox in list(_unclosed):
+            block_on(finish(sandbox.stop()))

@@ -1,0 +1,134 @@
+"""Hands a batch's rollouts to Ray, and records each result once."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import ray
+from ray.exceptions import RayActorError
+from ray.util import ActorPool
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from .. import _cohab
+from .._errors import CohabError, InvalidError
+from .._values import AnyPath
+from ._worker import Finished, Worker
+
+# How often Ray runs a rollout again because its worker died.
+_RETRIES = 5
+
+
+class Summary(dict[str, Any]):
+    """The counts and scores that `cohab run --json` prints for a batch. As text, its report."""
+
+    def __init__(self, ledger: _cohab.Ledger) -> None:
+        fields, self._text = ledger.summary()
+        super().__init__(json.loads(fields))
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def run(
+    team: AnyPath,
+    *,
+    out: AnyPath,
+    tasks: AnyPath | None = None,
+    repeat: int = 1,
+    keep: Literal["none", "failed", "all"] = "none",
+    jobs: int | None = None,
+    on_progress: Callable[[Summary], None] | None = None,
+) -> Summary:
+    """Runs `team` on each task `repeat` times, on the cluster of `ray.init`. Call again to resume.
+
+    Each node that has CPUs gets one worker, which runs `jobs` rollouts at once: by default, four
+    for each CPU. Workers need the team's files at the same path, or in Ray's `working_dir`.
+    `on_progress` is called at the start and after each rollout.
+    """
+    if repeat < 1 or (jobs is not None and jobs < 1):
+        raise InvalidError("repeat and jobs must be at least 1")
+    if keep not in ("none", "failed", "all"):
+        raise InvalidError(f"keep {keep!r} is not none, failed or all")
+    with contextlib.ExitStack() as cleanup:
+        ledger = _cohab.Ledger(team, tasks, out, repeat)
+        cleanup.callback(ledger.close)
+
+        def report() -> None:
+            if on_progress is not None:
+                on_progress(Summary(ledger))
+
+        report()
+        if first := ledger.next_rollout():
+            pool = _start_workers(cleanup, team, ledger.team_digest, keep, jobs)
+            _run_all(first, ledger, pool, Path(out), report)
+        return Summary(ledger)
+
+
+def _start_workers(
+    cleanup: contextlib.ExitStack, team: AnyPath, digest: str, keep: str, jobs: int | None
+) -> ActorPool:
+    if not ray.is_initialized():
+        raise CohabError("Ray is not initialised; call ray.init() first")
+    shipped = ray.get_runtime_context().runtime_env.get("working_dir")
+    path = os.fspath(team) if shipped else os.path.abspath(team)
+    actor: Any = ray.remote(Worker)
+    workers, slots = [], []
+    for node in ray.nodes():
+        cpus = node["Resources"].get("CPU", 0)
+        if not (node["Alive"] and cpus):
+            continue
+        count = jobs or max(1, int(4 * cpus))
+        worker = actor.options(
+            # It reserves nothing, so that if its node is lost Ray can restart it on any other.
+            num_cpus=0,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True),
+            max_concurrency=count,
+            max_restarts=-1,
+            max_task_retries=_RETRIES,
+        ).remote(path, digest, keep)
+        cleanup.callback(ray.kill, worker)
+        workers.append(worker)
+        slots += [(turn, worker) for turn in range(count)]
+    if not workers:
+        raise CohabError("no node of the Ray cluster has a CPU")
+    try:
+        ray.get([worker.ready.remote() for worker in workers])
+    except RayActorError as error:
+        raise CohabError(f"a worker could not load the team: {error}") from error
+    # The pool gives an entry one call at a time, so a worker is in it once for each of its jobs.
+    return ActorPool([worker for _, worker in sorted(slots, key=lambda slot: slot[0])])
+
+
+def _run_all(
+    first: str, ledger: _cohab.Ledger, pool: ActorPool, out: Path, report: Callable[[], None]
+) -> None:
+    upcoming: str | None = first
+    unanswered: set[str] = set()
+    death = ""
+    while True:
+        while upcoming is not None and pool.has_free():
+            pool.submit(lambda worker, rollout: worker.run.remote(rollout), upcoming)
+            unanswered.add(upcoming)
+            upcoming = ledger.next_rollout()
+        if not pool.has_next():
+            break
+        try:
+            finished: Finished = pool.get_next_unordered()
+        except RayActorError as error:
+            death = str(error)
+            continue
+        # The files come first, so that a recorded rollout always has them.
+        finished.unpack(out)
+        ledger.record(finished.result)
+        unanswered.remove(finished.rollout)
+        report()
+    if upcoming is not None:
+        raise CohabError(f"every worker has died; run the batch again to resume it: {death}")
+    for rollout in unanswered:
+        ledger.record(ledger.failure(rollout, f"its Ray worker died: {death}"))
+        report()

@@ -1,0 +1,66 @@
+"""The actor on each node, and how a rollout's files travel to the driver."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import json
+import os
+import shutil
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _cohab
+from .._calls import block_on, finish
+from .._errors import InvalidError
+from .._sandbox import shared_host
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A rollout, its result line, and a tar archive of the files that the line names."""
+
+    rollout: str
+    result: str
+    files: bytes
+
+    def unpack(self, out: Path) -> None:
+        """Puts the files below `out`, in place of any from an attempt that was not recorded."""
+        for name in _file_names(self.result):
+            if (out / name).is_dir():
+                shutil.rmtree(out / name)
+        with tarfile.open(fileobj=io.BytesIO(self.files)) as archive:
+            # A workspace's links may point anywhere. This filter keeps them, and follows none out.
+            archive.extractall(out, filter="tar")
+
+
+def _file_names(result: str) -> list[str]:
+    fields = json.loads(result)
+    return [name for name in (fields["events"], fields["workspace"]) if name]
+
+
+def _pack(result: str, directory: str) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name in _file_names(result):
+            archive.add(os.path.join(directory, name), name)
+    return packed.getvalue()
+
+
+class Worker:
+    """Keeps one host, and runs a sandbox for each call that is under way."""
+
+    def __init__(self, team: str, team_digest: str, keep: str) -> None:
+        self._runner = block_on(finish(_cohab.Runner.load(shared_host()._native, team, keep)))
+        if self._runner.team_digest != team_digest:
+            raise InvalidError(f"{team} or one of its programs differs from the driver's")
+
+    async def ready(self) -> None:
+        """Returns once `__init__` has."""
+
+    async def run(self, rollout: str) -> Finished:
+        with tempfile.TemporaryDirectory(prefix="cohab-rollout-") as directory:
+            result = await finish(self._runner.run(rollout, directory))
+            return Finished(rollout, result, await asyncio.to_thread(_pack, result, directory))

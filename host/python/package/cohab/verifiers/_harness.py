@@ -1,0 +1,110 @@
+"""Plays a verifiers seat with the bundled `llm` agent, as stock harnesses are native code."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from verifiers.v1.clients import ModelContext
+from verifiers.v1.configs.harness import HarnessConfig
+from verifiers.v1.harness import Harness, HarnessSession
+from verifiers.v1.runtimes import ProgramResult, Runtime
+from verifiers.v1.task import TaskData
+from verifiers.v1.trace import Trace
+from verifiers.v1.types import Messages
+
+from .._errors import AgentError, GuestError
+from .._guests import Agent
+from ._backend import CohabBackend
+
+_TOOLS = ("bash", "read_file", "write_file", "edit_file")
+# verifiers counts turns and tokens itself, and records reaching its limits as a stop, not an error.
+_NO_LIMITS = {"MAX_TURNS": str(2**32 - 1), "MAX_TOTAL_TOKENS": str(2**63)}
+
+
+class LlmHarnessConfig(HarnessConfig):
+    """`env` takes the `llm` agent's settings, and `disabled_tools` the names of its tools."""
+
+    id: str = "cohab-llm"
+    dialect: Literal["chat_completions"] = "chat_completions"
+
+
+class LlmHarness(Harness[LlmHarnessConfig]):
+    APPENDS_SYSTEM_PROMPT = True
+    NEEDS_CONTAINER = False
+
+    async def session(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+        data: TaskData,
+        tool_interception_url: str | None = None,
+    ) -> HarnessSession:
+        backend = runtime.backend
+        if not isinstance(backend, CohabBackend):
+            raise ValueError(f"the cohab-llm harness needs the cohab runtime, not {runtime.type}")
+        disabled = set(self.config.disabled_tools or ())
+        if unknown := disabled.difference(_TOOLS):
+            raise ValueError(f"there is no tool {min(unknown)!r} to disable; there are {_TOOLS}")
+        env = {
+            **_NO_LIMITS,
+            "TOOLS": ",".join(tool for tool in _TOOLS if tool not in disabled),
+            **self.config.resolved_env,
+            **({"SYSTEM_PROMPT": data.system_prompt} if data.system_prompt else {}),
+            "MODEL": ctx.model,
+            "OPENAI_BASE_URL": endpoint,
+            "OPENAI_API_KEY": secret,
+        }
+        session = _Session(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
+        session.agent = await backend.view(runtime).agent("llm", env=env, cwd=backend.workdir)
+        return session
+
+    async def launch(
+        self,
+        ctx: ModelContext,
+        trace: Trace[Any, Any],
+        runtime: Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+        data: TaskData,
+    ) -> ProgramResult:
+        session = await self.session(ctx, trace, runtime, endpoint, secret, mcp_urls, data)
+        try:
+            return await session._run(None)
+        finally:
+            await session.close()
+
+
+class _Session(HarnessSession):
+    """One agent for the whole rollout. It keeps the conversation between the user's turns."""
+
+    agent: Agent
+
+    async def _run(self, messages: Messages | None) -> ProgramResult:
+        text = _text(self.data.prompt if messages is None else messages)
+        try:
+            return ProgramResult(0, await self.agent.ask(text), "")
+        except (AgentError, GuestError) as error:
+            return ProgramResult(1, "", str(error))
+        except BaseException:
+            # Out of time: it must not go on writing files while they are scored.
+            await self.agent.stop()
+            raise
+
+    async def close(self) -> None:
+        await super().close()
+        await self.agent.stop()
+
+
+def _text(prompt: str | Messages | None) -> str:
+    if isinstance(prompt, str):
+        return prompt
+    if prompt and len(prompt) == 1 and prompt[0].role == "user":
+        content = prompt[0].content
+        if isinstance(content, str):
+            return content
+    raise ValueError("the cohab-llm harness takes one user message of plain text per turn")

@@ -1,0 +1,237 @@
+//! The host, the owner's handle on a sandbox, and its events.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cohab::{Limits, SandboxBuilder};
+use pyo3::prelude::*;
+use tokio::sync::Mutex;
+use tokio_util::task::TaskTracker;
+
+use crate::call::{Call, Place};
+use crate::errors::{CohabError, OrRaise};
+use crate::runtime::{self, Owned};
+use crate::view::{View, seconds};
+
+#[pyclass(frozen, module = "cohab._cohab")]
+pub struct Host(pub Owned<cohab::Host>);
+
+#[pymethods]
+impl Host {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        programs_dir: PathBuf,
+        cache_dir: Option<PathBuf>,
+        max_guests: Option<u32>,
+    ) -> PyResult<Self> {
+        runtime::handle()?;
+        let mut builder = cohab::Host::builder().programs_dir(programs_dir);
+        if let Some(directory) = cache_dir {
+            builder = builder.cache_dir(directory);
+        }
+        if let Some(count) = max_guests {
+            builder = builder.max_guests(count);
+        }
+        Ok(Self(Owned::new(py.detach(|| builder.build()).or_raise()?)))
+    }
+
+    fn bundled(&self) -> PyResult<Vec<String>> {
+        Ok(self.0.get()?.bundled())
+    }
+
+    fn create(&self, settings: Settings) -> PyResult<Call> {
+        let brings_files = settings.files.is_some() || !settings.programs.is_empty();
+        let place = if brings_files {
+            Place::Runtime
+        } else {
+            Place::Here
+        };
+        let builder = settings.apply(self.0.get()?.sandbox()).or_raise()?;
+        Ok(Call::new(place, async move {
+            builder.create().await.map(Sandbox::new).or_raise()
+        }))
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Settings {
+    env: BTreeMap<String, String>,
+    files: Option<PathBuf>,
+    dir: Option<PathBuf>,
+    /// Host path, guest path, and whether it is read-only.
+    mounts: Vec<(PathBuf, String, bool)>,
+    allow: Vec<String>,
+    block: Vec<String>,
+    gate: String,
+    ca_files: Vec<PathBuf>,
+    /// Name, value and rules.
+    secrets: Vec<(String, String, Vec<String>)>,
+    limits: BTreeMap<String, String>,
+    programs: BTreeMap<String, PathBuf>,
+}
+
+impl Settings {
+    fn apply(self, mut builder: SandboxBuilder) -> cohab::Result<SandboxBuilder> {
+        let mut limits = Limits::default();
+        for (name, value) in self.limits {
+            limits.set(name.parse()?, &value)?;
+        }
+        builder = builder.limits(limits).gate(self.gate.parse()?);
+        builder = self.files.into_iter().fold(builder, SandboxBuilder::files);
+        builder = self.dir.into_iter().fold(builder, SandboxBuilder::dir);
+        builder = self.allow.into_iter().fold(builder, SandboxBuilder::allow);
+        builder = self.block.into_iter().fold(builder, SandboxBuilder::block);
+        for path in self.ca_files {
+            builder = builder.ca_file(path);
+        }
+        for (key, value) in self.env {
+            builder = builder.env(key, value);
+        }
+        for (host, guest, read_only) in self.mounts {
+            builder = if read_only {
+                builder.mount_read_only(host, guest)
+            } else {
+                builder.mount(host, guest)
+            };
+        }
+        for (name, value, rules) in self.secrets {
+            builder = builder.secret(name, value, rules);
+        }
+        for (name, path) in self.programs {
+            builder = builder.program(name, path);
+        }
+        Ok(builder)
+    }
+}
+
+#[pyclass(frozen, weakref, module = "cohab._cohab")]
+pub struct Sandbox {
+    sandbox: Owned<Arc<cohab::Sandbox>>,
+    /// What Python has asked for, including what the runtime has yet to hand to the library.
+    calls: TaskTracker,
+}
+
+impl Sandbox {
+    fn new(sandbox: cohab::Sandbox) -> Self {
+        let calls = TaskTracker::new();
+        // A closed tracker still tracks, and its `wait` returns whenever it is empty.
+        calls.close();
+        let sandbox = Owned::new(Arc::new(sandbox));
+        Self { sandbox, calls }
+    }
+
+    fn call<T, F>(
+        &self,
+        place: Place,
+        work: impl FnOnce(Arc<cohab::Sandbox>) -> F,
+    ) -> PyResult<Call>
+    where
+        F: Future<Output = cohab::Result<T>> + Send + 'static,
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+    {
+        let work = work(self.sandbox.get()?.clone());
+        Ok(Call::new(place, async { work.await.or_raise() }))
+    }
+}
+
+#[pymethods]
+impl Sandbox {
+    fn id(&self) -> PyResult<&str> {
+        Ok(self.sandbox.get()?.id())
+    }
+
+    /// The normalised allow and block rules.
+    fn policy(&self) -> PyResult<(Vec<String>, Vec<String>)> {
+        let policy = self.sandbox.get()?.policy();
+        Ok((policy.allow(), policy.block()))
+    }
+
+    fn guest_limit(&self) -> PyResult<u64> {
+        Ok(self.sandbox.get()?.limits().guests)
+    }
+
+    fn view(&self) -> PyResult<View> {
+        Ok(View::new(self.sandbox.get()?.view(), self.calls.clone()))
+    }
+
+    fn events(&self) -> PyResult<Events> {
+        let events = Mutex::new(self.sandbox.get()?.events());
+        Ok(Events(Owned::new(Arc::new(events))))
+    }
+
+    /// Waits until nothing is under way, for `grace` seconds at most. Idle agents don't count.
+    fn settle(&self, grace: Option<f64>) -> PyResult<Call> {
+        let grace = grace.map_or(Ok(Duration::MAX), |grace| seconds("grace", grace))?;
+        let calls = self.calls.clone();
+        self.call(Place::Here, async move |sandbox| {
+            let settled = async {
+                loop {
+                    calls.wait().await;
+                    sandbox.settle().await;
+                    if calls.is_empty() {
+                        break;
+                    }
+                }
+            };
+            Ok(tokio::time::timeout(grace, settled).await.is_ok())
+        })
+    }
+
+    /// Stops every guest and deletes the sandbox's files.
+    fn stop(&self) -> PyResult<Call> {
+        self.call(Place::ToTheEnd, async |sandbox| {
+            sandbox.shutdown(Duration::ZERO).await
+        })
+    }
+
+    fn reset(&self) -> PyResult<Call> {
+        self.call(Place::Runtime, async |sandbox| sandbox.reset().await)
+    }
+
+    fn fork(&self) -> PyResult<Call> {
+        self.call(Place::Runtime, async |sandbox| {
+            sandbox.fork().await.map(Self::new)
+        })
+    }
+
+    /// Each changed path, and what happened to it.
+    fn changes(&self) -> PyResult<Call> {
+        self.call(Place::Runtime, async |sandbox| {
+            let changes = sandbox.changes().await?.into_iter();
+            let pairs = changes.map(|change| (change.path, change.kind.to_string()));
+            Ok(pairs.collect::<Vec<_>>())
+        })
+    }
+}
+
+/// A subscription, whose events are JSON text.
+#[pyclass(frozen, module = "cohab._cohab")]
+pub struct Events(Owned<Arc<Mutex<cohab::Events>>>);
+
+#[pymethods]
+impl Events {
+    fn next(&self) -> PyResult<Call> {
+        let events = self.0.get()?.clone();
+        Ok(Call::new(Place::Here, async move {
+            let event = events.lock().await.next().await;
+            event.as_ref().map(json).transpose()
+        }))
+    }
+
+    /// Those that are waiting. There are none for this caller while another waits in `next`.
+    fn drain(&self) -> PyResult<Vec<String>> {
+        let Ok(mut events) = self.0.get()?.try_lock() else {
+            return Ok(Vec::new());
+        };
+        let waiting = std::iter::from_fn(|| events.try_next());
+        waiting.map(|event| json(&event)).collect()
+    }
+}
+
+fn json(event: &cohab::Event) -> PyResult<String> {
+    serde_json::to_string(event).map_err(|error| CohabError::new_err(error.to_string()))
+}

@@ -1,0 +1,161 @@
+"""Batches on a two-node Ray cluster. `make test-ray` runs this with no network but loopback."""
+
+import fcntl
+import json
+import os
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import examples
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+import cohab.ray
+import ray
+from ray.cluster_utils import Cluster
+
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+TASKS = 16
+# These hold their slots until the test lets them go.
+HELD = range(6, 10)
+
+TEAM = """
+score = "judge"
+
+[sandbox]
+mounts = [{ host = "shared", guest = "/shared" }]
+
+[agents.solver]
+program = "sh"
+args = ["-c", '''
+    echo attempt >> /shared/started-{{id}}
+    until [ -e /shared/{{awaits}} ]; do sleep 0.05; done
+    echo {{id}} > answer''']
+
+[agents.judge]
+program = "sh"
+args = ["-c", "cat answer"]
+after = ["solver"]
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        pytest.exit("Ray must not see a network; run these tests with `make test-ray`")
+    with socket.socket() as control:
+        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
+    # Ray's sockets need a shorter path than pytest's directories have.
+    with tempfile.TemporaryDirectory(prefix="ray") as directory:
+        head = {**node, "include_dashboard": False, "temp_dir": directory}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        cluster.add_node(**node)
+        ray.init(cluster.address, _node_ip_address="127.0.0.1")
+        yield cluster
+        ray.shutdown()
+        cluster.shutdown()
+
+
+class Batch:
+    def __init__(self, directory):
+        self.team, self.tasks = directory / "team.toml", directory / "tasks.jsonl"
+        self.shared, self.out = directory / "shared", directory / "out"
+        self.shared.mkdir()
+        self.team.write_text(TEAM)
+        tasks = [{"id": n, "awaits": "go" if n in HELD else "."} for n in range(TASKS)]
+        self.tasks.write_text("".join(json.dumps(task) + "\n" for task in tasks))
+        self.arguments = [self.team, "--tasks", self.tasks, "--out", self.out, "--json"]
+
+    def run(self, **options):
+        return cohab.ray.run(self.team, tasks=self.tasks, out=self.out, jobs=2, **options)
+
+    def wait_until_every_slot_is_held(self, has_ended):
+        deadline = time.monotonic() + 300
+        while not all((self.shared / f"started-{n}").exists() for n in HELD):
+            assert time.monotonic() < deadline and not has_ended()
+            time.sleep(0.05)
+
+    def release(self):
+        (self.shared / "go").touch()
+
+    def attempts(self):
+        return [len((self.shared / f"started-{n}").read_text().split()) for n in range(TASKS)]
+
+    def results(self):
+        return [json.loads(line) for line in (self.out / "results.jsonl").read_text().splitlines()]
+
+    def assert_each_is_recorded_once(self):
+        results = self.results()
+        assert sorted((r["id"], r["status"], r["score"]) for r in results) == [
+            (n, "ok", n) for n in range(TASKS)
+        ]
+        for result in results:
+            events = map(json.loads, (self.out / result["events"]).read_text().splitlines())
+            assert [event.get("guest") for event in events][-1] == "judge"
+
+
+@pytest.fixture
+def batch(cluster, tmp_path):
+    return Batch(tmp_path)
+
+
+def test_cohab_run_resumes_what_a_killed_ray_driver_left(cluster, batch):
+    on_ray = [sys.executable, "-m", "cohab.ray", *batch.arguments, "--address", cluster.address]
+    with subprocess.Popen([*on_ray, "-j", "2"]) as driver:
+        try:
+            batch.wait_until_every_slot_is_held(lambda: driver.poll() is not None)
+            with pytest.raises(cohab.CohabError, match="another run"):
+                batch.run()
+        finally:
+            driver.kill()
+    assert len(batch.results()) == HELD.start
+    batch.release()
+    command = Path(sys.executable).with_name("cohab")
+    local = json.loads(subprocess.check_output([command, "run", *batch.arguments]))
+    batch.assert_each_is_recorded_once()
+    assert batch.attempts()[: HELD.start] == [1] * HELD.start
+    assert batch.run() == local
+    batch.team.write_text(TEAM.replace("cat answer", "echo 1"))
+    with pytest.raises(cohab.InvalidError, match="team"):
+        batch.run()
+
+
+def test_the_manuals_example_runs(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ray, "init", lambda address: None)
+    batch = Batch(tmp_path)
+    batch.release()
+    [(_, code)] = [block for block in examples("integrations.md") if block[0] == "Ray"]
+    exec(code, {})
+    assert len({(r["id"], r["repeat"]) for r in batch.results()}) == len(batch.results()) == 64
+
+
+# Last, since it leaves the cluster with one node.
+def test_every_rollout_is_recorded_once_though_a_node_is_killed_midway(cluster, batch):
+    with ThreadPoolExecutor() as background:
+        running = background.submit(batch.run, keep="all")
+        try:
+            batch.wait_until_every_slot_is_held(running.done)
+            [node] = cluster.worker_nodes
+            cluster.remove_node(node, allow_graceful=False)
+            # Both of the lost worker's rollouts start again before any may end.
+            deadline = time.monotonic() + 300
+            while sum(len((batch.shared / f"started-{n}").read_text().split()) for n in HELD) < 6:
+                assert time.monotonic() < deadline and not running.done()
+                time.sleep(0.05)
+        finally:
+            batch.release()
+        summary = running.result()
+    batch.assert_each_is_recorded_once()
+    assert sorted(batch.attempts()) == [1] * (TASKS - 2) + [2, 2]
+    assert (summary["recorded"], summary["mean_score"]) == (TASKS, (TASKS - 1) / 2)
+    for result in batch.results():
+        assert (batch.out / result["workspace"] / "answer").read_text() == f"{result['id']}\n"
