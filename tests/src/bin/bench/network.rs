@@ -1,18 +1,21 @@
 //! HTTP on loopback: a guest that uses wstd, against a native hyper client.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use cohab::{Agent, Sandbox};
 use cohab_tests::servers::HttpServer;
+use cohab_tests::usage::resident_kib;
 use futures::future::try_join_all;
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::table::{Table, Target, interleave};
 
@@ -46,21 +49,20 @@ async fn large_body(table: &mut Table, server: &HttpServer) -> Result<()> {
     let download = async |bytes: u64| {
         let url = server.url(&format!("/bytes?{bytes}"));
         ensure!(agents[0].ask(format!("download {url}")).await? == bytes.to_string());
-        Ok(())
+        anyhow::Ok(())
     };
     download(1 << 20).await?;
-    let before = resident_bytes()?;
+    let before = resident_kib()?;
     let mut peak = before;
-    let watch = async {
-        loop {
-            peak = peak.max(resident_bytes()?);
-            tokio::time::sleep(Duration::from_millis(5)).await;
+    let mut streaming = pin!(download(GIB));
+    loop {
+        let outcome = timeout(Duration::from_millis(5), &mut streaming).await;
+        peak = peak.max(resident_kib()?);
+        if let Ok(done) = outcome {
+            break done?;
         }
-    };
-    let watched: Result<()> =
-        tokio::select! { done = download(GIB) => done, failed = watch => failed };
-    watched?;
-    let growth = (peak - before) as f64 / f64::from(1 << 20);
+    }
+    let growth = (peak - before) as f64 / 1024.0;
     table.value(
         "memory growth while 1 GiB streams",
         growth,
@@ -123,16 +125,6 @@ async fn repeat(agents: &[Agent], times: u32, server: &HttpServer) -> Result<()>
             .all(|bytes| *bytes == (2 * times).to_string())
     );
     Ok(())
-}
-
-fn resident_bytes() -> Result<u64> {
-    let statm = std::fs::read_to_string("/proc/self/statm")?;
-    let pages: u64 = statm
-        .split(' ')
-        .nth(1)
-        .context("statm has no second field")?
-        .parse()?;
-    Ok(pages * rustix::param::page_size() as u64)
 }
 
 struct Native(Arc<Mutex<SendRequest<Empty<Bytes>>>>);
