@@ -1,10 +1,12 @@
-"""Mends two faults of the prebuilt CPython in a finished component: mend.py INPUT OUTPUT.
+"""Mends three faults of the prebuilt CPython in a finished component: mend.py INPUT OUTPUT.
 
 CPython guards against deep recursion by watching the stack in linear memory. But most of a
 WebAssembly frame is on the engine's own stack, which overflows first, and that is a trap. Freeing a
 long linked list was enough. So the functions that recurse are made to use the watched stack too.
 
 Its SQLite is built with no source of randomness, so `random()` gave the same numbers in every run.
+
+Its C library takes an empty path for the working directory, so `shutil.rmtree("")` emptied that.
 """
 
 import sys
@@ -14,8 +16,8 @@ from pathlib import Path
 # Bytes of the watched stack for each call. That stack is a third of the engine's, so each figure is
 # over a third of what one round of the recursion takes there.
 STACK_CHARGES = {
-    "_PyEval_EvalFrameDefault": 512,
-    "_Py_Dealloc": 512,
+    "_PyEval_EvalFrameDefault": 256,
+    "_Py_Dealloc": 256,
     "PyObject_Repr": 256,
     "PyObject_RichCompare": 256,
     "scan_once_unicode": 256,
@@ -28,6 +30,7 @@ TYPES, IMPORTS, FUNCTIONS, CODE = 1, 2, 3, 10
 FUNCTION_NAMES = 1
 END, CALL, DROP, LOCAL_GET = b"\x0b", b"\x10", b"\x1a", b"\x20"
 GLOBAL_GET, GLOBAL_SET, I32_CONST, I32_ADD, I32_SUB = b"\x23", b"\x24", b"\x41", b"\x6a", b"\x6b"
+IF_ZERO_BYTE, RETURN, MINUS_ONE = b"\x2d\0\0\x45\x04\x40", b"\x0f", b"\x7f"
 NO_LOCALS = b"\0"
 HEADER_SIZE = 8
 
@@ -119,29 +122,32 @@ class Module:
                     reader.take(2)
 
     def _position(self, name: str) -> int:
-        found = [index for index, known in self._names if known == name.encode()]
+        first = len(self._imported_functions)
+        found = [index for index, known in self._names if known == name.encode() and index >= first]
         if len(found) != 1:
-            sys.exit(f"mend.py: expected one function named {name}, but CPython has {len(found)}")
-        return found[0] - len(self._imported_functions)
+            sys.exit(f"mend.py: expected one function named {name}, but found {len(found)}")
+        return found[0] - first
 
-    def charge_stack(self, name: str, size: int) -> None:
+    def _wrap(self, name: str, before: bytes, after: bytes = b"") -> None:
         """Moves a function to the end, and puts one that calls it in its place."""
         position = self._position(name)
         moved = len(self._imported_functions) + len(self._bodies)
         self._types.append(self._types[position])
         self._bodies.append(self._bodies[position])
-        pointer = number(self._imported_globals.index(b"__stack_pointer"))
         _, parameters, _ = self._signatures[self._types[position]]
+        arguments = b"".join(LOCAL_GET + number(index) for index in range(len(parameters)))
+        self._bodies[position] = NO_LOCALS + before + arguments + CALL + number(moved) + after + END
 
-        def move_pointer(operation: bytes) -> bytes:
-            load = GLOBAL_GET + pointer + I32_CONST + number(size)
-            return load + operation + GLOBAL_SET + pointer
+    def charge_stack(self, name: str, size: int) -> None:
+        pointer = number(self._imported_globals.index(b"__stack_pointer"))
+        load, store = GLOBAL_GET + pointer + I32_CONST + number(size), GLOBAL_SET + pointer
+        self._wrap(name, load + I32_SUB + store, load + I32_ADD + store)
 
-        call = (
-            b"".join(LOCAL_GET + number(i) for i in range(len(parameters))) + CALL + number(moved)
-        )
-        body = move_pointer(I32_SUB) + call + move_pointer(I32_ADD)
-        self._bodies[position] = NO_LOCALS + body + END
+    def refuse_empty_paths(self) -> None:
+        """Every call that takes a path resolves it here, and turns -1 into ENOENT."""
+        refuse = I32_CONST + MINUS_ONE + RETURN
+        check = LOCAL_GET + number(0) + IF_ZERO_BYTE + refuse + END
+        self._wrap("__wasilibc_find_relpath_alloc", check)
 
     def seed_sqlite(self) -> None:
         """Makes `unixRandomness(vfs, size, buffer)` call `getentropy(buffer, size)`."""
@@ -160,15 +166,27 @@ class Module:
         return join(self._binary, sections)
 
 
+def module_with(function: str, sections: list[tuple[int, bytes]]) -> tuple[int, Module]:
+    for position, (kind, body) in enumerate(sections):
+        if kind == CORE_MODULE and any(
+            name == function.encode() for _, name in function_names(body)
+        ):
+            return position, Module(body)
+    sys.exit(f"mend.py: no module has a function named {function}")
+
+
 def mend(component: bytes) -> bytes:
     sections = split(component)
-    modules = [position for position, (kind, _) in enumerate(sections) if kind == CORE_MODULE]
-    largest = max(modules, key=lambda position: len(function_names(sections[position][1])))
-    cpython = Module(sections[largest][1])
+
+    position, cpython = module_with("unixRandomness", sections)
     for name, size in STACK_CHARGES.items():
         cpython.charge_stack(name, size)
     cpython.seed_sqlite()
-    sections[largest] = CORE_MODULE, cpython.encode()
+    sections[position] = CORE_MODULE, cpython.encode()
+
+    position, libc = module_with("dlmalloc", sections)
+    libc.refuse_empty_paths()
+    sections[position] = CORE_MODULE, libc.encode()
     return join(component, sections)
 
 

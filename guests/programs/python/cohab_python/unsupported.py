@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from typing import NoReturn
 
 from cohab_python.patching import replace, replace_builtins
@@ -23,7 +24,7 @@ _MODULES = {
         "ctypes _ctypes": "WASI cannot load native code",
         "_bz2 _lzma _zstd": "this Python has zlib (gzip and zip) and no other compression",
         "curses readline termios tkinter turtle": "WASI has no terminal control and no display",
-        "fcntl grp mmap pwd resource syslog": "WASI does not have the system calls behind it",
+        "fcntl grp mmap resource syslog": "WASI does not have the system calls behind it",
         "ensurepip pip venv": "nothing can be installed; put pure-Python packages on PYTHONPATH",
     }.items()
     for name in names.split()
@@ -78,6 +79,15 @@ def _start_thread(*args: object, **kwargs: object) -> NoReturn:
     raise RuntimeError("can't start new thread: WASI has no threads; use asyncio or subprocess")
 
 
+def _wait_for_nobody(self: threading.Condition, timeout: float | None = None) -> bool:
+    """Events, queues and futures all wait here. The C library's locks return at once."""
+    if timeout is None:
+        raise RuntimeError("this would wait for ever: WASI has no threads that could end the wait")
+    time.sleep(max(timeout, 0))
+    return False
+
+
 def install() -> None:
+    replace(threading.Condition, wait=_wait_for_nobody)
     replace_builtins(_thread, start_new_thread=_start_thread, start_joinable_thread=_start_thread)
     replace(threading, _start_joinable_thread=_start_thread)

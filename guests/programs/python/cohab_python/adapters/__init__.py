@@ -4,7 +4,7 @@ import logging
 import time
 
 from cohab_python import preload, unsupported
-from cohab_python.adapters import event_loop, http_client, popen, recursion
+from cohab_python.adapters import event_loop, fillers, http_client, popen, recursion
 from cohab_python.patching import replace
 
 
@@ -12,6 +12,7 @@ def install() -> None:
     popen.install()
     event_loop.install()
     http_client.install()
+    fillers.install()
     recursion.install()
     unsupported.install()
     preload.refresh["logging"] = lambda: replace(logging, _startTime=time.time_ns())

@@ -4,13 +4,13 @@ With pipes, `dup2`, `select` and `waitpid` in place, `subprocess`, `asyncio` and
 run nearly unchanged.
 """
 
-from cohab_python.posix import descriptors, files, identity, metadata, processes, readiness
+from cohab_python.posix import descriptors, files, identity, paths, processes, readiness
 
 
 def install() -> None:
     descriptors.install()
     files.install()
-    metadata.install()
+    paths.install()
     readiness.install()
     identity.install()
     processes.install()

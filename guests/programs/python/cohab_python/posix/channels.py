@@ -15,6 +15,8 @@ from cohab_python import waiting
 from cohab_python.resources import drop, hold
 
 LARGEST_READ = 1 << 20
+# The most that WASI writes and flushes in one call.
+_SMALL_WRITE = 4096
 
 
 def os_error(code: int, *filename: object) -> OSError:
@@ -132,6 +134,14 @@ class Writer(_StreamChannel):
     def write(self, data: memoryview) -> int:
         written = 0
         try:
+            if (
+                self._terminal
+                and self.blocking
+                and len(data) <= _SMALL_WRITE
+                and not waiting.chores
+            ):
+                self.stream.blocking_write_and_flush(bytes(data))
+                return len(data)
             while written < len(data):
                 if room := self.stream.check_write():
                     chunk = bytes(data[written : written + room])

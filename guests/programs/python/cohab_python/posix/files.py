@@ -19,6 +19,9 @@ _open: Callable[..., Any] = _io.open
 class DescriptorIO(io.RawIOBase):
     """`FileIO` for a descriptor in the table. It follows `dup2`, as `FileIO` would."""
 
+    # Read for every line, and a plain attribute is faster than the inherited property.
+    closed = False
+
     def __init__(self, fd: int, mode: str, closefd: bool, name: object = None) -> None:
         self._fd = fd
         self.mode = mode
@@ -66,7 +69,7 @@ class DescriptorIO(io.RawIOBase):
 
     def close(self) -> None:
         if not self.closed:
-            super().close()
+            self.closed = True
             if self.closefd:
                 descriptors.close(self._fd)
 

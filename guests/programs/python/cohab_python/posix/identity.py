@@ -2,7 +2,11 @@
 
 import functools
 import os
+import sys
 import time
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from typing import NamedTuple
 
 from cohab_python.patching import replace_builtins
 
@@ -26,7 +30,26 @@ def _root() -> int:
     return 0
 
 
+class User(NamedTuple):
+    pw_name: str = "root"
+    pw_passwd: str = "x"
+    pw_uid: int = 0
+    pw_gid: int = 0
+    pw_gecos: str = "root"
+    # As in the bundled shell.
+    pw_dir: str = "/tmp"
+    pw_shell: str = "/bin/sh"
+
+
 def install() -> None:
+    # `expanduser`, `Path.home` and `getuser` fall back on it, and a guest may have no variables.
+    pwd = sys.modules["pwd"] = module_from_spec(ModuleSpec("pwd", None))
+    replace_builtins(
+        pwd,
+        getpwall=lambda: [User()],
+        getpwnam=lambda name: {"root": User()}[name],
+        getpwuid=lambda uid: {0: User()}[uid],
+    )
     replace_builtins(os, getpid=getpid, getppid=lambda: 1, umask=umask)
     replace_builtins(os, getuid=_root, geteuid=_root, getgid=_root, getegid=_root)
     # The C library's version counts from the build.

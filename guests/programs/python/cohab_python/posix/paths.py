@@ -1,4 +1,4 @@
-"""File metadata as libraries expect it. WASI has no permissions and no owners."""
+"""Paths and metadata as libraries expect them. WASI has no permissions and no owners."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ def _with_permissions(status: os.stat_result) -> os.stat_result:
     """Otherwise `tarfile` and `zipfile` would record files that nobody can read."""
     reduced: Any = status.__reduce__()
     (mode, *fields), named_fields = reduced[1]
-    return os.stat_result((mode | (0o755 if S_ISDIR(mode) else 0o644), *fields), named_fields)  # type: ignore[call-arg]
+    return os.stat_result((mode | (0o755 if S_ISDIR(mode) else 0o644), *fields), named_fields)
 
 
 def fstat(fd: int) -> os.stat_result:
@@ -45,9 +45,19 @@ def chown(path: Any, uid: int, gid: int, **options: object) -> None:
         raise PermissionError(errno.EPERM, "WASI has no owners", path)
 
 
+def chdir(path: Any) -> None:
+    """The C library only joins the names, so `getcwd` would keep links and `..`."""
+    posix.stat(path)
+    posix.chdir(os.path.realpath(path))
+
+
+def open(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
+    """Programs leave `O_RDONLY` out, since it is 0 everywhere but here."""
+    return posix.open(path, flags if flags & os.O_ACCMODE else flags | os.O_RDONLY, dir_fd=dir_fd)
+
+
 def install() -> None:
-    original = os.stat
-    replace_builtins(os, stat=stat, lstat=lstat, fstat=fstat, chown=chown, lchown=chown)
+    replace_builtins(os, stat=stat, lstat=lstat, fstat=fstat, chdir=chdir, open=open)
+    replace_builtins(os, chown=chown, lchown=chown)
     for supporters in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if original in supporters:
-            supporters.add(os.stat)
+        supporters.update([getattr(os, function.__name__) for function in supporters])
