@@ -1,0 +1,125 @@
+//! Embeds a batch: a row for every rollout, and the details of as many as a page can hold.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::html::Page;
+use super::records::{self, MAX_LOG_MIB, Record};
+use crate::batch::{FORMAT_VERSION, RESULTS, TASKS};
+use crate::team::Status;
+use crate::terminal;
+
+/// What the table shows of a result.
+#[derive(Deserialize, Serialize)]
+struct Row {
+    #[serde(skip_serializing)]
+    version: u32,
+    #[serde(serialize_with = "as_text")]
+    id: Box<RawValue>,
+    repeat: u32,
+    index: usize,
+    status: Status,
+    score: Option<f64>,
+    duration_ms: Option<f64>,
+    events: Option<PathBuf>,
+}
+
+/// A browser would round a long numeric id.
+fn as_text<S: serde::Serializer>(id: &RawValue, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&serde_json::from_str(id.get()).unwrap_or_else(|_| id.to_string()))
+}
+
+struct Rollout {
+    status: Status,
+    task: usize,
+    result: Range<u64>,
+    events: Option<PathBuf>,
+}
+
+pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
+    let (results, tasks) = (dir.join(RESULTS), dir.join(TASKS));
+    ensure!(
+        results.exists(),
+        "{} is not a batch's: it has no {RESULTS}",
+        dir.display()
+    );
+    let mut rollouts = Vec::new();
+    page.block("rollouts", |block| {
+        records::for_each(&results, "a result", |record: Record<Row>| {
+            records::check_version(record.fields.version, FORMAT_VERSION)?;
+            block.line(&serde_json::to_string(&record.fields)?)?;
+            rollouts.push(Rollout {
+                result: record.span,
+                status: record.fields.status,
+                task: record.fields.index,
+                events: record.fields.events.filter(|path| stays_inside(path)),
+            });
+            Ok(())
+        })
+    })?;
+    let mut task_spans = Vec::new();
+    if tasks.exists() {
+        records::for_each(&tasks, "a task", |task: Record<IgnoredAny>| {
+            task_spans.push(task.span);
+            Ok(())
+        })?;
+    }
+
+    // Failures first, since those are what the reader came for.
+    let mut by_interest: Vec<_> = rollouts.iter().enumerate().collect();
+    by_interest.sort_by_key(|(_, rollout)| rollout.status == Status::Ok);
+    let (mut room, mut left_out) = ((MAX_LOG_MIB << 20) / 2, 0);
+    for (row, rollout) in by_interest {
+        let task = rollout
+            .task
+            .checked_sub(1)
+            .and_then(|index| task_spans.get(index));
+        let log = rollout.events.as_ref().map(|path| dir.join(path));
+        let log = log.and_then(|path| Some((path.metadata().ok()?.len(), path)));
+        let spans = task.into_iter().chain([&rollout.result]);
+        let size = spans
+            .map(|span| span.end - span.start)
+            .chain(log.as_ref().map(|log| log.0));
+        let Some(rest) = room.checked_sub(size.sum()) else {
+            left_out += 1;
+            continue;
+        };
+        room = rest;
+        embed_span(&results, &rollout.result, &format!("result-{row}"), page)?;
+        if let Some(task) = task {
+            embed_span(&tasks, task, &format!("task-{row}"), page)?;
+        }
+        if let Some((_, log)) = log {
+            records::embed_log(&log, &format!("log-{row}"), page)?;
+        }
+    }
+    if left_out > 0 {
+        terminal::note(format_args!(
+            "the page has no room for the details of {left_out} rollouts; report on one with its \
+             own event log"
+        ));
+    }
+    Ok(())
+}
+
+/// Results may be someone else's, and must not draw other files into a page that is passed on.
+fn stays_inside(path: &Path) -> bool {
+    path.components()
+        .all(|part| matches!(part, Component::Normal(_)))
+}
+
+fn embed_span(path: &Path, span: &Range<u64>, id: &str, page: &mut Page) -> Result<()> {
+    let mut line = vec![0; (span.end - span.start) as usize];
+    let read = File::open(path).and_then(|file| file.read_exact_at(&mut line, span.start));
+    read.with_context(|| records::cannot_read(path))?;
+    page.block(id, |block| {
+        block.line(records::json_of(&String::from_utf8_lossy(&line)))
+    })
+}

@@ -1,0 +1,79 @@
+// The views of a batch: its table, and one rollout.
+
+import { block, duration, el, fields, headline } from "./dom.js";
+import { runView } from "./run.js";
+import { table } from "./table.js";
+
+/**
+ * @typedef {object} Rollout
+ * @property {number} row Its line among the results, from 0.
+ * @property {string} id
+ * @property {number} index
+ * @property {number} repeat
+ * @property {string} status
+ * @property {number | null} score
+ * @property {number | null} duration_ms
+ * @property {string | null} events
+ */
+
+/** @param {string} status */
+function statusText(status) {
+  return el("span", status === "ok" ? "ok" : "bad", status);
+}
+
+/** @param {Rollout[]} rollouts */
+export function batchView(rollouts) {
+  /** @type {import("./table.js").Column<Rollout>[]} */
+  const columns = [
+    { title: "Task", value: ({ id }) => id },
+    { title: "Repeat", value: ({ repeat }) => repeat },
+    { title: "Status", value: ({ status }) => status, show: ({ status }) => statusText(status) },
+    { title: "Score", value: ({ score }) => score },
+    {
+      title: "Duration",
+      value: ({ duration_ms }) => duration_ms,
+      show: ({ duration_ms }) => duration_ms !== null && duration(duration_ms * 1e3),
+    },
+  ];
+  const inOrder = rollouts.toSorted((a, b) => a.index - b.index || a.repeat - b.repeat);
+  const open = (/** @type {Rollout} */ { row }) => void (location.hash = String(row));
+  return el("div", "", batchHeadline(rollouts), table("table", columns, inOrder, open));
+}
+
+/** @param {Rollout[]} rollouts */
+function batchHeadline(rollouts) {
+  const counts = new Map([["ok", 0]]);
+  for (const { status } of rollouts) counts.set(status, (counts.get(status) ?? 0) + 1);
+  /** @type {[string, string | number, boolean?][]} */
+  const figures = [["rollouts", rollouts.length]];
+  for (const [status, count] of counts) {
+    const share = ((100 * count) / Math.max(1, rollouts.length)).toFixed(1);
+    figures.push([`${status} (${share}%)`, count, status !== "ok"]);
+  }
+  const scores = rollouts.flatMap(({ score }) => score ?? []);
+  if (scores.length) {
+    const mean = scores.reduce((total, score) => total + score) / scores.length;
+    figures.push([`mean score, of ${scores.length}`, mean.toFixed(4)]);
+  }
+  return headline(figures);
+}
+
+/** @param {Rollout} rollout */
+export function rolloutView({ row, id, repeat, status, events }) {
+  const back = Object.assign(el("a", "", "← All rollouts"), { href: "#all" });
+  const heading = el("h2", "", `Task ${id}, repeat ${repeat}: `, statusText(status));
+  const [result] = block(`result-${row}`) ?? [];
+  if (!result) {
+    const advice = `This page had no room for its details. Run cohab report on ${events}.`;
+    return el("div", "", back, heading, el("p", "notice", advice));
+  }
+  const [task] = block(`task-${row}`) ?? [];
+  const { agents, score, score_error, error, workspace, workspace_error } = result;
+  const outcome = { status, score, score_error, error, workspace, workspace_error };
+  /** @type {[string, object][]} */
+  const records = [["Task", task ?? {}], ["Result", outcome], ...Object.entries(agents ?? {})];
+  const cards = records.map(([title, record]) =>
+    el("div", "card padded", el("h3", "", title), fields(Object.entries(record))),
+  );
+  return el("div", "", back, heading, el("div", "cards", ...cards), runView(`log-${row}`));
+}

@@ -1,0 +1,186 @@
+// Turns events into one lane per guest, each with the marks to draw on it.
+
+/**
+ * @typedef {{sandbox: string, seq: number, time_us: number, guest: string | null, kind: string}
+ *   & Record<string, any>} LogEvent
+ *
+ * @typedef {object} Mark
+ * @property {string} type Its class in the style sheet.
+ * @property {string} title
+ * @property {number} start
+ * @property {number} end
+ * @property {LogEvent[]} events
+ * @property {Lane} lane
+ * @property {boolean} [isBad]
+ * @property {boolean} [isUnended] The log stops before it does.
+ * @property {Lane} [to] Whom a message is for.
+ *
+ * @typedef {object} Lane
+ * @property {string} name
+ * @property {string} sandbox
+ * @property {boolean} isAgent
+ * @property {Lane | null} parent
+ * @property {Lane[]} children
+ * @property {Mark[]} marks
+ * @property {Mark} [life]
+ *
+ * @typedef {{roots: Lane[], marks: Mark[], start: number, end: number}} Run
+ */
+
+const CALL_TYPES = new Map([
+  ["guest.model_call", "model"],
+  ["guest.tool_call", "tool"],
+]);
+
+class RunBuilder {
+  /** @type {Map<string, Lane>} */
+  lanes = new Map();
+  /** @type {Mark[]} */
+  marks = [];
+  /** Marks that a later event will end. @type {Map<string, Mark[]>} */
+  unended = new Map();
+  /** The events that queued messages. @type {Map<string, LogEvent>} */
+  sent = new Map();
+
+  /** @param {string} firstSandbox */
+  constructor(firstSandbox) {
+    this.firstSandbox = firstSandbox;
+  }
+
+  /**
+   * @param {string} sandbox
+   * @param {string | null} guest
+   */
+  lane(sandbox, guest) {
+    const key = guest === null ? sandbox : `${sandbox} ${guest}`;
+    let lane = this.lanes.get(key);
+    if (!lane) {
+      const name = `${guest ?? "(owner)"}${sandbox === this.firstSandbox ? "" : " (fork)"}`;
+      lane = { name, sandbox, isAgent: false, parent: null, children: [], marks: [] };
+      this.lanes.set(key, lane);
+    }
+    return lane;
+  }
+
+  /**
+   * Adds a mark that ends at `event`, and that began `length` before it.
+   * @param {LogEvent} event
+   * @param {string} type
+   * @param {string} title
+   */
+  mark(event, type, title, length = 0, lane = this.lane(event.sandbox, event.guest)) {
+    const end = event.time_us;
+    /** @type {Mark} */
+    const mark = { type, title, start: end - length, end, events: [event], lane };
+    lane.marks.push(mark);
+    this.marks.push(mark);
+    return mark;
+  }
+
+  /**
+   * @param {string} what
+   * @param {Mark} mark
+   */
+  begin(what, mark) {
+    const key = `${mark.events[0].sandbox} ${mark.events[0].guest} ${what}`;
+    mark.isUnended = true;
+    if (!this.unended.get(key)?.push(mark)) this.unended.set(key, [mark]);
+    return mark;
+  }
+
+  /**
+   * @param {string} what
+   * @param {LogEvent} event
+   */
+  finish(what, event) {
+    const mark = this.unended.get(`${event.sandbox} ${event.guest} ${what}`)?.pop();
+    if (!mark) return;
+    mark.events.push(event);
+    mark.end = event.time_us;
+    mark.isUnended = false;
+    mark.isBad = !["ok", "stopped", undefined].includes(event.status);
+  }
+
+  /** @param {LogEvent} event */
+  add(event) {
+    const { kind, sandbox, path } = event;
+    if (kind === "launch") {
+      this.launch(event);
+    } else if (kind === "exit") {
+      this.finish("life", event);
+    } else if (kind === "message") {
+      this.sent.set(`${sandbox} ${event.id}`, event);
+      this.mark(event, "send", `message to ${event.to}`).to = this.lane(sandbox, event.to);
+    } else if (kind === "message.start") {
+      const sent = this.sent.get(`${sandbox} ${event.id}`);
+      const title = `message from ${sent?.guest ?? "the owner"}`;
+      const mark = this.begin(`message ${event.id}`, this.mark(event, "message", title));
+      if (sent) mark.events.unshift(sent);
+    } else if (kind === "reply") {
+      this.finish(`message ${event.id}`, event);
+    } else if (kind === "turn.wait") {
+      const title = `wait for the turn, held by ${event.holder}`;
+      this.mark(event, "wait", title, event.duration_us, this.lane(sandbox, event.for));
+    } else if (kind === "file.open") {
+      this.begin(`file ${path}`, this.mark(event, "file", `write ${path}`));
+    } else if (kind === "file.close") {
+      this.finish(`file ${path}`, event);
+    } else if (kind.startsWith("file.")) {
+      this.mark(event, "file", `${kind.slice(5)} ${path ?? `${event.from} to ${event.to}`}`);
+    } else if (kind === "network") {
+      const title = `${event.allowed ? "" : "denied: "}${event.action} ${event.destination}`;
+      this.mark(event, event.allowed ? "network" : "denied", title);
+    } else if (kind.startsWith("guest.")) {
+      this.call(event);
+    } else {
+      this.mark(event, ["deadlock", "limit", "lost"].includes(kind) ? "denied" : "custom", kind);
+    }
+  }
+
+  /** @param {LogEvent} event */
+  launch(event) {
+    const lane = this.lane(event.sandbox, event.guest);
+    // A launcher is launched first, so following parents can never lead in a circle.
+    const parent = event.parent ? this.lane(event.sandbox, event.parent) : null;
+    if (parent && parent !== lane && !lane.parent && !lane.children.length) {
+      lane.parent = parent;
+      parent.children.push(lane);
+    }
+    lane.isAgent = event.role === "agent";
+    lane.life = this.begin("life", this.mark(event, "life", lane.name));
+  }
+
+  /**
+   * A guest chooses this data, so it may be anything.
+   * @param {LogEvent} event
+   */
+  call(event) {
+    const { kind, data } = event;
+    const lane = this.lane(event.sandbox, event.guest);
+    const claimed = typeof data?.duration_ms === "number" ? data.duration_ms * 1e3 : 0;
+    const age = event.time_us - (lane.life?.start ?? event.time_us);
+    const name = [data?.model, data?.tool].find((name) => typeof name === "string");
+    const length = Math.max(0, Math.min(claimed, age));
+    const mark = this.mark(event, CALL_TYPES.get(kind) ?? "custom", name ?? kind, length);
+    mark.isBad = data?.ok === false;
+  }
+}
+
+/**
+ * @param {LogEvent[]} events At least one.
+ * @returns {Run}
+ */
+export function toRun(events) {
+  const builder = new RunBuilder(events[0].sandbox);
+  for (const event of events) builder.add(event);
+  const { marks } = builder;
+  const start = marks.reduce((first, mark) => Math.min(first, mark.start), events[0].time_us);
+  const end = events.reduce((last, event) => Math.max(last, event.time_us), start + 1);
+  for (const mark of marks) {
+    const { life } = mark.lane;
+    if (mark.isUnended) mark.end = life && !life.isUnended ? life.end : end;
+  }
+  const roots = [...builder.lanes.values()].filter((lane) => !lane.parent);
+  const ownersFirst = (/** @type {Lane} */ lane) => Number(Boolean(lane.life));
+  return { roots: roots.sort((a, b) => ownersFirst(a) - ownersFirst(b)), marks, start, end };
+}

@@ -1,0 +1,184 @@
+"""`cohab report`, looked at in headless Chromium."""
+
+import json
+
+import pytest
+from browser import chromium
+from scripted_model import call, say
+
+MARKUP = '</script><img src=x onerror="document.title=1"><!--'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def show(cohab, browser, tmp_path):
+    """Opens the report on a log or a batch. The page must raise no error and fetch nothing."""
+    page, complaints = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    report = tmp_path / "report.html"
+    page.on("pageerror", complaints.append)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("request", lambda r: r.url.startswith(report.as_uri()) or complaints.append(r.url))
+
+    def show(source):
+        done = cohab("report", source, "-o", report)
+        assert done.returncode == 0, done.stderr
+        page.goto(report.as_uri())
+        page.wait_for_selector("h1")
+        return page
+
+    yield show
+    page.close()
+    assert complaints == []
+
+
+def lanes(page):
+    page.wait_for_selector(".lane")
+    return [
+        (int(lane.get_attribute("data-depth")), lane.locator(".name").inner_text())
+        for lane in page.locator(".lane").all()
+    ]
+
+
+def rows(page, table):
+    return [row.split("\t") for row in page.locator(f"#{table} tbody tr").all_inner_texts()]
+
+
+def probe_team(wasm, entries, sandbox=""):
+    agent, process = wasm / "test_probe.wasm", wasm / "test_probe_process.wasm"
+    team = (
+        f"[sandbox]\nprograms = {{ probe = '{agent}', probe-process = '{process}' }}\n{sandbox}\n"
+    )
+    for name, script in entries.items():
+        team += f"[agents.{name}]\nprogram = '{agent}'\nmessage = {json.dumps(script)}\n"
+    return team
+
+
+def test_lanes_nest_under_their_launchers_and_fold(cohab, wasm, show):
+    cohab.run(probe_team(wasm, {"lead": "agent name:worker {status name:job {exit 3}}"}))
+    page = show(cohab.event_log)
+    assert lanes(page) == [(0, "(owner)"), (0, "lead"), (1, "worker#1"), (2, "job#2")]
+    assert page.locator(".lanes line").count() == 2
+
+    page.get_by_role("button", name="job#2").first.click()
+    assert "exit_code\n3" in page.inner_text("#details")
+    page.locator("button.fold").first.click()
+    assert lanes(page) == [(0, "(owner)"), (0, "lead")]
+
+
+def test_only_writes_at_overlapping_times_are_marked(cohab, wasm, show):
+    first = "write /both a; write /passed a; meet /1 2; meet /2 2; process {write /both a}"
+    second = "meet /1 2; write /both b; write /passed b; meet /2 2"
+    cohab.run(probe_team(wasm, {"a": first, "b": second}))
+    page = show(cohab.event_log)
+    files = {path: (writers, mark) for path, writers, _, mark in rows(page, "files")}
+    assert files["/both"] == ("a, b", "overlap")
+    assert files["/passed"] == ("a, b", "")
+
+    page.locator("#files tbody tr").first.click()
+    assert "probe-process#1: write /both" in page.inner_text("#details")
+    assert page.locator(".track .overlap.chosen").count() == 1
+
+
+def test_waits_for_the_gate_name_the_holder(cohab, wasm, show):
+    gate = "network = { allow = ['api.example.com'], gate = 'per-agent' }"
+    cohab.run(probe_team(wasm, {"a": "sleep 200", "b": "sleep 200"}, gate))
+    page = show(cohab.event_log)
+    page.locator(".track .wait").last.dispatch_event("click")
+    assert "wait for the turn, held by" in page.inner_text("#details")
+
+
+def test_model_calls_tool_calls_and_network_decisions_show(cohab, model, ask_llm, show):
+    model.script = [call(("bash", {"command": "curl -s http://denied.example/"})), say("done")]
+    assert ask_llm().returncode == 0
+    page = show(cohab.event_log)
+    assert "2\nmodel calls" in page.inner_text(".figures")
+    page.locator(".track .tool").dispatch_event("click")
+    assert "tool\nbash" in page.inner_text("#details")
+    page.locator(".track .model").first.dispatch_event("click")
+    assert "prompt_tokens" in page.inner_text("#details")
+    page.locator("#network input").fill("denied")
+    [(_, guest, _, destination, decision)] = rows(page, "network")
+    assert guest.startswith("curl") and "denied.example" in destination and decision == "denied"
+
+
+def test_a_guests_text_stays_text(cohab, wasm, show):
+    name = "<img>\u202e\x1b"
+    data = json.dumps({"model": MARKUP, "duration_ms": 1e300, "prompt_tokens": {"valueOf": 1}})
+    cohab.run(probe_team(wasm, {"a": f"write /{name} x; emit model_call {{{data}}}"}))
+    page = show(cohab.event_log)
+    assert rows(page, "files")[0][0] == "/<img>\\u{202e}\\u{1b}"
+    page.locator(".track .model").dispatch_event("click")
+    assert MARKUP in page.inner_text("#details")
+    assert page.locator("img").count() == 0
+
+
+def test_a_log_renders_wherever_it_was_cut_off(cohab, wasm, show, tmp_path):
+    cohab.run(probe_team(wasm, {"lead": "agent {write /é x}"}))
+    whole, cut = cohab.event_log.read_bytes(), tmp_path / "cut.jsonl"
+    assert show(cohab.event_log).locator(".notice").count() == 0
+    for length in (whole.index("é".encode()) + 1, whole.index(b"\n") + 1, len(whole) - 5):
+        cut.write_bytes(whole[:length])
+        page = show(cut)
+        assert "cut off" in page.inner_text(".notice") and (0, "lead") in lanes(page)
+    cut.write_bytes(b"")
+    assert "no events" in show(cut).inner_text("main")
+
+
+def test_a_log_as_an_editor_saved_it_gives_the_same_page(cohab, wasm, show):
+    cohab.run(probe_team(wasm, {"lead": "write /f x"}))
+    before = show(cohab.event_log).inner_text("main")
+    text = cohab.event_log.read_bytes()
+    cohab.event_log.write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n\r\n"))
+    assert show(cohab.event_log).inner_text("main") == before
+
+
+def test_a_batch_sorts_filters_and_opens_each_rollout(cohab, wasm, show, tmp_path):
+    team, tasks = tmp_path / "team.toml", tmp_path / "tasks.jsonl"
+    team.write_text("score = 'judge'\n" + probe_team(wasm, {"judge": "{{script}}"}))
+    scripts = {MARKUP: "echo 0.25", 2**60 + 1: "echo 10", "nine": "echo 9", "broken": "fail no"}
+    tasks.write_text("".join(json.dumps({"id": i, "script": s}) + "\n" for i, s in scripts.items()))
+    assert cohab("run", team, "--tasks", tasks, "--out", tmp_path / "out").returncode == 1
+
+    page = show(tmp_path / "out")
+    assert "ok (75.0%)" in page.inner_text(".figures") and "6.4167" in page.inner_text(".figures")
+    for expected in ([MARKUP, "nine", str(2**60 + 1)], [str(2**60 + 1), "nine", MARKUP]):
+        page.get_by_role("button", name="Score").click()
+        assert [row[0] for row in rows(page, "table")] == [*expected, "broken"]
+
+    page.locator("#table input").fill("failed")
+    page.locator("#table tbody tr").click()
+    assert (0, "judge") in lanes(page) and "fail no" in page.inner_text(".cards")
+    page.go_back()
+    page.wait_for_selector("#table")
+    assert [row[0] for row in rows(page, "table")] == ["broken"]
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ('{"kind": "launch"}\n', "line 1: this is not an event"),
+        ("\n{broken\n{}\n", "line 2: this is not an event"),
+        ('{"version":2,"sandbox":"s","seq":1,"time_us":1,"kind":"x"}\n', "needs a newer cohab"),
+        (None, "cannot read"),
+    ],
+)
+def test_a_bad_log_is_named_and_the_old_page_is_kept(cohab, tmp_path, content, complaint):
+    log, page = tmp_path / "bad.jsonl", tmp_path / "page.html"
+    page.write_text("old")
+    if content is not None:
+        log.write_text(content)
+    done = cohab("report", log, "-o", page)
+    assert done.returncode == 125 and complaint in done.stderr and str(log) in done.stderr
+    assert page.read_text() == "old"
+
+
+def test_the_page_never_replaces_its_log(cohab, tmp_path):
+    log = tmp_path / "events"
+    log.write_text("\n")
+    assert cohab("report", log, "-o", log).returncode == 125
+    assert log.read_text() == "\n"
