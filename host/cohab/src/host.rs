@@ -7,7 +7,7 @@ use std::sync::Arc;
 use wasmtime::component::Linker;
 
 use crate::code::{Bundle, Cache, Compiler, SlowCompile};
-use crate::engine::new_engine;
+use crate::engine::{mappable_guests, new_engine};
 use crate::error::{Error, Result};
 use crate::files::survive_file_size_limit;
 use crate::guest::{GuestState, Inspection, Platform, Program, ProgramSource, new_linker};
@@ -34,6 +34,7 @@ impl Host {
             cache_dir: None,
             programs_dir: None,
             max_guests: 8192,
+            pools: true,
             on_slow_compile: None,
             imports: Vec::new(),
         }
@@ -75,6 +76,7 @@ pub struct HostBuilder {
     cache_dir: Option<PathBuf>,
     programs_dir: Option<PathBuf>,
     max_guests: u32,
+    pools: bool,
     on_slow_compile: Option<SlowCompile>,
     imports: Vec<Imports>,
 }
@@ -95,9 +97,17 @@ impl HostBuilder {
     }
 
     /// How many guests may be live in all sandboxes together; 8,192 by default. Each place reserves
-    /// address space but no memory, and adds about 2 µs to [`build`](Self::build).
+    /// address space but no memory, and adds about 2 µs to [`build`](Self::build). On Linux there are at
+    /// most an eighth of `vm.max_map_count`, which is 8,191 on a stock kernel.
     pub fn max_guests(mut self, count: u32) -> Self {
         self.max_guests = count;
+        self
+    }
+
+    /// Whether places for guests are reserved up front and reused, as they are by default. Without
+    /// that the host starts sooner and each launch takes longer, which suits a one-off command.
+    pub fn pool(mut self, enabled: bool) -> Self {
+        self.pools = enabled;
         self
     }
 
@@ -126,7 +136,8 @@ impl HostBuilder {
     /// As [`Host::new`], and [`Error::Invalid`] if an embedder's import cannot be defined.
     pub fn build(self) -> Result<Host> {
         survive_file_size_limit();
-        let engine = new_engine(self.max_guests.max(1))?;
+        let max_guests = self.max_guests.clamp(1, mappable_guests());
+        let engine = new_engine(self.pools.then_some(max_guests))?;
         let linker = new_linker(&engine)
             .and_then(|mut linker| {
                 self.imports
@@ -141,7 +152,7 @@ impl HostBuilder {
             engine,
         };
         let bundle = Bundle::new(self.programs_dir);
-        let platform = Platform::new(compiler, bundle, linker, self.max_guests)?;
+        let platform = Platform::new(compiler, bundle, linker, max_guests)?;
         Ok(Host(Arc::new(platform)))
     }
 }

@@ -11,8 +11,8 @@ const MIB: usize = 1 << 20;
 const MEMORIES: u32 = 8;
 const TABLES: u32 = 16;
 
-/// An engine with room for `max_guests` at once.
-pub(crate) fn new_engine(max_guests: u32) -> Result<Engine> {
+/// An engine with a pool for that many guests at once, or one that allocates for each.
+pub(crate) fn new_engine(pooled_guests: Option<u32>) -> Result<Engine> {
     let mut config = Config::new();
     config
         .epoch_interruption(true)
@@ -23,12 +23,21 @@ pub(crate) fn new_engine(max_guests: u32) -> Result<Engine> {
         .native_unwind_info(false)
         // Snapshots of interpreters are sparse, and must still be mapped, not copied.
         .memory_guaranteed_dense_image_size(256 * MIB as u64);
-    Engine::new(config.clone().allocation_strategy(pool(max_guests)))
-        .or_else(|cause| {
-            tracing::warn!("launches will be slower, for lack of address space: {cause:#}");
-            Engine::new(&config)
-        })
+    let pooling = pooled_guests.and_then(|guests| {
+        Engine::new(config.clone().allocation_strategy(pool(guests)))
+            .inspect_err(|cause| tracing::warn!("launches will be slower, with no pool: {cause:#}"))
+            .ok()
+    });
+    pooling
+        .map_or_else(|| Engine::new(&config), Ok)
         .map_err(|cause| Error::Invalid(format!("cannot start the engine: {cause:#}")))
+}
+
+/// A guest takes up to seven mappings, and a process that runs out of them cannot even allocate.
+pub(crate) fn mappable_guests() -> u32 {
+    let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+    let limit = limit.and_then(|text| text.trim().parse::<u32>().ok());
+    limit.map_or(u32::MAX, |mappings| (mappings / 8).max(1))
 }
 
 fn pool(guests: u32) -> PoolingAllocationConfig {

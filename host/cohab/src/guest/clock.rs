@@ -1,8 +1,13 @@
 //! A guest's time, which stands still while it waits for a program to compile.
 
+use std::future::poll_fn;
+use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use crate::engine::is_preempted;
 
 /// How often a clock that stands still is looked at, at most.
 const RECHECK: Duration = Duration::from_millis(2);
@@ -37,15 +42,22 @@ impl Clock {
     /// Resolves once `allowed` has passed on this clock, counted from this call.
     pub fn after(&self, allowed: Duration) -> impl Future<Output = ()> + '_ {
         let deadline = self.0.lock().now().saturating_add(allowed);
-        async move {
+        let mut timer = None;
+        poll_fn(move |cx| {
             loop {
                 let left = deadline.saturating_sub(self.0.lock().now());
                 if left.is_zero() {
-                    return;
+                    return Poll::Ready(());
                 }
-                tokio::time::sleep(left.max(RECHECK)).await;
+                // A guest that spins needs no timer, and so does not depend on a runtime's.
+                if is_preempted() {
+                    return Poll::Pending;
+                }
+                let sleep = timer.get_or_insert_with(|| Box::pin(sleep(left.max(RECHECK))));
+                ready!(sleep.as_mut().poll(cx));
+                timer = None;
             }
-        }
+        })
     }
 
     pub fn pause(&self) {

@@ -99,8 +99,7 @@ impl Node {
         &self,
         work: impl Future<Output = Result<T, Outcome>>,
     ) -> Result<T, Outcome> {
-        // Unconstrained, or a guest that always spends its task's budget would never time out.
-        let expiry = tokio::task::coop::unconstrained(self.clock.after(self.timeout));
+        let expiry = self.clock.after(self.timeout);
         tokio::select! {
             biased;
             outcome = self.stop.wait() => Err(outcome.clone()),

@@ -24,7 +24,8 @@ use crate::limits::Budget;
 /// Programs kept in memory for the next launch, beside those that somebody holds.
 const REMEMBERED: usize = 256;
 
-const OUT_OF_GUESTS: &str = "the host is full of guests; raise it with `HostBuilder::max_guests`";
+const OUT_OF_GUESTS: &str =
+    "the host is full of guests; raise `HostBuilder::max_guests`, and `vm.max_map_count` with it";
 const OUT_OF_HANDLES: &str =
     "guests hold their whole share of the process's descriptors; raise it with `ulimit -n`";
 

@@ -35,6 +35,7 @@ struct Output {
     fd: BorrowedFd<'static>,
     /// The most that can be written without blocking, once `poll` says that anything can.
     permit: usize,
+    has_failed: bool,
 }
 
 impl Output {
@@ -46,7 +47,15 @@ impl Output {
         } else {
             rustix::pipe::PIPE_BUF
         };
-        ForeignSink::new(Box::new(Self { fd, permit }), fd.is_terminal(), memory)
+        ForeignSink::new(
+            Box::new(Self {
+                fd,
+                permit,
+                has_failed: false,
+            }),
+            fd.is_terminal(),
+            memory,
+        )
     }
 }
 
@@ -74,10 +83,7 @@ async fn until_ready(fd: BorrowedFd<'_>, flags: PollFlags, interest: Interest) {
 }
 
 fn failure(errno: Errno) -> StreamError {
-    match errno {
-        Errno::PIPE => StreamError::Closed,
-        errno => StreamError::LastOperationFailed(io::Error::from(errno).into()),
-    }
+    StreamError::LastOperationFailed(io::Error::from(errno).into())
 }
 
 #[async_trait]
@@ -124,7 +130,14 @@ impl OutputStream for Output {
             match rustix::io::write(self.fd, &bytes) {
                 Ok(written) => bytes.advance(written),
                 Err(Errno::AGAIN | Errno::INTR) => std::thread::yield_now(),
-                Err(errno) => return Err(failure(errno)),
+                Err(Errno::PIPE) => return Err(StreamError::Closed),
+                Err(errno) => {
+                    // The guest is told only that there was an I/O error.
+                    if !std::mem::replace(&mut self.has_failed, true) {
+                        tracing::warn!("cannot write a guest's output: {errno}");
+                    }
+                    return Err(failure(errno));
+                }
             }
         }
         Ok(())
