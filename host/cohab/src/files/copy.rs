@@ -2,10 +2,10 @@
 //! links stay links.
 
 use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
@@ -122,7 +122,7 @@ impl<'a> Copier<'a> {
 
     fn symlink(&mut self, Found { name, status }: &Found) -> Outcome<()> {
         let to = self.to.dir();
-        let target = read_link(self.walk.dir(), name)?;
+        let target = sys::read_link(self.walk.dir(), name)?;
         let allowed = match self.links {
             Links::Verbatim => Some(target.clone()),
             Links::Confined { root } => confine(&target, root, self.walk.depth()),
@@ -169,11 +169,6 @@ impl Drop for HardLinks {
     }
 }
 
-pub(super) fn read_link(dir: &Handle, name: &OsStr) -> Outcome<PathBuf> {
-    let target = fs::readlinkat(dir, name, Vec::new())?;
-    Ok(OsString::from_vec(target.into_bytes()).into())
-}
-
 /// A relative form of `target`, for a link `depth` directories below `root`, that climbs no higher
 /// than `root` and then only descends. If all of a tree's links are so, none leads out of it.
 fn confine(target: &Path, root: &Path, depth: usize) -> Option<PathBuf> {
@@ -186,7 +181,7 @@ fn confine(target: &Path, root: &Path, depth: usize) -> Option<PathBuf> {
     parts.next_if_eq(&Component::CurDir);
     let climbs = std::iter::from_fn(|| parts.next_if_eq(&Component::ParentDir)).count();
     let descends = parts.all(|part| matches!(part, Component::Normal(_)));
-    let fits = target.as_os_str().len() < super::resolve::MAX_PATH;
+    let fits = target.as_os_str().len() < sys::MAX_PATH;
     (climbs <= depth && descends && fits).then_some(target)
 }
 

@@ -13,8 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::fault::Outcome;
 use super::metadata::FileKind;
-use super::resolve::MAX_PATH;
-use super::sys::{self, Handle};
+use super::sys::{self, Handle, MAX_PATH};
 use super::walk::{Step, Walk};
 
 /// One difference between a workspace and what it started as.

@@ -13,9 +13,9 @@ use super::fault::{Fault, Outcome};
 use super::journal::Change;
 use super::metadata::{DirEntry, FileKind, Metadata};
 use super::open::{OpenFile, OpenOptions, Opened};
-use super::resolve::{Entry, MAX_PATH, Place};
+use super::resolve::{Entry, Place};
 use super::shared::{Files, off_thread};
-use super::sys;
+use super::sys::{self, MAX_PATH};
 use super::walk::{Step, Walk};
 use crate::error::Result;
 

@@ -2,22 +2,18 @@
 //! the sandbox: `..` stops at `/`, an absolute link starts there, and both cross mounts.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::copy::read_link;
 use super::device::{DEVICES_DIR, Device};
 use super::dir::Dir;
 use super::fault::Outcome;
 use super::metadata::{FileId, Status};
 use super::shared::Files;
-use super::sys::{self, Handle};
+use super::sys::{self, Handle, MAX_PATH};
 use super::volume::within;
 
-/// The bytes of a path in one call, with its terminator, as on Linux.
-pub(super) const MAX_PATH: usize = 4096;
 /// The bytes of the whole path to a directory, which every handle on it keeps.
 const MAX_FULL_PATH: usize = 64 << 10;
 const MAX_LINKS: usize = 40;
@@ -62,7 +58,7 @@ impl Entry {
     }
 
     pub fn read_link(&self) -> Outcome<String> {
-        let target = read_link(&self.dir()?, OsStr::new(self.name()))?;
+        let target = sys::read_link(self.dir()?, self.name())?;
         let target = target.into_os_string().into_string();
         Ok(target.map_err(|_| Errno::ILSEQ)?)
     }

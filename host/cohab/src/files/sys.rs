@@ -1,18 +1,22 @@
 //! System calls below a directory handle. None follows a link or waits for a FIFO.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::metadata::Status;
+use super::metadata::{FileId, Status};
 
 /// An open directory, and the authority to work below it.
 pub(super) type Handle = Arc<cap_std::fs::Dir>;
+
+/// The bytes of a path in one call, with its terminator, as on Linux.
+pub(super) const MAX_PATH: usize = 4096;
 
 /// Before the umask.
 pub(super) const FILE_MODE: Mode = Mode::from_raw_mode(0o666);
@@ -60,10 +64,24 @@ pub(super) fn lookup(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<Option<S
     }
 }
 
+pub(super) fn read_link(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<PathBuf> {
+    let target = fs::readlinkat(dir, name.as_ref(), Vec::new())?;
+    Ok(OsString::from_vec(target.into_bytes()).into())
+}
+
 pub(super) fn open_dir(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<Handle> {
     let flags = LOCATE | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let opened = fs::openat(dir, name.as_ref(), flags, Mode::empty())?;
     Ok(Arc::new(opened.into()))
+}
+
+/// Fails with `ESTALE` if `dir` has been moved, since its `..` could then lead anywhere.
+pub(super) fn open_parent(dir: impl AsFd, expected: FileId) -> Result<Handle> {
+    let parent = open_dir(dir, "..")?;
+    if status(&parent)?.id != expected {
+        return Err(Errno::STALE);
+    }
+    Ok(parent)
 }
 
 /// Opens a directory so that it can be listed, locked or synced.
@@ -73,18 +91,25 @@ pub(super) fn open_readable_dir(dir: impl AsFd, name: impl AsRef<OsStr>) -> Resu
 }
 
 /// Opens the directory at `names`, which are joined by slashes and include no `..`.
-pub(super) fn descend(dir: &Handle, names: &str) -> Result<Handle> {
+pub(super) fn descend(dir: &Handle, mut names: &str) -> Result<Handle> {
+    let mut dir = dir.clone();
+    while names.len() >= MAX_PATH {
+        let last_slash = names.bytes().take(MAX_PATH).rposition(|byte| byte == b'/');
+        let end = last_slash.ok_or(Errno::NAMETOOLONG)?;
+        dir = descend(&dir, &names[..end])?;
+        names = &names[end + 1..];
+    }
     #[cfg(target_os = "linux")]
     if names.contains('/') {
         let flags = LOCATE | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let rules = fs::ResolveFlags::BENEATH | fs::ResolveFlags::NO_SYMLINKS;
-        match fs::openat2(dir, names, flags, Mode::empty(), rules) {
-            // An old kernel, a seccomp filter, a race or a long path: go name by name.
-            Err(Errno::NOSYS | Errno::PERM | Errno::AGAIN | Errno::NAMETOOLONG) => {}
+        match fs::openat2(&dir, names, flags, Mode::empty(), rules) {
+            // An old kernel, a seccomp filter or a race: go name by name.
+            Err(Errno::NOSYS | Errno::PERM | Errno::AGAIN) => {}
             opened => return Ok(Arc::new(opened?.into())),
         }
     }
-    names.split_terminator('/').try_fold(dir.clone(), open_dir)
+    names.split_terminator('/').try_fold(dir, open_dir)
 }
 
 /// Opens a regular file. Anything else is refused with `ENXIO`.

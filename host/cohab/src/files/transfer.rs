@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::borrow::{Borrow, Company};
-use super::copy::{Links, copy_file, copy_tree, read_link};
+use super::copy::{Links, copy_file, copy_tree};
 use super::dir::Dir;
 use super::fault::{Fault, Outcome};
 use super::metadata::FileId;
@@ -92,9 +92,10 @@ impl Borrow {
         mut dir: Dir,
         cancel: &CancellationToken,
     ) -> Outcome<()> {
+        let mut above = Vec::new();
         while let Some(step) = walk.step()? {
             let Step::Visit(found) = step else {
-                dir = self.files().find_dir(&dir, "..")?;
+                dir = self.climb(dir, above.pop())?;
                 continue;
             };
             let Found { name, status } = &found;
@@ -102,6 +103,7 @@ impl Borrow {
             match status.file_type {
                 FileType::Directory if !self.is_writable_root(status.id) => {
                     self.clear(&dir, text, false, cancel)?;
+                    above.push(self.files().dir_status(&dir)?.id);
                     dir = self.make_or_find_dir(&dir, text)?;
                     walk.enter(found)?;
                 }
@@ -111,7 +113,7 @@ impl Borrow {
                     self.put_file(&dir, text, |copy| copy.fill(&file, &status))?;
                 }
                 FileType::Symlink => {
-                    let target = read_link(walk.dir(), name)?;
+                    let target = sys::read_link(walk.dir(), name)?;
                     self.clear(&dir, text, true, cancel)?;
                     self.make_symlink(target.to_str().ok_or(Errno::ILSEQ)?, &dir, text)?;
                 }
@@ -119,6 +121,16 @@ impl Borrow {
             }
         }
         Ok(())
+    }
+
+    /// The parent of `dir`, without the cost of looking up its whole path again.
+    fn climb(&self, mut dir: Dir, parent_id: Option<FileId>) -> Outcome<Dir> {
+        dir.path.truncate(dir.path.rfind('/').unwrap_or(0));
+        let mut parent = self.files().dir_at(dir.path);
+        if let (Some(handle), Some(id), false) = (dir.handle, parent_id, parent.implied) {
+            parent.handle = Some(sys::open_parent(handle, id)?);
+        }
+        Ok(parent)
     }
 
     /// A source may hold the sandbox's own directories, which must not be copied into themselves.

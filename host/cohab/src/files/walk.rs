@@ -39,14 +39,9 @@ impl Cursor {
         Ok(())
     }
 
-    /// Fails with `ESTALE` if the directory was moved meanwhile, since `..` could then lead anywhere.
     pub fn up(&mut self) -> Result<()> {
-        let dir = sys::open_dir(&self.dir, "..")?;
-        let id = sys::status(&dir)?.id;
-        if self.above.pop() != Some(id) {
-            return Err(Errno::STALE);
-        }
-        (self.dir, self.id) = (dir, id);
+        self.id = self.above.pop().ok_or(Errno::INVAL)?;
+        self.dir = sys::open_parent(&self.dir, self.id)?;
         Ok(())
     }
 }

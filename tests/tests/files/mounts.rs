@@ -1,0 +1,215 @@
+//! The workspace, the scratch space and mounts make one tree.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
+
+use cohab::Error;
+use cohab_tests::host;
+
+use crate::support::{Scene, fingerprint, io_kind, names, tree};
+
+/// Every way to change the directory `dir`, which holds `f` and `sub/`.
+async fn expect_read_only(scene: &Scene, dir: &str) {
+    let lines = "
+        read @/f => data/f
+        write @/f x => EROFS
+        write @/new x => EROFS
+        append @/f x => EROFS
+        open h @/f rt => EROFS
+        open h @/new rc => EROFS
+        open h @/f r; pwrite h 0 1 => EBADF
+        open h @/f r; truncate h 0 => EINVAL
+        open d @/sub rd; open-at h d ../f w => EROFS
+        touch @/f 1 => EROFS
+        touch @/sub 1 => EROFS
+        touch @ 1 => EROFS
+        mkdir @/new => EROFS
+        mkdir @/sub => EEXIST
+        unlink @/f => EROFS
+        rmdir @/sub => EROFS
+        symlink f @/link => EROFS
+        link @/f @/again => EROFS
+        link @/f /writable => EXDEV
+        rename @/f @/g => EROFS
+        rename @/f /taken => EXDEV
+        write /mine x; rename /mine @/f => EXDEV
+        symlink @/f /alias; write /alias x => EROFS
+        unlink /alias; rename @ /moved => EBUSY
+        rmdir @ => EBUSY
+    ";
+    scene.expect(&lines.replace('@', dir)).await;
+    let file = format!("{dir}/f");
+    assert_eq!(
+        io_kind(scene.view.write(&file, "x").await),
+        ErrorKind::ReadOnlyFilesystem
+    );
+    assert_eq!(
+        io_kind(scene.view.remove(&file).await),
+        ErrorKind::ReadOnlyFilesystem
+    );
+    assert_eq!(
+        io_kind(scene.view.remove(dir).await),
+        ErrorKind::ResourceBusy
+    );
+}
+
+#[tokio::test]
+async fn a_read_only_mount_stays_unchanged_under_every_operation() {
+    let root = tree(&["data/f", "data/sub/"]);
+    let data = root.path().join("data");
+    let before = fingerprint(&data);
+    let scene = Scene::of(host().sandbox().mount_read_only(&data, "/ref")).await;
+    expect_read_only(&scene, "/ref").await;
+    scene.close().await;
+    assert_eq!(fingerprint(&data), before);
+}
+
+#[tokio::test]
+async fn a_read_only_mount_inside_the_workspace_is_read_only_by_both_paths() {
+    let root = tree(&["data/f", "data/sub/"]);
+    let data = root.path().join("data");
+    let before = fingerprint(&data);
+    let scene = Scene::of(
+        host()
+            .sandbox()
+            .dir(root.path())
+            .mount_read_only(&data, "/ref"),
+    )
+    .await;
+    expect_read_only(&scene, "/data").await;
+    assert_eq!(fingerprint(&data), before);
+}
+
+#[tokio::test]
+async fn mounts_are_listed_and_paths_cross_them() {
+    let (work, source, out) = (tree(&["w"]), tree(&["s", "build/old"]), tree(&[]));
+    let builder = host().sandbox().dir(work.path());
+    let builder = builder.mount_read_only(source.path(), "/home/me/src");
+    let scene = Scene::of(builder.mount(out.path(), "home/me/src/./build/")).await;
+    let lines = "
+        preopens => / /home/me/src /home/me/src/build
+        ls / => home tmp w
+        ls /home/me => src
+        ls /home/me/src => build s
+        write /home/me/src/build/o made; read /home/me/src/build/../../../../w => w
+        open d /home/me/src rd; open-at h d ../../../w r; drain h => w
+        rename /w /tmp/w => EXDEV
+        rename /w /home/me/src/build/w => EXDEV
+        rename /home /away => EBUSY
+        rmdir /tmp => EBUSY
+    ";
+    scene.expect(lines).await;
+    assert_eq!(names(work.path()), ["w"]);
+    assert_eq!(names(out.path()), ["o"]);
+    scene
+        .expect("write /home/me/note x; ls /home/me => note src")
+        .await;
+    assert_eq!(names(&work.path().join("home/me")), ["note"]);
+}
+
+#[tokio::test]
+async fn scratch_space_is_apart_unless_the_workspace_has_a_tmp() {
+    let (plain, with_tmp) = (tree(&[]), tree(&["tmp/own"]));
+    Scene::of(host().sandbox().dir(plain.path()))
+        .await
+        .run("write /tmp/f x")
+        .await;
+    assert!(names(plain.path()).is_empty());
+    let scene = Scene::of(host().sandbox().dir(with_tmp.path())).await;
+    scene
+        .expect("write /tmp/f x; ls /tmp => f own \n ls / => tmp")
+        .await;
+    assert_eq!(names(&with_tmp.path().join("tmp")), ["f", "own"]);
+}
+
+#[tokio::test]
+async fn a_copied_workspace_leaves_its_source_alone_and_an_in_place_one_survives() {
+    let source = tree(&["dir with é/f", "g"]);
+    let before = fingerprint(source.path());
+    let scene = Scene::of(host().sandbox().files(source.path())).await;
+    assert_eq!(
+        scene.view.read("dir with é/f").await.unwrap(),
+        "dir with é/f".as_bytes()
+    );
+    scene.run("write g changed; write new x").await;
+    scene.close().await;
+    assert_eq!(fingerprint(source.path()), before);
+
+    let scene = Scene::of(host().sandbox().dir(source.path())).await;
+    scene.run("write new x").await;
+    scene.close().await;
+    assert_eq!(names(source.path()), ["dir with é", "g", "new"]);
+}
+
+#[tokio::test]
+async fn a_bad_layout_is_refused_with_its_cause() {
+    let (work, other) = (tree(&["src/lib.rs", "file"]), tree(&[]));
+    let (files, other) = (|| host().sandbox().files(work.path()), other.path());
+    let cases = [
+        (
+            files().mount(other, "/src"),
+            "would hide src of the workspace",
+        ),
+        (
+            files().mount(other, "/src/lib.rs"),
+            "would hide src/lib.rs of",
+        ),
+        (files().mount(other, "/file/below"), "would hide file of"),
+        (files().mount(other, "/"), "already there"),
+        (
+            files().mount(other, "/m").mount(other, "m/"),
+            "already there",
+        ),
+        (files().mount(other, ""), "cannot mount at \"\""),
+        (
+            files().mount(other.join("absent"), "/m"),
+            "absent: No such file",
+        ),
+        (
+            host().sandbox().dir(work.path().join("file")),
+            "file: Not a directory",
+        ),
+    ];
+    for (builder, cause) in cases {
+        let error = builder.create().await.err().unwrap().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    files().mount(other, "/src/vendor").create().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_owner_can_tell_which_host_paths_guests_control() {
+    let root = tree(&["work/", "ref/", "outside/"]);
+    let at = |path: &str| root.path().join(path);
+    symlink("work/new", at("into")).unwrap();
+    symlink("../outside", at("work/out")).unwrap();
+    let builder = host()
+        .sandbox()
+        .dir(at("work"))
+        .mount_read_only(at("ref"), "/ref");
+    let sandbox = builder.create().await.unwrap();
+    for path in [
+        "work",
+        "work/new/log",
+        "outside/../work/log",
+        "into",
+        "work/out/log",
+    ] {
+        assert!(sandbox.guests_can_write(&at(path)), "{path}");
+    }
+    for path in ["workshop", "ref/log", "outside/log", "work/../log"] {
+        assert!(!sandbox.guests_can_write(&at(path)), "{path}");
+    }
+
+    fs::write(at("outside/secret"), "secret").unwrap();
+    let view = sandbox.view();
+    assert!(matches!(
+        view.copy_in(at("work/out/secret"), "/s").await,
+        Err(Error::Denied(_))
+    ));
+    assert!(matches!(
+        view.copy_out("/ref", at("work/out")).await,
+        Err(Error::Denied(_))
+    ));
+}
