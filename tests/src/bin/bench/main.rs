@@ -2,8 +2,15 @@
 //! none inherits another's warm memory.
 
 mod batch;
+mod density;
+mod files;
+mod floor;
+mod launch;
 mod llm;
 mod network;
+mod programs;
+mod scheduling;
+mod setup;
 mod table;
 
 use std::process::Command;
@@ -11,16 +18,33 @@ use std::process::Command;
 use anyhow::{Result, bail, ensure};
 use table::Table;
 
-const GROUPS: &[&str] = &["batch", "llm", "network"];
+const GROUPS: &[&str] = &[
+    "launch",
+    "density",
+    "scheduling",
+    "programs",
+    "files",
+    "batch",
+    "llm",
+    "network",
+];
 /// Marks the process that runs one group.
 const CHILD: &str = "--group";
 
 async fn run(group: &str, table: &mut Table) -> Result<()> {
     match group {
+        "launch" => launch::run(table).await,
+        "density" => density::run(table).await,
+        "scheduling" => scheduling::run(table).await,
+        "programs" => programs::run(table).await,
+        "files" => files::run(table).await,
         "batch" => batch::run(table).await,
         "llm" => llm::run(table).await,
         "network" => network::run(table).await,
-        _ => bail!("there is no group {group:?}; there are {}", GROUPS.join(", ")),
+        _ => bail!(
+            "there is no group {group:?}; there are {}",
+            GROUPS.join(", ")
+        ),
     }
 }
 
@@ -30,16 +54,28 @@ fn main() -> Result<()> {
     let mut table = Table::default();
     if let [CHILD, group] = args[..] {
         tokio::runtime::Runtime::new()?.block_on(run(group, &mut table))?;
-        ensure!(table.missed.is_empty(), "missed: {}", table.missed.join("; "));
+        ensure!(
+            table.missed.is_empty(),
+            "missed: {}",
+            table.missed.join("; ")
+        );
         return Ok(());
     }
     table.print_header();
     let mut failed = Vec::new();
     for group in if args.is_empty() { GROUPS } else { &args } {
-        if !Command::new(std::env::current_exe()?).args([CHILD, group]).status()?.success() {
+        if !Command::new(std::env::current_exe()?)
+            .args([CHILD, group])
+            .status()?
+            .success()
+        {
             failed.push(*group);
         }
     }
-    ensure!(failed.is_empty(), "these groups failed or missed a target: {}", failed.join(", "));
+    ensure!(
+        failed.is_empty(),
+        "these groups failed or missed a target: {}",
+        failed.join(", ")
+    );
     Ok(())
 }

@@ -1,0 +1,131 @@
+//! The bundled programs and the command, against their native peers.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Result, ensure};
+use cohab::{Stdin, Stdout, View};
+use cohab_tests::usage::resident_kib;
+use cohab_tests::{cohab_binary, host};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use crate::setup::watched_sandbox;
+use crate::table::Target::{AtLeast, AtMost};
+use crate::table::{Table, interleave};
+
+/// Debian's own, which starts faster than one behind a version manager.
+const NATIVE_PYTHON: &str = "/usr/bin/python3";
+
+pub async fn run(table: &mut Table) -> Result<()> {
+    let sandbox = watched_sandbox().await?;
+    let view = sandbox.view();
+
+    let shell = memory_each(&view, "sh", "echo; read line").await?;
+    table.value("memory per live shell", shell, " MiB", AtMost(1.0));
+    let python = memory_each(&view, "python3", "print(flush=True); input()").await?;
+    table.value("memory per live Python", python, " MiB", AtMost(8.0));
+
+    let ours = async || guest(&view, "python3", "print(1)").await;
+    let peer = async || native(Command::new(NATIVE_PYTHON).args(["-c", "print(1)"])).await;
+    let times = interleave(21, 5, ours, peer).await?;
+    table.ratio(
+        "`python3 -c 'print(1)'`",
+        "native CPython",
+        times,
+        AtLeast(3.0),
+    );
+
+    let ours =
+        async || native(Command::new(cohab_binary()).args(["exec", "sh", "-c", "true"])).await;
+    let jail = "--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all bash -c true";
+    let peer = async || native(Command::new("bwrap").args(jail.split(' '))).await;
+    let times = interleave(21, 5, ours, peer).await?;
+    table.ratio(
+        "the command `cohab exec sh -c true`",
+        "bash in bubblewrap",
+        times,
+        AtMost(3.0),
+    );
+
+    text_tools(table).await
+}
+
+async fn text_tools(table: &mut Table) -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_log(&dir.path().join("log"), 100_000_000)?;
+    let sandbox = host().sandbox().dir(dir.path()).create().await?;
+    let view = sandbox.view();
+    for script in [
+        "sort log",
+        "grep 'error.*7$' log",
+        "sed 's/warning/note/' log",
+    ] {
+        let redirected = format!("{script} > out");
+        let ours = async || guest(&view, "sh", &redirected).await;
+        let mut bash = Command::new("bash");
+        bash.args(["-c", &redirected])
+            .current_dir(dir.path())
+            .env("LC_ALL", "C");
+        let times = interleave(3, 1, ours, async || native(&mut bash).await).await?;
+        table.ratio(&format!("`{script}` on 100 MB"), "GNU", times, AtMost(5.0));
+    }
+    Ok(())
+}
+
+fn write_log(path: &Path, bytes: usize) -> Result<()> {
+    let (mut rng, mut text) = (fastrand::Rng::with_seed(1), String::new());
+    while text.len() < bytes {
+        let level = ["info", "debug", "warning", "error"][rng.usize(..4)];
+        let (id, user, millis) = (rng.u64(..), rng.u16(..), rng.u16(..2000));
+        writeln!(
+            text,
+            "{id:016x} {level} request from user {user} took {millis}"
+        )?;
+    }
+    Ok(std::fs::write(path, text)?)
+}
+
+/// In MiB. `script` prints a line and then waits for input.
+async fn memory_each(view: &View, program: &str, script: &str) -> Result<f64> {
+    const LIVE: usize = 200;
+    let mut processes = Vec::new();
+    let mut before = 0;
+    for count in 0..=LIVE {
+        let launch = view.launch(program).args(["-c", script]);
+        let process = launch
+            .stdin(Stdin::Piped)
+            .stdout(Stdout::Stream)
+            .process()
+            .await?;
+        if let Some(mut stdout) = process.stdio().take_stdout() {
+            stdout.read_u8().await?;
+        }
+        processes.push(process);
+        if count == 0 {
+            before = resident_kib()?;
+        }
+    }
+    Ok(resident_kib()?.saturating_sub(before) as f64 / 1024.0 / LIVE as f64)
+}
+
+async fn guest(view: &View, program: &str, script: &str) -> Result<()> {
+    let output = view.exec(program, ["-c", script]).await?;
+    ensure!(
+        output.exit_code == 0,
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}
+
+async fn native(command: &mut Command) -> Result<()> {
+    let output = command.stdin(Stdio::null()).output().await?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! `make soak`: 100,000 guests in 1,000 sandboxes, a tenth of them faulty. What the process holds
+//! must return to where it began. The make target gives it a temporary directory of its own.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use cohab::{Gate, Host, Limits, View};
+use cohab_tests::{probing, usage};
+use futures::{StreamExt, TryStreamExt, stream};
+
+const ROUNDS: usize = 10;
+const SANDBOXES_PER_ROUND: usize = 100;
+const GUESTS_PER_SANDBOX: usize = 100;
+
+const FAULTS: [&str; 10] = [
+    "trap",
+    "spin",
+    "recurse",
+    "sleep 100000",
+    "block-on-pipe",
+    "repeat 100 {alloc 1}",
+    "repeat 1000 pipe",
+    "flood 1000000000000",
+    "spawn spin; hire {sleep 100000}; trap",
+    "repeat 100000 {write /tmp/f x; claim /tmp/g; remove /tmp/g}",
+];
+
+#[derive(Debug)]
+struct Held {
+    descriptors: usize,
+    threads: usize,
+    mappings: usize,
+    temporary_files: usize,
+    resident_kib: u64,
+}
+
+impl Held {
+    async fn once_idle() -> Result<Self> {
+        // Idle threads end after a second.
+        tokio::time::sleep(Duration::from_millis(2500)).await;
+        Ok(Self {
+            descriptors: usage::descriptors()?,
+            threads: usage::threads()?,
+            mappings: usage::mappings()?,
+            temporary_files: count_entries(&std::env::temp_dir())?,
+            resident_kib: usage::resident_kib()?,
+        })
+    }
+}
+
+fn count_entries(dir: &std::path::Path) -> Result<usize> {
+    let count = |entry: std::io::Result<std::fs::DirEntry>| {
+        let path = entry?.path();
+        Ok(1 + if path.is_dir() {
+            count_entries(&path)?
+        } else {
+            0
+        })
+    };
+    std::fs::read_dir(dir)?.map(count).sum()
+}
+
+async fn one_guest(view: View, n: usize) -> Result<()> {
+    let view = view.with_env([("N", n.to_string())]);
+    if n.is_multiple_of(10) {
+        let launch = view
+            .launch("probe-process")
+            .arg(FAULTS[n / 10 % FAULTS.len()]);
+        let result = launch.timeout(Duration::from_millis(20)).output().await;
+        ensure!(
+            !result.is_ok_and(|output| output.exit_code == 0),
+            "fault {n} went unnoticed"
+        );
+        return Ok(());
+    }
+    let script = format!("write /{n} text; read /{n}; env N");
+    let answer = match n % 2 {
+        0 => view.agent("probe").await?.ask(script).await?,
+        _ => String::from_utf8(view.exec("probe-process", [script]).await?.stdout)?,
+    };
+    ensure!(
+        answer == format!("text\n{n}"),
+        "guest {n} answered {answer:?}"
+    );
+    Ok(())
+}
+
+async fn one_sandbox(host: &Host, n: usize) -> Result<()> {
+    let mut limits = Limits::default();
+    (limits.memory, limits.handles, limits.output) = (16 << 20, 64, 64 << 10);
+    let builder = probing(host).limits(limits).allow("api.example.com");
+    let sandbox = builder
+        .gate([Gate::PerConnection, Gate::PerAgent][n % 2])
+        .create()
+        .await?;
+    let _unread = sandbox.events();
+    let guests = stream::iter(0..GUESTS_PER_SANDBOX).map(|n| one_guest(sandbox.view(), n));
+    // Under `per-agent`, a short timeout can also end the wait for the turn.
+    guests
+        .buffer_unordered(if n.is_multiple_of(2) { 8 } else { 1 })
+        .try_collect::<()>()
+        .await?;
+    match n % 3 {
+        0 => sandbox.close().await?,
+        1 => sandbox.shutdown(Duration::ZERO).await?,
+        _ => drop(sandbox),
+    }
+    Ok(())
+}
+
+async fn soak() -> Result<()> {
+    let (host, start) = (Host::builder().max_guests(64).build()?, Instant::now());
+    let mut history = Vec::new();
+    for round in 1..=ROUNDS {
+        let sandboxes = stream::iter(0..SANDBOXES_PER_ROUND).map(|n| one_sandbox(&host, n));
+        sandboxes.buffer_unordered(4).try_collect::<()>().await?;
+        let held = Held::once_idle().await?;
+        let guests = round * SANDBOXES_PER_ROUND * GUESTS_PER_SANDBOX;
+        println!("{guests:>6} guests, {:>4.0?}: {held:?}", start.elapsed());
+        history.push(held);
+    }
+    // The first round compiles, starts the compiler's threads and warms the pool.
+    let (first, middle, last) = (&history[0], &history[ROUNDS / 2], &history[ROUNDS - 1]);
+    ensure!(last.descriptors <= first.descriptors, "descriptors leaked");
+    ensure!(last.threads <= first.threads, "threads leaked");
+    ensure!(
+        last.temporary_files <= first.temporary_files,
+        "temporary files leaked"
+    );
+    // A slot keeps its mappings when its guest ends, and a later round may reach a few more slots.
+    ensure!(
+        last.mappings <= first.mappings + first.mappings / 5,
+        "mappings leaked"
+    );
+    ensure!(
+        last.resident_kib <= middle.resident_kib + middle.resident_kib / 5,
+        "memory grows"
+    );
+    println!("nothing was left behind");
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime
+        .enable_all()
+        .thread_keep_alive(Duration::from_secs(1));
+    runtime.build()?.block_on(soak())
+}
