@@ -1,0 +1,172 @@
+//! File commands: quick paths for `cat` and `head`, and what is left of modes under WASI.
+
+use super::flags::Flags;
+use crate::io::{CHUNK, Input, identity};
+use crate::state::{Exec, Shell, Unwind};
+
+/// Plain `cat` is the commonest command of all. With options it is coreutils'.
+pub async fn cat(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
+    if arguments
+        .iter()
+        .any(|argument| argument.len() > 1 && argument.starts_with('-'))
+    {
+        return shell.launch(name, arguments).await;
+    }
+    let stdin = ["-".to_owned()];
+    let mut status = 0;
+    for path in if arguments.is_empty() {
+        &stdin
+    } else {
+        arguments
+    } {
+        let result = async {
+            let input = shell.open_input(if path == "-" { "/dev/stdin" } else { path })?;
+            let output = shell.fds.output(1)?.identity();
+            if output.is_some()
+                && output == identity(&shell.path(path))
+                && shell.metadata(path)?.len() > 0
+            {
+                return Err(Unwind::failed(format!("{path}: input file is output file")));
+            }
+            copy_lines(shell, &input, path, None).await
+        };
+        status |= complain_as(shell, name, result.await).await?;
+    }
+    Ok(status)
+}
+
+/// `head` of stdin leaves the rest of a file for the next command, which takes seeking.
+pub async fn head(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
+    let count = match arguments {
+        [] => Some("10"),
+        [option] => option.strip_prefix("-n").or(option.strip_prefix('-')),
+        [option, count] if option == "-n" => Some(count.as_str()),
+        _ => None,
+    };
+    match count.and_then(|count| count.parse().ok()) {
+        Some(count) => {
+            copy_lines(shell, &*shell.fds.input(0)?, "standard input", Some(count)).await
+        }
+        None => shell.launch(name, arguments).await,
+    }
+}
+
+async fn copy_lines(shell: &Shell, input: &Input, name: &str, mut lines: Option<u64>) -> Exec {
+    let output = shell.fds.output(1)?;
+    while lines != Some(0) {
+        let bytes = input
+            .read(CHUNK)
+            .await
+            .map_err(|error| Unwind::file(name, &error))?;
+        if bytes.is_empty() {
+            break;
+        }
+        let last_newline = lines.as_mut().and_then(|lines| {
+            bytes.iter().position(|&byte| {
+                *lines -= u64::from(byte == b'\n');
+                *lines == 0
+            })
+        });
+        let length = last_newline.map_or(bytes.len(), |index| index + 1);
+        input.rewind(bytes.len() - length);
+        // The program would die of SIGPIPE, and the shell live on.
+        match output.write(&bytes[..length]).await {
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(141),
+            written => written?,
+        }
+    }
+    Ok(0)
+}
+
+/// Reports a failure the way the program would, and gives its status.
+async fn complain_as(shell: &Shell, name: &str, result: Exec) -> Exec {
+    let Err(Unwind::Failed(status, message)) = result else {
+        return result;
+    };
+    shell.print_error(&format!("{name}: {message}\n")).await;
+    Ok(status)
+}
+
+pub async fn chmod(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
+    let is_option = |word: &&String| ["-R", "--recursive", "-f", "--"].contains(&word.as_str());
+    let operands: Vec<_> = arguments.iter().filter(|word| !is_option(word)).collect();
+    let [mode, paths @ ..] = &operands[..] else {
+        return Err(Unwind::failed("missing operand"));
+    };
+    if paths.is_empty() {
+        return Err(Unwind::failed(format!("missing operand after '{mode}'")));
+    }
+    let mut status = 0;
+    for path in paths {
+        let result = async {
+            shell
+                .metadata(path)
+                .map_err(|error| Unwind::file(&format!("cannot access '{path}'"), &error))?;
+            let old = if shell.is_executable(path) {
+                0o755
+            } else {
+                0o644
+            };
+            let new = apply_mode(mode, old).ok_or_else(|| {
+                Unwind::failed(format!("{mode}: invalid mode or unsupported option"))
+            })?;
+            if new & 0o600 != 0o600 {
+                return Err(Unwind::failed(format!(
+                    "{mode}: not supported: a sandbox's files have no permissions"
+                )));
+            }
+            shell
+                .executable
+                .borrow_mut()
+                .insert(shell.clean_path(path), new & 0o100 != 0);
+            match new & 0o7666 {
+                0o644 => Ok(0),
+                _ => Err(Unwind::Failed(
+                    0,
+                    format!("warning: {mode} is not stored: a sandbox's files have no permissions"),
+                )),
+            }
+        };
+        status |= complain_as(shell, name, result.await).await?;
+    }
+    Ok(status)
+}
+
+fn apply_mode(mode: &str, mut bits: u32) -> Option<u32> {
+    if mode.starts_with(|c: char| c.is_ascii_digit()) {
+        return u32::from_str_radix(mode, 8)
+            .ok()
+            .filter(|&bits| bits <= 0o7777);
+    }
+    let sum = |letters: &str, known: &str, values: [u32; 4]| {
+        letters
+            .chars()
+            .try_fold(0, |sum, letter| Some(sum | values[known.find(letter)?]))
+    };
+    for clause in mode.split(',') {
+        let (who, rest) = clause.split_at(clause.find(['+', '-', '='])?);
+        let who = if who.is_empty() {
+            0o755
+        } else {
+            sum(who, "ugoa", [0o700, 0o070, 0o007, 0o777])?
+        };
+        let what = who & sum(&rest[1..], "rwxX", [0o444, 0o222, 0o111, bits & 0o111])?;
+        bits = match &rest[..1] {
+            "+" => bits | what,
+            "-" => bits & !what,
+            _ => bits & !who | what,
+        };
+    }
+    Some(bits)
+}
+
+pub async fn umask(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    match Flags::parse(arguments, "")?.operands.first() {
+        None => shell.print("0022\n").await,
+        Some(mask) if mask.trim_start_matches('0') == "22" => Ok(0),
+        Some(mask) => Err(Unwind::Failed(
+            0,
+            format!("warning: {mask} is not stored: a sandbox's files have no permissions"),
+        )),
+    }
+}

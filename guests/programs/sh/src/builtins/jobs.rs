@@ -1,0 +1,146 @@
+//! `wait`, `kill`, `jobs` and `disown`.
+
+use std::rc::Rc;
+
+use super::flags::{Flags, number};
+use crate::exec::jobs::{Job, all};
+use crate::exec::traps::{PENDING, SIGNALS, TERM, signal_number};
+use crate::runtime;
+use crate::state::{Exec, Shell, Unwind};
+
+fn current() -> impl DoubleEndedIterator<Item = Rc<Job>> {
+    all().into_iter().filter(|job| !job.is_forgotten.get())
+}
+
+fn find(id: &str) -> Option<Rc<Job>> {
+    match id.strip_prefix('%') {
+        Some("" | "%" | "+") => current().next_back(),
+        Some("-") => current().nth_back(1),
+        Some(number) => current().rfind(|job| number.parse() == Ok(job.number)),
+        None => all().into_iter().rfind(|job| id.parse() == Ok(job.pid)),
+    }
+}
+
+pub async fn wait(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let flags = Flags::parse(arguments, "fnp:")?;
+    let is_own = |job: &Rc<Job>| job.parent == shell.subshell_pid;
+    let mut jobs: Vec<_> = current()
+        .filter(|job| flags.operands.is_empty() && is_own(job))
+        .collect();
+    for id in flags.operands {
+        jobs.push(
+            find(id)
+                .filter(is_own)
+                .ok_or_else(|| Unwind::Failed(127, format!("{id} is not a child of this shell")))?,
+        );
+    }
+    let Some(last) = jobs.last() else {
+        return Ok(if flags.has('n') { 127 } else { 0 });
+    };
+    let ended = runtime::until(|| match PENDING.get().filter(|_| shell.subshells == 0) {
+        Some(signal) => Some(Err(signal)),
+        None if flags.has('n') => jobs.iter().find(|job| !job.is_running()).map(Ok),
+        None => jobs.iter().all(|job| !job.is_running()).then_some(Ok(last)),
+    });
+    let ended = match ended.await {
+        Ok(job) => job,
+        Err(signal) => return Ok(128 + signal),
+    };
+    for job in jobs
+        .iter()
+        .filter(|job| !flags.has('n') || job.pid == ended.pid)
+    {
+        job.is_forgotten.set(true);
+    }
+    if let Some(name) = flags.value('p') {
+        shell.store(name, &ended.pid.to_string())?;
+    }
+    Ok(ended
+        .status
+        .get()
+        .filter(|_| flags.has('n') || !flags.operands.is_empty())
+        .unwrap_or(0))
+}
+
+pub async fn kill(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let (signal, ids) = match arguments {
+        [option, status] if option == "-l" => {
+            let name = SIGNALS.get(number::<usize>(status)? % 128).unwrap_or(&"");
+            return shell.print(&format!("{name}\n")).await;
+        }
+        [option, name, ids @ ..] if option == "-s" || option == "-n" => (signal_number(name)?, ids),
+        [option, ids @ ..] if option.starts_with('-') && option != "--" => {
+            (signal_number(&option[1..])?, ids)
+        }
+        ids => (TERM, ids),
+    };
+    if ids.is_empty() {
+        return Err(Unwind::usage(
+            "usage: kill [-s sigspec | -sigspec] pid | jobspec ...",
+        ));
+    }
+    if let name @ ("CHLD" | "CONT" | "STOP" | "TSTP" | "TTIN" | "TTOU" | "URG" | "WINCH") =
+        SIGNALS[usize::from(signal)]
+    {
+        return Err(Unwind::failed(format!(
+            "{name}: not supported: a job can only be ended"
+        )));
+    }
+    // A job that is about to end gets the chance, so that `kill -0` in a loop sees it go.
+    runtime::yield_now().await;
+    let mut result = Ok(0);
+    for id in ids.iter().filter(|id| *id != "--") {
+        // A job is its own process group.
+        let id = id.trim_start_matches('-');
+        let is_shell = [shell.pid, shell.subshell_pid].map(|pid| id.parse() == Ok(pid));
+        match find(id).filter(|job| job.is_running()) {
+            None if is_shell == [false; 2] => {
+                result = Err(Unwind::failed(format!("({id}) - No such process")))
+            }
+            _ if signal == 0 => {}
+            _ if is_shell[1] => shell.receive(signal).await?,
+            Some(job) => job.kill(signal),
+            None => {
+                PENDING.set(Some(signal));
+                runtime::wake_all();
+            }
+        }
+    }
+    result
+}
+
+pub async fn list(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let flags = Flags::parse(arguments, "lpr")?;
+    runtime::yield_now().await;
+    let running: Vec<_> = current().filter(|job| job.is_running()).collect();
+    let mut out = String::new();
+    for (index, job) in running.iter().enumerate() {
+        let mark = ["+", "-"].get(running.len() - 1 - index).unwrap_or(&" ");
+        let pid = if flags.has('l') {
+            job.pid.to_string()
+        } else {
+            String::new()
+        };
+        out += &match flags.has('p') {
+            true => format!("{}\n", job.pid),
+            false => format!(
+                "[{}]{mark} {pid} Running                 {} &\n",
+                job.number,
+                job.text.replace('\n', " ")
+            ),
+        };
+    }
+    shell.print(&out).await
+}
+
+pub async fn disown(_: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let flags = Flags::parse(arguments, "ah")?;
+    let jobs: Vec<_> = match flags.operands {
+        [] if flags.has('a') => current().collect(),
+        [] => current().next_back().into_iter().collect(),
+        ids => ids.iter().filter_map(|id| find(id)).collect(),
+    };
+    jobs.iter()
+        .for_each(|job| job.is_forgotten.set(!flags.has('h')));
+    Ok(0)
+}

@@ -1,0 +1,100 @@
+//! The commands that run inside the shell.
+
+mod control;
+pub mod declare;
+mod directory;
+mod files;
+mod flags;
+mod getopts;
+mod jobs;
+mod lookup;
+mod printf;
+mod read;
+mod set;
+mod wrappers;
+
+use crate::runtime::Boxed;
+use crate::state::{Exec, Shell, Unwind};
+
+/// Takes its own name and its arguments.
+pub type Builtin = for<'a> fn(&'a mut Shell, &'a str, &'a [String]) -> Boxed<'a, Exec>;
+
+macro_rules! table {
+    ($name:expr; $($names:pat => $function:path,)*) => {
+        match $name {
+            $($names => Some(|shell, name, arguments| Box::pin($function(shell, name, arguments))),)*
+            _ => None,
+        }
+    };
+}
+
+/// Those that bash has too.
+pub fn find(name: &str) -> Option<Builtin> {
+    table! { name;
+        ":" | "true" | "false" => control::constant,
+        "." | "source" => control::source,
+        "[" | "test" => control::test,
+        "alias" | "unalias" => set::alias,
+        "break" | "continue" => control::leave_loop,
+        "builtin" | "command" => lookup::command,
+        "cd" => directory::cd,
+        "compgen" => lookup::compgen,
+        "declare" | "export" | "local" | "readonly" | "typeset" => declare::run_with_words,
+        "dirs" | "popd" | "pushd" => directory::stack,
+        "disown" => jobs::disown,
+        "echo" => printf::echo,
+        "eval" => control::eval,
+        "exec" => control::exec,
+        "exit" | "return" => control::leave,
+        "getopts" => getopts::run,
+        "hash" => lookup::hash,
+        "jobs" => jobs::list,
+        "kill" => jobs::kill,
+        "let" => control::evaluate,
+        "mapfile" | "readarray" => read::mapfile,
+        "printf" => printf::printf,
+        "pwd" => directory::pwd,
+        "read" => read::read,
+        "set" => set::set,
+        "shift" => set::shift,
+        "shopt" => set::shopt,
+        "trap" => set::trap,
+        "type" => lookup::describe,
+        "umask" => files::umask,
+        "unset" => declare::unset,
+        "wait" => jobs::wait,
+        "bg" | "bind" | "caller" | "complete" | "enable" | "fc" | "fg" | "history" | "times" | "ulimit" => control::unsupported,
+    }
+}
+
+/// Those that are programs elsewhere. They are here because they run other commands or are run
+/// very often. `sh.aliases` offers them to other guests.
+pub fn find_utility(name: &str) -> Option<Builtin> {
+    if matches!(
+        name,
+        "[" | "echo" | "false" | "printf" | "pwd" | "test" | "true"
+    ) {
+        return find(name);
+    }
+    table! { name;
+        "cat" => files::cat,
+        "chmod" => files::chmod,
+        "env" => wrappers::env,
+        "head" => files::head,
+        "nice" | "nohup" | "stdbuf" => wrappers::transparent,
+        "sleep" => wrappers::sleep,
+        "timeout" => wrappers::timeout,
+        "which" => lookup::which,
+    }
+}
+
+/// Puts a builtin's name in front of its complaint. What one runs has reported its own already.
+pub fn named(name: &str, result: Exec) -> Exec {
+    match result {
+        Err(Unwind::Failed(status, message)) => {
+            Err(Unwind::Failed(status, format!("{name}: {message}")))
+        }
+        Err(Unwind::Error(message)) => Err(Unwind::failed(format!("{name}: {message}"))),
+        other => other,
+    }
+}

@@ -1,0 +1,100 @@
+//! Background jobs.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use brush_parser::ast;
+
+use super::Then;
+use crate::io::{Fd, Fds, Input};
+use crate::runtime::{self, Task};
+use crate::state::Shell;
+
+pub struct Job {
+    pub pid: u32,
+    /// That of the shell or subshell which started it.
+    pub parent: u32,
+    pub number: usize,
+    pub text: String,
+    pub status: Cell<Option<u8>>,
+    /// Set once it has been waited for or disowned. Its status is kept for `wait PID`.
+    pub is_forgotten: Cell<bool>,
+    task: Cell<Option<Task<()>>>,
+}
+
+thread_local! {
+    static JOBS: RefCell<Vec<Rc<Job>>> = const { RefCell::new(Vec::new()) };
+    /// How many `>(…)` are still at work.
+    static READERS: Cell<usize> = const { Cell::new(0) };
+}
+
+pub fn all() -> Vec<Rc<Job>> {
+    JOBS.with_borrow(Vec::clone)
+}
+
+impl Job {
+    pub fn is_running(&self) -> bool {
+        self.status.get().is_none()
+    }
+
+    pub fn kill(&self, signal: u8) {
+        self.status.set(Some(128 + signal));
+        self.task.take();
+    }
+}
+
+impl Shell {
+    pub(super) fn start_job(&mut self, commands: &ast::AndOrList) -> u8 {
+        let mut subshell = self.subshell();
+        if subshell.fds.input(0).is_ok_and(|stdin| stdin.is_inherited) {
+            subshell.fds.set(0, Input::bytes(Vec::new()));
+        }
+        let last = JOBS.with_borrow(|jobs| {
+            jobs.iter()
+                .rfind(|job| !job.is_forgotten.get())
+                .map(|job| job.number)
+        });
+        let job = Rc::new(Job {
+            pid: subshell.subshell_pid,
+            parent: self.subshell_pid,
+            number: last.unwrap_or(0) + 1,
+            text: commands.to_string(),
+            status: Cell::new(None),
+            is_forgotten: Cell::new(false),
+            task: Cell::new(None),
+        });
+        self.last_job = Some(job.pid);
+        JOBS.with_borrow_mut(|jobs| jobs.push(job.clone()));
+        let (commands, own) = (commands.clone(), job.clone());
+        job.task.set(Some(Task::spawn(async move {
+            let result = subshell.run_and_or(&commands, Then::End).await;
+            own.status.set(Some(subshell.finish(result).await));
+        })));
+        0
+    }
+
+    /// Starts the commands of `>(…)`, which the shell lets finish before it ends.
+    pub(super) fn start_reader(self, source: String) {
+        READERS.set(READERS.get() + 1);
+        runtime::detach(async move {
+            self.run_to_end(source).await;
+            READERS.set(READERS.get() - 1);
+        });
+    }
+}
+
+/// A guest takes all that it launched with it. So, like a caller who collects a real shell's output,
+/// the shell waits for the jobs that still hold that output, and says which others it stops.
+pub async fn wind_down(inherited: Fds) {
+    let is_held = |number| matches!(inherited.get(number), Some(Fd::Out(output)) if Rc::strong_count(output) > 1);
+    runtime::until(|| (READERS.get() == 0 && !is_held(1) && !is_held(2)).then_some(())).await;
+    for job in all().iter().filter(|job| job.is_running()) {
+        let notice = format!(
+            "sh: stopped `{}': a job cannot outlive its shell, so `wait' for it\n",
+            job.text
+        );
+        if let Ok(stderr) = inherited.output(2) {
+            _ = stderr.write(notice.as_bytes()).await;
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! `sh` and `bash`: the bash language for a cohab sandbox.
+
+mod builtins;
+mod exec;
+mod expand;
+mod io;
+mod runtime;
+mod state;
+mod syntax;
+mod text;
+
+use std::rc::Rc;
+
+use exec::Then;
+use state::options::{self, SHOPT};
+use state::{Exec, Script, Shell, Unwind};
+use write_errno as _;
+
+fn main() {
+    let decode = |word: &String| text::decode(word.as_bytes());
+    let mut arguments: Vec<_> = wasip2::cli::environment::get_arguments()
+        .iter()
+        .map(decode)
+        .collect();
+    let name = if arguments.is_empty() {
+        "sh".into()
+    } else {
+        arguments.remove(0)
+    };
+    let code = runtime::block_on(async {
+        let mut shell = Shell::new(&name);
+        let inherited = shell.fds.clone();
+        let result = match builtins::find_utility(&name) {
+            Some(utility) => utility(&mut shell, &name, &arguments).await,
+            None => start(&mut shell, &arguments).await,
+        };
+        shell.line = 0;
+        let code = shell.finish(builtins::named(&name, result)).await;
+        shell.fds = io::Fds::default();
+        exec::jobs::wind_down(inherited).await;
+        // The memory goes with the instance.
+        std::mem::forget(shell);
+        code
+    });
+    cohab_guest::program::exit(code)
+}
+
+async fn start(shell: &mut Shell, mut arguments: &[String]) -> Exec {
+    while let Some((word, mut rest)) = arguments
+        .split_first()
+        .filter(|(word, _)| word.starts_with(['-', '+']))
+    {
+        match word.as_str() {
+            "-" | "--" => {
+                arguments = rest;
+                break;
+            }
+            // There are no start-up files to read or skip.
+            "--login" | "--noprofile" | "--norc" => {}
+            "--version" => {
+                return shell
+                    .print("cohab sh, for the language of GNU bash, version 5.2\n")
+                    .await;
+            }
+            "-O" | "+O" => {
+                let name = rest
+                    .split_off_first()
+                    .ok_or_else(|| Unwind::usage("-O: option requires an argument"))?;
+                shell.options.set(
+                    options::find(&SHOPT, name).map_err(Unwind::usage)?,
+                    word == "-O",
+                );
+            }
+            _ if word.starts_with("--") => {
+                return Err(Unwind::usage(format!(
+                    "{word}: unknown or unsupported option"
+                )));
+            }
+            _ => {
+                shell.mode = ["c", "s"]
+                    .into_iter()
+                    .find(|mode| word.contains(mode))
+                    .unwrap_or(shell.mode);
+                shell
+                    .options
+                    .apply(&word.replace(['c', 's', 'l', 'i'], ""), &mut rest)
+                    .map_err(Unwind::usage)?;
+            }
+        }
+        arguments = rest;
+    }
+    shell.import_functions();
+    match (shell.mode, arguments) {
+        ("c", []) => return Err(Unwind::usage("-c: option requires an argument")),
+        ("c", [text, rest @ ..]) => {
+            shell.script = Rc::new(Script {
+                path: None,
+                text: text.clone(),
+            });
+            arguments = rest;
+        }
+        ("", [path, ..]) => {
+            shell.script = shell.read_script(path).await.map_err(|error| match error {
+                Unwind::Failed(1, message) => Unwind::Failed(127, message),
+                other => other,
+            })?;
+        }
+        _ => {
+            shell.mode = if shell.fds.is_terminal(0) { "i" } else { "s" };
+            shell.arguments = arguments.into();
+            return shell.run_from(&*shell.fds.input(0)?).await;
+        }
+    }
+    if let [name, arguments @ ..] = arguments {
+        (shell.name, shell.arguments) = (name.clone(), arguments.into());
+    }
+    shell.run_script(1, Then::GoOn).await
+}
