@@ -181,6 +181,7 @@ class File(Channel):
         self._owner = owner
         self._own = _open_again(owner, status) if owner else None
         self._offset = 0
+        self._is_unlinked = status.st_nlink == 0
 
     def inherit_original(self) -> None:
         self._own = self._original
@@ -213,6 +214,9 @@ class File(Channel):
         return data
 
     def write(self, data: memoryview) -> int:
+        if self._is_unlinked and self._owner and self._owner.closed:
+            # A temporary file that nobody can read any more.
+            return len(data)
         return write_all(self.fd, data)
 
     def seek(self, offset: int, whence: int) -> int:

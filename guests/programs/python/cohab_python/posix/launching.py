@@ -32,7 +32,8 @@ def _checked(text: str) -> str:
 def remember_secrets() -> None:
     """Notes the placeholders before the program can change its environment."""
     for name in context.secrets():
-        _placeholders[name] = os.environ[name]
+        if placeholder := os.environ.get(name):
+            _placeholders[name] = placeholder
 
 
 def _describe(command: Sequence[str], env: Mapping[str, str], cwd: str) -> guests.Launch:
@@ -105,11 +106,12 @@ def launch(
     try:
         if stdin != 0 or 0 in descriptors.table:
             description.stdin(input_from(descriptors.channel(stdin), relays))
-        description.stdout(output_to(descriptors.channel(stdout), relays))
-        if descriptors.channel(stderr) is descriptors.channel(stdout):
+        output = descriptors.channel(stdout)
+        description.stdout(output_to(output, relays))
+        if (errors := descriptors.channel(stderr)) is output:
             description.merge_stderr()
         else:
-            description.stderr(output_to(descriptors.channel(stderr), relays))
+            description.stderr(output_to(errors, relays))
         return hold(_start(description)), relays
     except BaseException:
         for relay in relays:
