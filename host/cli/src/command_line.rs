@@ -28,6 +28,10 @@ pub enum Command {
     Run(commands::run::Args),
     /// Serve one sandbox to an MCP client, on stdio
     Mcp(crate::mcp::Args),
+    /// Draw an event log or a batch as one page that works offline
+    Report(crate::report::Args),
+    /// Write an agent and a team file that build and run as they are
+    New(commands::new::Args),
     /// Show a program's kind, its imports, and any that this host lacks
     Inspect(commands::inspect::Args),
     /// Fill the code cache ahead of time

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cohab::Host;
+use cohab::{Host, HostBuilder};
 use tokio_util::sync::CancellationToken;
 
 use crate::{signals, terminal};
@@ -26,8 +26,17 @@ impl Context {
         }
     }
 
-    /// A host with room for `guests` live guests. Each slot costs time at start.
+    /// A host that starts at once, with room for `guests` live guests.
     pub fn host(&self, guests: u64) -> Result<Host> {
+        Ok(self.host_builder(guests).pool(false).build()?)
+    }
+
+    /// One that takes milliseconds to start, and repays them over many launches.
+    pub fn pooled_host(&self, guests: u64) -> Result<Host> {
+        Ok(self.host_builder(guests).build()?)
+    }
+
+    fn host_builder(&self, guests: u64) -> HostBuilder {
         let guests = u32::try_from(guests).unwrap_or(u32::MAX);
         let mut builder = Host::builder()
             .max_guests(guests.clamp(1, MOST_GUESTS))
@@ -41,7 +50,7 @@ impl Context {
         {
             builder = builder.programs_dir(dir);
         }
-        Ok(builder.build()?)
+        builder
     }
 
     /// Runs `work` until it ends or a signal comes.

@@ -20,7 +20,8 @@ pub enum Remedy {
 
 pub struct Denials {
     remedy: Remedy,
-    told: Mutex<HashSet<String>>,
+    /// Each destination, and whether it was only a secret that was kept from it.
+    told: Mutex<HashSet<(String, bool)>>,
     progress: OnceLock<ProgressBar>,
 }
 
@@ -44,8 +45,9 @@ impl Denials {
             return;
         }
         let destination = event.field("destination").as_str().unwrap_or_default();
+        let key = (destination.to_owned(), is_about_a_secret(event));
         let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if told.len() > MOST_DESTINATIONS || !told.insert(destination.to_owned()) {
+        if told.len() > MOST_DESTINATIONS || !told.insert(key) {
             return;
         }
         let hint = if told.len() > MOST_DESTINATIONS {
@@ -62,14 +64,22 @@ impl Denials {
 
     fn hint(&self, event: &Event, destination: &str) -> String {
         let guest = event.guest().unwrap_or("a guest");
-        let mut hint = format!("{guest} was denied {}", terminal::excerpt(destination, 300));
+        let what = if is_about_a_secret(event) {
+            "sent a placeholder to"
+        } else {
+            "was denied"
+        };
+        let mut hint = format!("{guest} {what} {}", terminal::excerpt(destination, 300));
         if let Some(reason) = event.field("reason").as_str() {
             hint += &format!(": {}", terminal::excerpt(reason, 500));
         }
         match (event.field("rule").as_str(), &self.remedy) {
             (None, _) => hint,
             (Some(rule), Remedy::Flag) => {
-                format!("{hint}\n  to allow it, add: --allow {}", shell_word(rule))
+                format!(
+                    "{hint}\n  to allow it, add: --allow {}",
+                    terminal::shell_word(rule)
+                )
             }
             (Some(rule), Remedy::TeamFile(network)) => {
                 let mut network = network.clone();
@@ -84,14 +94,7 @@ impl Denials {
     }
 }
 
-/// The guest chose the destination, and the user will paste the rule into a shell.
-fn shell_word(rule: &str) -> String {
-    if rule
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "-_.:/".contains(c))
-    {
-        rule.to_owned()
-    } else {
-        format!("'{}'", rule.replace('\'', r"'\''"))
-    }
+/// Such a request is still sent.
+fn is_about_a_secret(event: &Event) -> bool {
+    event.field("action") == "secret"
 }

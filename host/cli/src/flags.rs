@@ -266,7 +266,7 @@ fn variable(flag: &str) -> Result<Option<(&str, String)>> {
 #[derive(Clone)]
 struct Directory {
     host: PathBuf,
-    /// Absolute and without `.`, since guests start at `/`.
+    /// Where that path leads a guest, which starts at `/` and cannot go above it.
     guest: String,
 }
 
@@ -277,12 +277,14 @@ impl Directory {
             !host.is_empty() && !guest.is_empty(),
             "expected HOST or HOST::GUEST"
         );
-        let parts = guest.split('/').filter(|part| !matches!(*part, "" | "."));
-        let parts: Vec<_> = parts.collect();
-        ensure!(
-            !parts.contains(&".."),
-            "a guest's path cannot hold `..`; name one, as in {host}::/data"
-        );
+        let mut parts = Vec::new();
+        for part in guest.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => drop(parts.pop()),
+                name => parts.push(name),
+            }
+        }
         Ok(Self {
             host: host.into(),
             guest: format!("/{}", parts.join("/")),

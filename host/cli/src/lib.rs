@@ -13,6 +13,7 @@ mod exit;
 mod flags;
 mod logging;
 mod mcp;
+mod report;
 mod secrets;
 mod session;
 mod signals;
@@ -81,6 +82,8 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Ask(args) => commands::ask::run(args, context).await,
         Command::Run(args) => commands::run::run(args, context).await,
         Command::Mcp(args) => mcp::run(args, context).await,
+        Command::Report(args) => report::run(&args),
+        Command::New(args) => commands::new::run(args),
         Command::Inspect(args) => commands::inspect::run(args, context).await,
         Command::Compile(args) => commands::compile::run(args, context).await,
         Command::Completions { shell } => command_line::print_completions(shell),

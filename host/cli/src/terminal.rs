@@ -44,3 +44,15 @@ pub fn excerpt(text: &str, width: usize) -> String {
     }
     printable(&shown)
 }
+
+/// `text` as one word of a command that the user can paste into a shell.
+pub fn shell_word(text: &str) -> String {
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.:/".contains(c))
+    {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

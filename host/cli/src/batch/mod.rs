@@ -12,6 +12,7 @@ mod runner;
 mod summary;
 mod tasks;
 
+pub(crate) use directory::{RESULTS, TASKS};
 pub(crate) use drive::drive;
 pub use ledger::Ledger;
 pub use rollout::Rollout;
@@ -21,4 +22,4 @@ pub use summary::Summary;
 pub use crate::team::Team;
 
 /// Of `batch.json` and of each line of `results.jsonl`.
-const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;

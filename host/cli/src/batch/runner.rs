@@ -116,7 +116,8 @@ impl Runner {
         let events = format!("{EVENTS}/{}.jsonl", rollout.file_stem());
         let mut logs = vec![out.join(&events)];
         logs.extend(second_log.map(Path::to_owned));
-        create_parent(&logs[0])?;
+        let events_dir = out.join(EVENTS);
+        fs::create_dir_all(&events_dir).with_context(|| cannot_write(&events_dir))?;
         let session = Session::new(sandbox, &logs, self.team.denials(), &self.stop).await?;
         let job = async {
             let mut ending = Ending {
@@ -131,8 +132,9 @@ impl Runner {
                 Err(error) => return Err(error),
             }
             ending.duration = started.elapsed();
+            let workspace = format!("{WORKSPACES}/{}", rollout.file_stem());
+            remove_earlier_copy(&out.join(&workspace)).await?;
             if keep == Keep::All || (keep == Keep::Failed && !ending.outcome.ok) {
-                let workspace = format!("{WORKSPACES}/{}", rollout.file_stem());
                 ending.keep_error =
                     keep_workspace(session.sandbox(), &out.join(&workspace)).await?;
                 ending.workspace = Some(workspace);
@@ -143,17 +145,21 @@ impl Runner {
     }
 }
 
+/// An earlier attempt at the rollout may have left its workspace, or part of it.
+async fn remove_earlier_copy(path: &Path) -> Result<()> {
+    if path.exists() {
+        tokio::fs::remove_dir_all(path)
+            .await
+            .with_context(|| cannot_write(path))?;
+    }
+    Ok(())
+}
+
 /// A guest can make a workspace that cannot be copied. That must not stop the batch, so it is
 /// returned as text. A full disk is an error.
 async fn keep_workspace(sandbox: &Sandbox, path: &Path) -> Result<Option<String>> {
-    create_parent(path)?;
-    // An attempt that was interrupted may have left part of a copy.
-    match tokio::fs::remove_dir_all(path).await {
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        removed => removed.with_context(|| cannot_write(path))?,
-    }
     match sandbox.view().copy_out("/", path).await {
-        Ok(_) => Ok(None),
+        Ok(()) => Ok(None),
         Err(error) if is_full_disk(&error) => Err(error).with_context(|| cannot_write(path)),
         Err(error) => Ok(Some(error.to_string())),
     }
@@ -162,9 +168,4 @@ async fn keep_workspace(sandbox: &Sandbox, path: &Path) -> Result<Option<String>
 fn is_full_disk(error: &cohab::Error) -> bool {
     matches!(error, cohab::Error::Io { cause, .. }
         if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
-}
-
-fn create_parent(path: &Path) -> Result<()> {
-    let created = path.parent().map_or(Ok(()), fs::create_dir_all);
-    created.with_context(|| cannot_write(path))
 }

@@ -129,6 +129,10 @@ fn parse(line: &str) -> Result<Task> {
         let cause = error
             .to_string()
             .replace(" at line 1 column ", " at column ");
-        anyhow!("{cause}; {advice}")
+        let at = line.floor_char_boundary(error.column().saturating_sub(1));
+        anyhow!(
+            "{cause}, at `{}`; {advice}",
+            terminal::excerpt(&line[at..], 20)
+        )
     })
 }

@@ -4,4 +4,5 @@ pub mod ask;
 pub mod compile;
 pub mod exec;
 pub mod inspect;
+pub mod new;
 pub mod run;

@@ -123,7 +123,7 @@ async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Re
         .map_or(1, usize::from);
     let (each, at_once) = (team.most_guests(), jobs as u64);
     let shared = SHARED_GUESTS.max(each).max(at_once.saturating_mul(16));
-    let host = context.host(each.saturating_mul(at_once).min(shared))?;
+    let host = context.pooled_host(each.saturating_mul(at_once).min(shared))?;
     let runner = Arc::new(Runner::for_command(&host, team, out, context).await?);
 
     // A large task file takes a while to check, and Ctrl-C should not wait for that.

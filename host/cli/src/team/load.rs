@@ -113,6 +113,8 @@ impl<'a> Source<'a> {
             return anyhow!("{path}: {message}");
         };
         let quoted = terminal::excerpt(text.lines().nth(line - 1).unwrap_or_default(), 100);
+        // Text from a web page has spaces that TOML refuses and that nobody could see here.
+        let quoted = quoted.replace('\u{a0}', r"\u{a0}");
         anyhow!("{path}, line {line}: {message}\n  {quoted}")
     }
 

@@ -1,5 +1,6 @@
 //! The fields that fill a team's placeholders.
 
+use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -32,14 +33,19 @@ impl Task {
     }
 
     /// A string's text, or any other value's JSON. Dots in `name` reach into nested objects.
-    pub fn field(&self, name: &str) -> Option<serde_json::Result<String>> {
+    ///
+    /// Null is an error: it usually stands for a value that is missing, and "null" would hide that.
+    pub fn field(&self, name: &str) -> Option<Result<String>> {
         let Some(value) = self.0.get(name) else {
             let (outer, inner) = name.split_once('.')?;
             let nested: Self = serde_json::from_str(self.0.get(outer)?.get()).ok()?;
             return nested.field(inner);
         };
         Some(match value.get() {
-            string if string.starts_with('"') => serde_json::from_str(string),
+            "null" => Err(anyhow!("it is null; give it a value, such as \"\"")),
+            string if string.starts_with('"') => {
+                serde_json::from_str(string).map_err(|_| anyhow!("it has half of a surrogate pair"))
+            }
             json => Ok(json.to_owned()),
         })
     }

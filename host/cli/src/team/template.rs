@@ -75,7 +75,7 @@ impl Template {
     fn field(&self, task: &Task, name: &str) -> Result<String> {
         let place = &self.place;
         match task.field(name) {
-            Some(text) => text.with_context(|| format!("the field `{name}` is not valid text")),
+            Some(text) => text.with_context(|| format!("{place} cannot use the field `{name}`")),
             None if task.id().is_none() => bail!(
                 "{place}: {{{{{name}}}}} needs a task: give --tasks, or write {} for two braces",
                 ESCAPES[1]
@@ -119,7 +119,7 @@ mod tests {
     use super::*;
 
     fn render(text: &str) -> String {
-        let task = r#"{"id": 1, "a": "{{b}}", "b": 1.10, "c": {"d": ["x"]}, "é": null}"#;
+        let task = r#"{"id": 1, "a": "{{b}}", "b": 1.10, "c": {"d": ["x"]}, "é": true}"#;
         let task = serde_json::from_str(task).unwrap();
         let template = Template::parse(text, String::new()).unwrap();
         template.render(&task, &Reports::new()).unwrap()
@@ -129,7 +129,7 @@ mod tests {
     fn fields_are_replaced_once_and_as_written() {
         assert_eq!(
             render("{{a}} {{ b }} {{c.d}} {{é}}"),
-            r#"{{b}} 1.10 ["x"] null"#
+            r#"{{b}} 1.10 ["x"] true"#
         );
     }
 
