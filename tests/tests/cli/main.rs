@@ -1,0 +1,13 @@
+//! The real `cohab` binary, run as a user would run it.
+
+mod ask;
+mod bad_input;
+mod batches;
+mod exec;
+mod network;
+mod new;
+mod project;
+mod resuming;
+mod stopping;
+mod team_files;
+mod teams;

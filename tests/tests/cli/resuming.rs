@@ -1,0 +1,159 @@
+//! A batch records each rollout exactly once, however it is interrupted.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::batches::{BATCH, batch, column, results, run};
+use crate::project::{Project, Running};
+
+/// Each rollout notes that it started. Task 3 then waits until `door/open` exists.
+const TEAM: &str = r#"
+sandbox.mounts = [{ host = "door", guest = "/door" }]
+[agents.a]
+program = "sh"
+args = ["-c", "echo > held; echo {{id}} >> /door/starts; until [ {{id}} != 3 -o -e /door/open ]; do sleep 0.01; done"]
+"#;
+
+fn project() -> Project {
+    let project = batch(TEAM, &"{}\n".repeat(5));
+    project.write("door/starts", "");
+    project
+}
+
+fn held_at_task_3(project: &Project) -> Running {
+    let mut running = project.start(&[&BATCH[..], &["-j", "1"]].concat());
+    running.until(|| project.read("door/starts") == "1\n2\n3\n");
+    running
+}
+
+fn finished() -> Project {
+    let project = project();
+    project.write("door/open", "");
+    run(&project, &["-j", "1"]).exits(0);
+    project
+}
+
+#[test]
+fn the_same_command_runs_only_what_is_left() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let project = project();
+        let running = held_at_task_3(&project);
+        running.signal(signal);
+        let stopped = running.finish();
+        if signal == Signal::INT {
+            stopped.exits(130).says(&["2 of 5"]);
+            assert!(!project.has_left("held"));
+        }
+        assert_eq!(column(&project, "/id"), json!([1, 2]));
+
+        project.write("door/open", "");
+        let summary = run(&project, &["-j", "1", "--json"]).exits(0).json();
+        assert_eq!(summary["statuses"]["ok"], 5);
+        assert_eq!(column(&project, "/id"), json!([1, 2, 3, 4, 5]));
+        assert_eq!(project.read("door/starts"), "1\n2\n3\n3\n4\n5\n");
+    }
+}
+
+#[test]
+fn kills_at_any_moment_lose_and_repeat_nothing() {
+    let project = batch(
+        "agents.a = { program = 'sh', args = ['-c', 'echo > f'] }",
+        &"{}\n".repeat(150),
+    );
+    let size = || {
+        project
+            .path("out/results.jsonl")
+            .metadata()
+            .map_or(0, |file| file.len())
+    };
+    for _ in 0..5 {
+        let before = size();
+        let mut running =
+            project.start(&[&BATCH[..], &["--repeat", "2", "--keep", "all"]].concat());
+        while size() <= before && running.0.try_wait().unwrap().is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+    run(&project, &["--repeat", "2", "--keep", "all"]).exits(0);
+    let twice: Vec<_> = (1..=150).flat_map(|id| [id, id]).collect();
+    assert_eq!(column(&project, "/id"), json!(twice));
+    assert_eq!(column(&project, "/repeat"), json!([0, 1].repeat(150)));
+    for result in results(&project) {
+        assert_eq!(
+            project.read(&format!("out/{}/f", result["workspace"].as_str().unwrap())),
+            "\n"
+        );
+    }
+}
+
+#[test]
+fn a_torn_or_deleted_line_is_run_again() {
+    let project = finished();
+    let whole = project.read("out/results.jsonl");
+    let (_first, rest) = whole.split_once('\n').unwrap();
+    project.write("out/results.jsonl", &rest[..rest.len() - 20]);
+    run(&project, &["-j", "1"]).exits(0);
+    assert_eq!(column(&project, "/id"), json!([1, 2, 3, 4, 5]));
+    assert_eq!(project.read("door/starts"), "1\n2\n3\n4\n5\n1\n5\n");
+}
+
+#[test]
+fn a_damaged_line_is_reported_and_nothing_is_dropped() {
+    let project = finished();
+    let damaged = project
+        .read("out/results.jsonl")
+        .replacen('\n', "\noops\n", 1);
+    project.write("out/results.jsonl", &damaged);
+    run(&project, &[]).is_refused(&["results.jsonl, line 2"]);
+    assert_eq!(project.read("out/results.jsonl"), damaged);
+}
+
+#[test]
+fn a_second_run_is_refused_while_the_first_lives() {
+    let project = project();
+    let running = held_at_task_3(&project);
+    run(&project, &[]).is_refused(&["another run holds out"]);
+    project.write("door/open", "");
+    running.finish().exits(0);
+    assert_eq!(column(&project, "/id"), json!([1, 2, 3, 4, 5]));
+}
+
+#[test]
+fn a_changed_team_is_refused_but_a_new_comment_is_not() {
+    let project = finished();
+    run(&project, &["--timeout", "1h"]).is_refused(&["team has changed"]);
+    project.write("team.toml", format!("{TEAM}env.A = '1'"));
+    run(&project, &[]).is_refused(&["team has changed"]);
+    project.write(
+        "team.toml",
+        format!("# A note.\n{TEAM}").replace('\n', "\r\n"),
+    );
+    run(&project, &[]).exits(0);
+    assert_eq!(results(&project).len(), 5);
+}
+
+#[test]
+fn a_rebuilt_program_is_a_changed_team() {
+    let project = batch("agents.a.program = 'p.wasm'", "{}");
+    project.write_wat("p.wasm", &crate::exec::component("", "i32.const 0"));
+    run(&project, &[]).exits(0);
+    project.write_wat("p.wasm", &crate::exec::component("", "i32.const 1"));
+    run(&project, &[]).is_refused(&["team has changed"]);
+}
+
+#[test]
+fn a_batch_can_grow_but_what_has_run_cannot_change() {
+    let project = finished();
+    project.write("tasks.jsonl", "{}\n{\"new\": 1}\n{}\n{}\n{}\n");
+    run(&project, &[]).is_refused(&["task number 2 has changed"]);
+    project.write("tasks.jsonl", "{}\n".repeat(4));
+    run(&project, &[]).is_refused(&["task number 5"]);
+    project.write("tasks.jsonl", "{}\n".repeat(6));
+    run(&project, &["--repeat", "2"]).exits(0);
+    assert_eq!(
+        column(&project, "/id"),
+        json!([1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6])
+    );
+    assert_eq!(project.read("door/starts").lines().count(), 12);
+    run(&project, &[]).is_refused(&["--repeat 2"]);
+}
