@@ -13,7 +13,7 @@ demo: build demo-stage
 	@echo; echo "The workspaces and the event logs are in $(DEMO)"
 
 demo-guests: wasm-target
-	cargo build $(GUEST) -p demo-survey -p example-rust
+	cargo build $(GUEST) -p demo-survey
 
 demo-stage: demo-guests
 	@test -d "$(DIR)" || { echo "DIR: $(DIR) is not a directory" >&2; exit 1; }

@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -27,6 +28,9 @@ def server():
                 time.sleep(0.5)
             yield f"{host}:{port}"
         finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(20)
             process.kill()
 
 

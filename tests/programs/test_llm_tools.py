@@ -99,7 +99,7 @@ def test_an_edit_keeps_a_files_line_ends_and_byte_order_mark(use, cohab):
 def test_an_edit_past_the_disk_limit_loses_nothing(use, cohab):
     (cohab.workspace / "f").write_text("keep this")
     [result] = use(edit("this", "x" * 200_000), flags=["--disk", "64KiB"])
-    assert result.startswith("error: cannot write f")
+    assert result.startswith("error: cannot write f: No space left")
     assert (cohab.workspace / "f").read_text() == "keep this"
 
 

@@ -11,13 +11,18 @@ pub fn describe_shell(programs: &[String], allow: &[String], block: &[String]) -
             block.join(", ")
         ),
     };
+    // The one bundled program that is an agent, and so no command.
+    let commands = programs
+        .iter()
+        .map(String::as_str)
+        .filter(|&name| name != "llm");
     format!(
         "Runs a bash command in a WebAssembly sandbox and returns its stdout and stderr together. \
          Each call is a new shell with an empty stdin: files last, but variables, `cd` and \
          background jobs do not. The middle of long output is cut. \
          There are no native binaries, so no git, compiler or package manager. \
          Programs, beside bash's builtins: {}. {network}",
-        programs.join(" ")
+        Vec::from_iter(commands).join(" ")
     )
 }
 

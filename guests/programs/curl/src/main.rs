@@ -9,6 +9,7 @@ mod transfer;
 mod write_out;
 
 use options::{Invocation, Options};
+use write_errno as _;
 
 fn main() {
     cohab_guest::program::run(|| match options::parse() {
