@@ -9,8 +9,4 @@ differential: build reference-tools
 
 # Debian's base system has the other GNU tools, but its awk is mawk.
 reference-tools:
-	@missing=$$(for tool in gawk jq patch; do command -v $$tool >/dev/null || echo $$tool; done); \
-	[ -z "$$missing" ] || { \
-		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
-		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends $$missing; \
-	} || { echo "The differential tests need these tools:" $$missing >&2; exit 1; }
+	scripts/install-packages gawk jq patch

@@ -2,6 +2,7 @@
 """Runs each script in cases/*.toml under bash and under cohab's sh, and compares the two.
 
 A case passes when stdout and the exit code are the same. Each run gets a new, empty directory.
+A file's `setup`, if it has one, runs before each of its scripts.
 """
 
 import argparse
@@ -50,8 +51,9 @@ def load_cases() -> list[Case]:
     cases: dict[str, Case] = {}
     for path in sorted(CASES.glob("*.toml")):
         try:
-            for entry in tomllib.loads(path.read_text(encoding="utf-8"))["case"]:
-                case = Case(path.stem, **entry)
+            file = tomllib.loads(path.read_text(encoding="utf-8"))
+            for entry in file["case"]:
+                case = Case(path.stem, entry["name"], file.get("setup", "") + entry["script"])
                 if cases.setdefault(case.title, case) is not case:
                     sys.exit(f"{path}: two cases are named {case.name}")
         except (tomllib.TOMLDecodeError, KeyError, TypeError) as error:
