@@ -1,0 +1,48 @@
+//! `tar`. The `tar` crate reads and writes the format; the files are handled here.
+
+mod create;
+mod extract;
+mod options;
+
+use anyhow::Result;
+
+use crate::common::Tool;
+use crate::warn;
+use options::Mode;
+
+pub const TOOL: Tool = Tool {
+    name: "tar",
+    main,
+    failure: 2,
+    usage: include_str!("usage.txt"),
+};
+
+fn main(args: Vec<String>) -> Result<u8> {
+    let (mode, options) = options::parse(args)?;
+    let mut problems = Problems::default();
+    match mode {
+        Mode::Create => create::create(&options, &mut problems)?,
+        Mode::Append => create::append(&options, &mut problems)?,
+        Mode::List | Mode::Extract => {
+            extract::read(&options, mode == Mode::Extract, &mut problems)?
+        }
+    }
+    anyhow::ensure!(
+        !problems.has_any,
+        "Exiting with failure status due to previous errors"
+    );
+    Ok(0)
+}
+
+/// Trouble with one member does not stop the others.
+#[derive(Default)]
+struct Problems {
+    has_any: bool,
+}
+
+impl Problems {
+    fn check<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
+        self.has_any |= result.is_err();
+        result.inspect_err(|error| warn!("{name}: {error:#}")).ok()
+    }
+}

@@ -1,0 +1,15 @@
+# grep, sed, awk, find, xargs, diff, cmp, patch, tar and gzip as one program, and jq as another.
+
+.PHONY: text-tools
+
+programs: text-tools
+
+# With SIMD, memchr and the regex engines search 16 bytes at a time.
+text-tools: wasm-target
+	cargo build $(GUEST) -p cohab-tools -p cohab-jq \
+		--config 'target.wasm32-wasip2.rustflags=["-Ctarget-feature=+simd128"]'
+	mkdir -p $(PROGRAMS)
+	for file in $(WASM)/tools.wasm $(WASM)/jq.wasm guests/programs/tools/tools.aliases; do \
+		target=$(PROGRAMS)/$$(basename $$file); \
+		cmp -s $$file $$target || { cp $$file $$target.new && mv $$target.new $$target; } || exit; \
+	done
