@@ -44,3 +44,23 @@ def test_a_failed_write_is_an_answer_and_not_a_trap(cohab, wasm, language):
     done = cohab.ask(wasm / f"example_{language}.wasm", "hello", flags=["--env", "ROLE=a"])
     assert done.returncode == 1
     assert "directory" in done.stderr
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_an_agent_keeps_its_count_between_messages(cohab, wasm, language):
+    probe = json.dumps(str(wasm / "test_probe.wasm"))
+    agents = cohab.run(f"""
+        [agents.taker]
+        program = {json.dumps(str(wasm / f"example_{language}.wasm"))}
+        env = {{ ROLE = "taker" }}
+
+        [agents.first]
+        program = {probe}
+        message = "ask taker one"
+
+        [agents.second]
+        program = {probe}
+        message = "ask taker two"
+        after = ["first"]
+    """)
+    assert agents["second"]["reply"] == f"{language} agent taker answered message 2: two"

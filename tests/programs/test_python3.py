@@ -159,6 +159,13 @@ def test_deep_recursion_through_c_is_an_exception_and_not_a_trap(cohab, expressi
     assert python(cohab, code) == "caught\n"
 
 
+def test_a_write_past_the_disk_limit_fails_and_names_the_likely_cause(cohab):
+    code = "with open('/tmp/f', 'wb') as file: file.write(bytes(1 << 21))"
+    done = cohab.exec("python3", "-c", code, flags=["--disk", "1MiB"])
+    assert done.returncode == 1
+    assert "disk full" in done.stderr
+
+
 def test_a_time_zone_is_not_ignored_in_silence(cohab):
     done = cohab.exec("python3", "-c", "pass", flags=["--env", "TZ=Asia/Tokyo"])
     assert "TZ=Asia/Tokyo is ignored" in done.stderr

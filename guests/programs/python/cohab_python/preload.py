@@ -34,6 +34,10 @@ _at_start = set(sys.modules)
 _resident: set[str] = set()
 _running = False
 
+_MOST_FILLERS = 50_000
+_LONG_ROW = 2000
+_filling: list[object] = []
+
 # What a module must redo in each run, when it is first imported.
 refresh: "dict[str, Callable[[], None]]" = {}
 
@@ -114,6 +118,22 @@ def _closure(name: str, modules: "dict[str, ModuleType]") -> "dict[str, ModuleTy
     return found
 
 
+def _fill_holes() -> None:
+    """Uses up the heap's small gaps, each of which would cost a run a page of its own.
+
+    The allocator takes the smallest gap first, so a long row of neighbours means that none is left.
+    """
+    _filling.extend([None] * _MOST_FILLERS)
+    neighbours = previous = 0
+    for slot in range(_MOST_FILLERS):
+        _filling[slot] = object()
+        address = id(_filling[slot])
+        neighbours = neighbours + 1 if 0 < address - previous <= 64 else 0
+        previous = address
+        if neighbours == _LONG_ROW:
+            return
+
+
 def park() -> None:
     """The last step before the snapshot."""
     parked = {
@@ -133,6 +153,7 @@ def park() -> None:
     sys.path_importer_cache.clear()
     # A collection that visited these objects would give each run its own copy of their pages.
     gc.collect()
+    _fill_holes()
     gc.freeze()
 
 

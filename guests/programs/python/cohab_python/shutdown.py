@@ -1,6 +1,7 @@
 """What a program can see of CPython's finalisation: exit handlers, destructors and flushing."""
 
 import _io
+import _sqlite3
 import atexit
 import gc
 import sys
@@ -25,6 +26,19 @@ def _flush_open_files() -> None:
     for candidate in gc.get_objects():
         if issubclass(type(candidate), _io._IOBase):
             flush_quietly(candidate)
+
+
+def _close_databases() -> None:
+    """SQLite's lock is a directory here, which would outlive the process."""
+    for candidate in gc.get_objects():
+        if issubclass(type(candidate), _sqlite3.Connection):
+            _sqlite3.Connection.close(candidate)
+
+
+def _collect() -> None:
+    # A full collection also empties the interpreter's free lists, which touches many pages.
+    all_are_young = len(gc.get_objects(0)) == len(gc.get_objects())
+    gc.collect(0 if all_are_young else 2)
 
 
 def _flush_standard_streams() -> bool:
@@ -54,14 +68,17 @@ def _settle_children() -> None:
 def finish(status: int) -> NoReturn:
     try:
         atexit._run_exitfuncs()
+        uses_sqlite = "sqlite3" in sys.modules
         # The collector may close a file before the buffer above it, so flush those first.
         _flush_open_files()
         for name in ("__main__", *preload.imported_by_run()):
             sys.modules.pop(name, None)
-        gc.collect()
+        _collect()
         _flush_open_files()
         _settle_children()
         if not _flush_standard_streams():
             status = _FLUSH_FAILED
+        if uses_sqlite:
+            _close_databases()
     finally:
         processes.exit_now(status)

@@ -5,6 +5,7 @@ note only if it ends the program.
 """
 
 import _thread
+import errno
 import glob
 import os
 import signal
@@ -51,6 +52,8 @@ def _native_extension(module: str) -> str | None:
 def _reason(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError) and error.name:
         return _MODULES.get(error.name) or _native_extension(error.name)
+    if isinstance(error, OSError) and error.strerror == os.strerror(errno.EIO):
+        return "WASI's C library gives this for any failed write; is the sandbox's disk full?"
     if isinstance(error, AttributeError):
         for (module, name), reason in _FUNCTIONS.items():
             if error.obj is module and error.name == name:
