@@ -151,8 +151,7 @@ async fn devices_work_and_stay_out_of_the_workspace() {
         write /dev/null gone; read /dev/null =>
         sample /dev/zero 3 => [0, 0, 0]
         stat /dev/null => other
-        realpath /dev/../dev/null => /dev/null
-        ls /dev => null random stderr stdin stdout urandom zero
+        realpath /tmp/../dev/null => /dev/null
         read /dev/sda => ENOENT
         unlink /dev/null => EPERM
         ls / => tmp
@@ -165,6 +164,8 @@ async fn devices_work_and_stay_out_of_the_workspace() {
 #[tokio::test]
 async fn a_workspace_can_have_a_dev_of_its_own() {
     let lines = "
+        stat dev => ENOENT
+        write dev/f x => ENOENT
         mkdir dev; write dev/split.csv rows; ls / => dev tmp
         ls dev => split.csv
         write /dev/null gone; read /dev/null =>

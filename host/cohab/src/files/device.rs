@@ -1,4 +1,7 @@
-//! The devices in `/dev`. None is the host's own.
+//! The devices, none of which is the host's own.
+//!
+//! Their paths work, but there is no directory `/dev`. Guests work in `/`, where one would make
+//! `mkdir dev` fail, send `cp -r src dev` to `dev/src`, and lead every walk to `/dev/zero`.
 
 use std::time::SystemTime;
 
@@ -18,7 +21,7 @@ pub(crate) enum Device {
     Stderr,
 }
 
-pub(super) const DEVICES: [(&str, Device); 7] = [
+const DEVICES: [(&str, Device); 7] = [
     ("null", Device::Null),
     ("zero", Device::Zero),
     ("urandom", Device::Random),

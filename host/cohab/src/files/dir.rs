@@ -15,7 +15,7 @@ pub(crate) struct Dir {
     pub(super) path: String,
     /// With a handle, this stays the same directory when it is renamed. Without, `path` finds it.
     pub(super) handle: Option<Handle>,
-    /// It exists whether or not it is on disk: a volume's root, a parent of one, or `/dev`.
+    /// It exists whether or not it is on disk: a volume's root, or a parent of one.
     pub(super) implied: bool,
 }
 

@@ -2,7 +2,6 @@
 
 use rustix::fs::{self, FileType};
 
-use super::device::{DEVICES, DEVICES_DIR};
 use super::dir::Dir;
 use super::fault::Outcome;
 use super::shared::Files;
@@ -11,12 +10,11 @@ use super::volume::within;
 
 pub(crate) struct Listing {
     on_disk: Option<fs::Dir>,
-    /// These come last, and hide entries on disk that have their names.
-    implied: Vec<(String, FileType)>,
+    /// These directories come last, and hide entries on disk that have their names.
+    implied: Vec<String>,
 }
 
 impl Files {
-    /// `/dev` is left out of `/`, so that a walk over the workspace never reads `/dev/zero`.
     pub fn listing(&self, dir: &Dir) -> Outcome<Listing> {
         let open = |handle| fs::Dir::new(sys::open_readable_dir(handle, ".")?);
         let on_disk = dir.handle()?.map(open).transpose()?;
@@ -24,12 +22,9 @@ impl Files {
         if dir.implied {
             let below = self.volumes.iter().filter_map(|v| within(&v.at, &dir.path));
             let names = below.filter_map(|path| path.split_terminator('/').next());
-            implied.extend(names.map(|name| (name.to_owned(), FileType::Directory)));
-            if dir.path == DEVICES_DIR {
-                implied.extend(DEVICES.map(|(name, _)| (name.into(), FileType::CharacterDevice)));
-            }
-            implied.sort_by(|a, b| b.0.cmp(&a.0));
-            implied.dedup_by(|a, b| a.0 == b.0);
+            implied.extend(names.map(str::to_owned));
+            implied.sort();
+            implied.dedup();
         }
         Ok(Listing { on_disk, implied })
     }
@@ -44,7 +39,7 @@ impl Listing {
                 break;
             };
             let name = entry.file_name().to_string_lossy();
-            if name == "." || name == ".." || self.implied.iter().any(|(hider, _)| *hider == name) {
+            if name == "." || name == ".." || self.implied.iter().any(|hider| *hider == name) {
                 continue;
             }
             let file_type = match entry.file_type() {
@@ -56,6 +51,6 @@ impl Listing {
             };
             return Ok(Some((name.into_owned(), file_type)));
         }
-        Ok(self.implied.pop())
+        Ok(self.implied.pop().map(|name| (name, FileType::Directory)))
     }
 }

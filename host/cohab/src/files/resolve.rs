@@ -105,13 +105,6 @@ impl Files {
         self.volumes.iter().any(|v| within(&v.at, path).is_some())
     }
 
-    fn devices_dir(&self) -> Dir {
-        Dir {
-            implied: true,
-            ..self.dir_at(DEVICES_DIR.into())
-        }
-    }
-
     /// Where `path` is, or would be created.
     pub(super) fn locate(&self, base: &Dir, path: &str) -> Outcome<Place> {
         Ok(self.resolve(base, path, Last::Unseen)?.0)
@@ -132,9 +125,6 @@ impl Files {
                 return Err(Errno::NOTDIR.into());
             }
             (Place::Entry(_), Some(status)) => status,
-            (Place::Entry(entry), None) if entry.path == DEVICES_DIR => {
-                return self.existing(Place::Dir(self.devices_dir()), None);
-            }
             (Place::Entry(_), None) => return Err(Errno::NOENT.into()),
         };
         Ok((place, status))
@@ -165,7 +155,12 @@ impl Files {
     }
 
     pub fn read_link(&self, base: &Dir, path: &str) -> Outcome<String> {
-        match self.find(base, path, false)?.0 {
+        let (place, seen) = self.resolve(base, path, Last::Seen)?;
+        // `realpath` asks this of each parent of a device.
+        if seen.is_none() && matches!(&place, Place::Entry(entry) if entry.path == DEVICES_DIR) {
+            return Err(Errno::INVAL.into());
+        }
+        match self.existing(place, seen)?.0 {
             Place::Entry(entry) => entry.read_link(),
             Place::Dir(_) | Place::Device(_) => Err(Errno::INVAL.into()),
         }
@@ -241,7 +236,6 @@ impl Files {
 
             // Most paths have no links or dots, so try all of the parents in one call.
             if may_leap
-                && path != DEVICES_DIR
                 && let Some(handle) = &dir.handle
                 && let Some(parents) = plain_parents(ahead)
             {
@@ -270,11 +264,10 @@ impl Files {
             if is_link && (entry.wants_dir || last == Last::Followed) {
                 return Ok(Reached::Link { link: entry, rest });
             }
-            dir = match status {
-                _ if after.is_empty() => return Ok(Reached::End(Place::Entry(entry), status)),
-                None if entry.path == DEVICES_DIR => self.devices_dir(),
-                _ => entry.open_dir()?,
-            };
+            if after.is_empty() {
+                return Ok(Reached::End(Place::Entry(entry), status));
+            }
+            dir = entry.open_dir()?;
         }
     }
 }
@@ -293,7 +286,7 @@ pub(super) fn check_path(path: &str) -> Outcome<()> {
     }
 }
 
-/// The devices are there whatever else the workspace has at `/dev`.
+/// The devices are there whatever the workspace has at `/dev`, even nothing.
 fn device_at(dir: &str, child: &str, in_dir: &str, in_child: &str) -> Option<Device> {
     match (dir, child) {
         (DEVICES_DIR, _) => Device::named(in_dir),
