@@ -121,6 +121,27 @@ async fn two_agents_stream_at_once_while_a_third_is_stalled() {
 }
 
 #[tokio::test]
+async fn a_request_goes_out_on_a_new_or_warm_connection_though_its_guest_never_polls() {
+    let server = HttpServer::start().await;
+    let scene = Scene::new(allowing(["localhost"])).await;
+    let events = format!("download {}", server.url("/events"));
+    let acknowledge = format!("hold-request {} /acknowledge -", server.address());
+    scene.ok(&acknowledge).await;
+    scene.ok(format!("repeat 2 {}", server.url("/"))).await;
+    scene.ok(acknowledge).await;
+    // The stream ends only after two acknowledgements.
+    assert_eq!(scene.ok(events).await, "27");
+}
+
+#[tokio::test]
+async fn a_length_without_a_body_is_refused() {
+    let server = HttpServer::start().await;
+    let scene = Scene::new(allowing(["localhost"])).await;
+    let request = format!("hold-request {} / 5", server.address());
+    scene.fails(request, "HttpRequestBodySize").await;
+}
+
+#[tokio::test]
 async fn bodies_stream_both_ways_at_once() {
     let server = HttpServer::start().await;
     let scene = Scene::new(allowing(["localhost"])).await;

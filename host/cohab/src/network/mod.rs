@@ -19,7 +19,7 @@ mod trust;
 mod udp;
 mod wire;
 
-pub(crate) use self::http::{MAX_HEAD, Timeouts};
+pub(crate) use self::http::{Download, MAX_HEAD, Timeouts};
 pub(crate) use access::{Access, Reservation};
 pub(crate) use failure::Failure;
 pub use gate::Gate;

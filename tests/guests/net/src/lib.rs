@@ -8,6 +8,7 @@ mod sockets;
 
 use std::any::Any;
 use std::env;
+use std::io::Read;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 
 use anyhow::{Result, bail};
@@ -38,6 +39,7 @@ impl Net {
             ["http", method, url, ref options @ ..] => block_on(http::fetch(method, url, options)),
             ["download", url] => block_on(http::download(url)).map(|bytes| bytes.to_string()),
             ["repeat", times, url] => block_on(http::repeat(times.parse()?, url)),
+            ["repeat-sdk", times, url] => repeat_with_sdk(times.parse()?, url),
             ["follow", url, acknowledge] => block_on(http::follow(url, acknowledge)),
             ["converse", authority, ref parts @ ..] => raw_http::converse(authority, parts),
             ["body-error", authority] => raw_http::body_error(authority),
@@ -52,6 +54,9 @@ impl Net {
             ["hold-tcp", address] => self.hold(TcpStream::connect(address)?),
             ["hold-response", url] => self.hold(block_on(http::get(url))?),
             ["hold-upload", authority, text] => self.hold(raw_http::upload(authority, text)?),
+            ["hold-request", authority, path, length] => {
+                self.hold(raw_http::neglect(authority, path, length)?)
+            }
             ["release"] => Ok(self.held.drain(..).count().to_string()),
             _ => bail!("no such command: {words:?}"),
         }
@@ -70,6 +75,17 @@ fn delegate(secret: &str, message: &str) -> Result<String> {
         name => Command::new("net").secret(name),
     };
     Ok(launch.agent()?.ask(message)?)
+}
+
+/// As `repeat`, with the client that the bundled programs use.
+fn repeat_with_sdk(times: u32, url: &str) -> Result<String> {
+    use cohab_guest::http::{Client, Request};
+    let mut bytes = Vec::new();
+    for _ in 0..times {
+        let response = Client::new().send(Request::get(url).body(std::io::empty())?)?;
+        response.into_body().read_to_end(&mut bytes)?;
+    }
+    Ok(bytes.len().to_string())
 }
 
 fn expand(text: &str) -> String {

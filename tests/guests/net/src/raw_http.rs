@@ -20,7 +20,11 @@ fn refused((): ()) -> anyhow::Error {
 }
 
 fn request(method: &Method, authority: &str) -> Result<OutgoingRequest> {
-    let request = OutgoingRequest::new(Fields::new());
+    request_with(Fields::new(), method, authority)
+}
+
+fn request_with(headers: Fields, method: &Method, authority: &str) -> Result<OutgoingRequest> {
+    let request = OutgoingRequest::new(headers);
     request.set_method(method).map_err(refused)?;
     request.set_scheme(Some(&Scheme::Http)).map_err(refused)?;
     request.set_authority(Some(authority)).map_err(refused)?;
@@ -79,6 +83,17 @@ pub fn body_error(authority: &str) -> Result<String> {
             }
         }
     }
+}
+
+/// Starts a request and does not look at it again.
+pub fn neglect(authority: &str, path: &str, length: &str) -> Result<FutureIncomingResponse> {
+    let headers = match length {
+        "-" => Fields::new(),
+        _ => Fields::from_list(&[("content-length".to_owned(), length.into())])?,
+    };
+    let request = request_with(headers, &Method::Get, authority)?;
+    request.set_path_with_query(Some(path)).map_err(refused)?;
+    Ok(outgoing_handler::handle(request, None)?)
 }
 
 /// Makes the host hold `count` large headers, one after another or all at once.

@@ -1,4 +1,4 @@
-//! HTTP on loopback: a guest that uses wstd, against a native hyper client.
+//! HTTP on loopback: guests against a native hyper client.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -32,15 +32,16 @@ async fn warm_request(table: &mut Table, server: &HttpServer) -> Result<()> {
     const REQUESTS: u32 = 1000;
     let (_sandbox, agents) = team(server, 1).await?;
     let native = Native::connect(server).await?;
-    let (ours, peer) = interleave(
-        15,
-        1,
-        async || repeat(&agents, REQUESTS, server).await,
-        async || native.download("/quiet", REQUESTS, 2).await,
-    )
-    .await?;
-    let work = "1,000 HTTP requests on a warm connection";
-    table.ratio(work, "hyper", (ours, peer), Target::AtMost(3.0));
+    for (command, client) in [("repeat-sdk", "the SDK's client"), ("repeat", "wstd")] {
+        let times = interleave(
+            15,
+            1,
+            async || repeat(&agents, command, REQUESTS, server).await,
+            async || native.download("/quiet", REQUESTS, 2).await,
+        );
+        let work = format!("1,000 HTTP requests on a warm connection, with {client}");
+        table.ratio(&work, "hyper", times.await?, Target::AtMost(3.0));
+    }
     Ok(())
 }
 
@@ -97,8 +98,8 @@ async fn shared_gate(table: &mut Table, server: &HttpServer) -> Result<()> {
     let times = interleave(
         15,
         1,
-        async || repeat(&together, 50, server).await,
-        async || repeat(&apart, 50, server).await,
+        async || repeat(&together, "repeat-sdk", 50, server).await,
+        async || repeat(&apart, "repeat-sdk", 50, server).await,
     );
     let work = "64 agents in one restricted sandbox, 50 requests each";
     table.ratio(work, "a sandbox each", times.await?, Target::AtLeast(0.9));
@@ -116,8 +117,8 @@ async fn team(server: &HttpServer, size: usize) -> Result<(Sandbox, Vec<Agent>)>
     Ok((sandbox, agents))
 }
 
-async fn repeat(agents: &[Agent], times: u32, server: &HttpServer) -> Result<()> {
-    let message = format!("repeat {times} {}", server.url("/quiet"));
+async fn repeat(agents: &[Agent], command: &str, times: u32, server: &HttpServer) -> Result<()> {
+    let message = format!("{command} {times} {}", server.url("/quiet"));
     let replies = try_join_all(agents.iter().map(|agent| agent.ask(&message))).await?;
     ensure!(
         replies

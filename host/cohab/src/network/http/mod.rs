@@ -8,5 +8,6 @@ mod send;
 mod upload;
 
 pub(crate) use connection::MAX_HEAD;
+pub(crate) use download::Download;
 pub(super) use pool::Pool;
 pub(crate) use send::Timeouts;

@@ -1,17 +1,21 @@
 //! One request, from the gate to the head of its response.
 
+use std::io;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, HOST};
-use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::TrySendError;
+use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{BUFFER, Connection};
 use super::download::{Download, Loan};
@@ -37,13 +41,13 @@ pub(crate) struct Timeouts {
 }
 
 impl Access {
-    /// Admits a request now. The future sends it; dropping that, or an unfinished response, closes
-    /// the connection.
+    /// Admits a request now. Once the future has been polled, the request goes on by itself.
+    /// Dropping the future, or an unfinished response, closes the connection.
     pub fn send<B>(
         &self,
         request: Request<B>,
         timeouts: Timeouts,
-    ) -> Result<impl Future<Output = Result<Response<Download>, Failure>> + use<B>, Failure>
+    ) -> Result<BoxFuture<'static, Result<Response<Download>, Failure>>, Failure>
     where
         B: Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static,
     {
@@ -59,6 +63,7 @@ impl Access {
         let (head, body) = request.into_parts();
         let (upload, progress) = Upload::new(body.map_err(Into::into).boxed_unsync());
         let request = address(Request::from_parts(head, upload), &origin)?;
+        let idle = self.network.pool.take(&origin);
         let exchange = Exchange {
             access: self.clone(),
             origin,
@@ -66,7 +71,16 @@ impl Access {
             progress,
             reservation,
         };
-        Ok(exchange.run(request))
+        // A ready connection takes a request without a body in one step, so that needs no task.
+        let in_one_step =
+            is_repeatable(&request) && idle.as_ref().is_some_and(|idle| idle.sender.is_ready());
+        let response = exchange.run(request, idle);
+        if in_one_step {
+            // Out of budget, tokio would put off the first step.
+            return Ok(unconstrained(response).boxed());
+        }
+        let task = AbortOnDropHandle::new(tokio::spawn(response));
+        Ok(async { task.await.map_err(io::Error::from)? }.boxed())
     }
 }
 
@@ -91,8 +105,9 @@ fn address(mut request: Request<Upload>, origin: &Origin) -> Result<Request<Uplo
 }
 
 /// Whether the request changes nothing and has no body. Without a length, hyper sends none for these.
-fn is_repeatable(head: &Parts) -> bool {
-    matches!(head.method, Method::GET | Method::HEAD) && !head.headers.contains_key(CONTENT_LENGTH)
+fn is_repeatable(request: &Request<Upload>) -> bool {
+    matches!(*request.method(), Method::GET | Method::HEAD)
+        && !request.headers().contains_key(CONTENT_LENGTH)
 }
 
 struct Exchange {
@@ -104,10 +119,15 @@ struct Exchange {
 }
 
 impl Exchange {
-    async fn run(self, request: Request<Upload>) -> Result<Response<Download>, Failure> {
-        let request = match self.take_idle().await {
+    async fn run(
+        self,
+        request: Request<Upload>,
+        idle: Option<Connection>,
+    ) -> Result<Response<Download>, Failure> {
+        let request = match self.first_ready(idle).await {
             None => request,
             Some(mut connection) => {
+                let repeatable = is_repeatable(&request);
                 let (head, body) = request.into_parts();
                 // The secrets go into a copy, since another connection may have another peer.
                 let copy = Request::from_parts(head.clone(), body);
@@ -118,9 +138,7 @@ impl Exchange {
                 // A server may close an idle connection just as a request sets out.
                 let body = match (error.take_message(), error.into_error().into()) {
                     (Some(unsent), _) => unsent.into_body(),
-                    (None, Failure::CutOff | Failure::Io(_)) if is_repeatable(&head) => {
-                        Upload::empty()
-                    }
+                    (None, Failure::CutOff | Failure::Io(_)) if repeatable => Upload::empty(),
                     (None, failure) => return Err(failure),
                 };
                 Request::from_parts(head, body)
@@ -153,13 +171,16 @@ impl Exchange {
         response.map(|body| Download::new(body, loan, patience))
     }
 
-    async fn take_idle(&self) -> Option<Connection> {
-        loop {
-            let mut connection = self.access.network.pool.take(&self.origin)?;
-            if let Ok(Ok(())) = timeout(READY_TIMEOUT, connection.sender.ready()).await {
-                return Some(connection);
-            }
+    /// `idle` if it still works, or else another from the pool.
+    async fn first_ready(&self, idle: Option<Connection>) -> Option<Connection> {
+        let mut connection = idle?;
+        while !matches!(
+            timeout(READY_TIMEOUT, connection.sender.ready()).await,
+            Ok(Ok(()))
+        ) {
+            connection = self.access.network.pool.take(&self.origin)?;
         }
+        Some(connection)
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {

@@ -1,21 +1,22 @@
 //! `wasi:http`: wasmtime-wasi-http's types, charged to the guest, over the sandbox's own sender.
 
 mod bodies;
-mod sender;
+mod errors;
+mod handler;
 mod types;
 
 use std::collections::HashMap;
 
-use wasmtime::component::{HasData, Linker, Resource, ResourceTable};
-use wasmtime_wasi_http::p2::bindings::http::types::{
-    FutureIncomingResponse, OutgoingRequest, RequestOptions,
-};
+use http::{HeaderName, Request, Response};
+use wasmtime::component::{HasData, Linker, ResourceTable};
+use wasmtime_wasi_http::p2::bindings::http::types::ErrorCode;
 use wasmtime_wasi_http::p2::bindings::http::{self as wit, outgoing_handler};
-use wasmtime_wasi_http::p2::{HttpError, HttpResult};
-use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView};
+use wasmtime_wasi_http::{
+    DEFAULT_FORBIDDEN_HEADERS, Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView,
+    WasiHttpHooks,
+};
 
 use self::bodies::Completion;
-use self::sender::Sender;
 use crate::limits::Charge;
 use crate::network::{Access, MAX_HEAD};
 
@@ -23,9 +24,13 @@ use crate::network::{Access, MAX_HEAD};
 /// Measuring them would mean a walk over the fields at every change.
 const RESOURCE_BYTES: u64 = 2 * MAX_HEAD as u64;
 
+/// The result of `get` on a future: not yet, taken already, or its outcome.
+type Polled<T> = wasmtime::Result<Option<Result<Result<T, ErrorCode>, ()>>>;
+
 pub(crate) struct HttpCtx {
     settings: WasiHttpCtx,
-    sender: Sender,
+    hooks: Hooks,
+    access: Access,
     resources: Charge,
     /// The outgoing bodies that the guest has yet to finish, by their place in the table.
     unfinished: HashMap<u32, Completion>,
@@ -38,10 +43,8 @@ impl HttpCtx {
         Self {
             settings,
             resources: access.allowance().memory.empty_charge(),
-            sender: Sender {
-                access,
-                refusal: None,
-            },
+            hooks: Hooks,
+            access,
             unfinished: HashMap::new(),
         }
     }
@@ -55,7 +58,7 @@ pub(crate) struct HttpView<'a> {
 impl HttpView<'_> {
     fn inner(&mut self) -> WasiHttpCtxView<'_> {
         WasiHttpCtxView {
-            hooks: &mut self.ctx.sender,
+            hooks: &mut self.ctx.hooks,
             table: self.table,
             ctx: &mut self.ctx.settings,
         }
@@ -89,33 +92,26 @@ pub(crate) fn add_to_linker<T: Send + 'static>(
     wit::types::add_to_linker::<T, Http>(linker, &Default::default(), view)
 }
 
-impl outgoing_handler::Host for HttpView<'_> {
-    fn handle(
+struct Hooks;
+
+type Task<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+
+impl WasiHttpHooks for Hooks {
+    fn is_forbidden_header(&mut self, name: &HeaderName) -> bool {
+        DEFAULT_FORBIDDEN_HEADERS.contains(name)
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        bodies::CHUNK
+    }
+
+    /// Only wasmtime-wasi-http's own handler calls this, and that one is not linked.
+    fn send_request(
         &mut self,
-        request: Resource<OutgoingRequest>,
-        options: Option<Resource<RequestOptions>>,
-    ) -> HttpResult<Resource<FutureIncomingResponse>> {
-        // WASI lets the path be left out, but wasmtime-wasi-http does not.
-        let path = &mut self.table.get_mut(&request)?.path_with_query;
-        if path.as_ref().is_none_or(String::is_empty) {
-            *path = Some("/".to_owned());
-        }
-        let lent = options
-            .as_ref()
-            .map(|options| Resource::new_borrow(options.rep()));
-        let mut response = outgoing_handler::Host::handle(&mut self.inner(), request, lent);
-        if let Some(refusal) = self.ctx.sender.refusal.take() {
-            self.table.delete(response?)?;
-            response = Err(refusal.into());
-        }
-        // The guest gave up the options, which wasmtime-wasi-http would leave in the table.
-        if let Some(options) = options {
-            self.table.delete(options)?;
-        }
-        // The response takes over the request's charge.
-        if response.is_err() {
-            self.release().map_err(HttpError::trap)?;
-        }
-        response
+        _: Request<WasiBody>,
+        _: Option<RequestOptions>,
+        _: Task<()>,
+    ) -> Task<(Response<WasiBody>, Task<()>)> {
+        Box::new(async { Err(Error::HttpRequestDenied) })
     }
 }

@@ -1,28 +1,24 @@
 //! `wasi:http/types`: each call goes to wasmtime-wasi-http, and each resource that can hold
 //! headers or data is charged to the guest while it lives.
 
-use futures::FutureExt;
 use wasmtime::Result;
 use wasmtime::component::Resource;
-use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, DynPollable, Pollable};
+use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, DynPollable};
 use wasmtime_wasi_http::p2::bindings::http::types::{
-    self, Duration, ErrorCode, Fields, FutureIncomingResponse, FutureTrailers, IncomingBody,
-    IncomingRequest, IncomingResponse, IoError, Method, OutgoingBody, OutgoingRequest,
-    OutgoingResponse, RequestOptions, ResponseOutparam, Scheme,
+    self, Duration, ErrorCode, Fields, FutureTrailers, IncomingBody, IncomingRequest,
+    IncomingResponse, IoError, Method, OutgoingBody, OutgoingRequest, OutgoingResponse,
+    RequestOptions, ResponseOutparam, Scheme,
 };
 use wasmtime_wasi_http::p2::{HeaderError, HeaderResult, HttpError, HttpResult};
 
-use super::sender::body_error_code;
-use super::{HttpView, bodies};
+use super::errors::body_error_code;
+use super::{HttpView, Polled, bodies};
 
 /// The longest method or authority. wasmtime-wasi-http bounds only the path and the scheme.
 const MAX_TOKEN: usize = 1024;
 
 /// The result of a call that WASI lets fail without saying why.
 type Refusable<T = ()> = Result<Result<T, ()>>;
-
-/// The result of `get` on a future: not yet, taken already, or its outcome.
-type Polled<T> = Result<Option<Result<Result<T, ErrorCode>, ()>>>;
 
 /// Passes methods on unchanged, after `=> hold` or `=> release` where one is given.
 macro_rules! forward {
@@ -109,7 +105,7 @@ impl types::HostOutgoingRequest for HttpView<'_> {
         let request = Resource::<OutgoingRequest>::new_borrow(this.rep());
         let writer = types::HostOutgoingRequest::body(&mut self.inner(), this)?;
         if let (Ok(writer), Some(body)) = (&writer, &mut self.table.get_mut(&request)?.body) {
-            let completion = bodies::guard(body, &self.ctx.sender.access.allowance().memory)?;
+            let completion = bodies::guard(body, &self.ctx.access.allowance().memory)?;
             self.ctx.unfinished.insert(writer.rep(), completion);
         }
         Ok(writer)
@@ -153,24 +149,6 @@ impl types::HostRequestOptions for HttpView<'_> {
             -> Refusable;
         fn set_between_bytes_timeout(this: Resource<RequestOptions>, to: Option<Duration>)
             -> Refusable;
-    }
-}
-
-impl types::HostFutureIncomingResponse for HttpView<'_> {
-    forward! { HostFutureIncomingResponse:
-        fn drop(this: Resource<FutureIncomingResponse>) -> Result<()> => release;
-        fn subscribe(this: Resource<FutureIncomingResponse>) -> Result<Resource<DynPollable>>;
-    }
-
-    fn get(
-        &mut self,
-        this: Resource<FutureIncomingResponse>,
-    ) -> Polled<Resource<IncomingResponse>> {
-        // wasmtime-wasi-http notices the response only when the guest polls for it.
-        self.table.get_mut(&this)?.ready().now_or_never();
-        let response = types::HostFutureIncomingResponse::get(&mut self.inner(), this)?;
-        self.hold_if(matches!(response, Some(Ok(Ok(_)))))?;
-        Ok(response)
     }
 }
 
@@ -224,7 +202,7 @@ impl types::HostOutgoingResponse for HttpView<'_> {
         let response = Resource::<OutgoingResponse>::new_borrow(this.rep());
         let writer = types::HostOutgoingResponse::body(&mut self.inner(), this)?;
         if let (Ok(_), Some(body)) = (&writer, &mut self.table.get_mut(&response)?.body) {
-            bodies::guard(body, &self.ctx.sender.access.allowance().memory)?;
+            bodies::guard(body, &self.ctx.access.allowance().memory)?;
         }
         Ok(writer)
     }

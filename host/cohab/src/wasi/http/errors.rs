@@ -1,61 +1,17 @@
-//! Hands requests to the sandbox's sender, and gives each way of failing its own error code.
+//! Gives each way of failing its own error code.
 
 use std::io::ErrorKind;
 
-use http::{Request, Response};
-use http_body_util::BodyExt;
+use wasmtime_wasi_http::Error as HttpError;
 use wasmtime_wasi_http::p2::bindings::http::types::{
     DnsErrorPayload, ErrorCode, TlsAlertReceivedPayload,
 };
-use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::error::Error;
 use crate::limits::Limit;
-use crate::network::{Access, Failure, Timeouts};
+use crate::network::Failure;
 
-type Task<T> = Box<dyn Future<Output = Result<T, HttpError>> + Send>;
-
-pub(super) struct Sender {
-    pub access: Access,
-    /// Why the last request was not admitted. The hook has no way to say so at once, and a client
-    /// that learns it later may first report only that it could not write its body.
-    pub refusal: Option<ErrorCode>,
-}
-
-impl WasiHttpHooks for Sender {
-    fn send_request(
-        &mut self,
-        request: Request<WasiBody>,
-        options: Option<RequestOptions>,
-        _: Task<()>,
-    ) -> Task<(Response<WasiBody>, Task<()>)> {
-        let options = options.unwrap_or_default();
-        let timeouts = Timeouts {
-            connect: options.connect_timeout,
-            first_byte: options.first_byte_timeout,
-            between_bytes: options.between_bytes_timeout,
-        };
-        let exchange = self.access.send(request, timeouts).map_err(error_code);
-        self.refusal = exchange.as_ref().err().cloned();
-        Box::new(async move {
-            let response = exchange?.await.map_err(error_code)?;
-            let response =
-                response.map(|body| body.map_err(|e| error_code(e).into()).boxed_unsync());
-            // The body owns its connection, so nothing is left to drive.
-            Ok((response, Box::new(async { Ok(()) }) as Task<()>))
-        })
-    }
-
-    fn is_forbidden_header(&mut self, name: &http::HeaderName) -> bool {
-        wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS.contains(name)
-    }
-
-    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        super::bodies::CHUNK
-    }
-}
-
-fn error_code(failure: Failure) -> ErrorCode {
+pub(super) fn error_code(failure: Failure) -> ErrorCode {
     tracing::debug!("a guest's HTTP request failed: {failure}");
     match failure {
         Failure::Denied => ErrorCode::HttpRequestDenied,
