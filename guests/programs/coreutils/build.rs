@@ -1,7 +1,11 @@
+/// For `write-errno`.
+const WRITE_ERRNO: [&str; 2] = ["write", "io_error_error_drop_own"];
+/// For src/libc_fixes.rs.
+const FIXED: [&str; 5] = ["exit", "fstatat", "lstat", "rename", "stat"];
+
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    // The first two are for `write-errno`, and the last for main.rs.
-    for function in ["write", "io_error_error_drop_own", "exit"] {
+    for function in WRITE_ERRNO.iter().chain(&FIXED) {
         println!("cargo::rustc-link-arg=--wrap={function}");
     }
 }

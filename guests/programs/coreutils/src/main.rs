@@ -1,8 +1,19 @@
 //! The coreutils of a cohab sandbox. The name that it was launched by picks the command.
 
+mod bytes;
+mod cli;
+mod copy;
+mod inspect;
+mod libc_fixes;
+mod lines;
+mod sandbox;
+mod sort;
+mod status;
+
 use std::ffi::OsString;
 
 use cohab_guest::program;
+use uucore::error::{UResult, get_exit_code, set_exit_code};
 use write_errno as _;
 
 type Uutil = fn(std::vec::IntoIter<OsString>) -> i32;
@@ -15,11 +26,9 @@ fn find_uutil(name: &str) -> Option<Uutil> {
         "cat" => uu_cat::uumain,
         "cksum" => uu_cksum::uumain,
         "comm" => uu_comm::uumain,
-        "cp" => uu_cp::uumain,
         "csplit" => uu_csplit::uumain,
         "cut" => uu_cut::uumain,
         "date" => uu_date::uumain,
-        "dd" => uu_dd::uumain,
         "dirname" => uu_dirname::uumain,
         "expand" => uu_expand::uumain,
         "expr" => uu_expr::uumain,
@@ -48,9 +57,7 @@ fn find_uutil(name: &str) -> Option<Uutil> {
         "sha256sum" => uu_sha256sum::uumain,
         "sha512sum" => uu_sha512sum::uumain,
         "shuf" => uu_shuf::uumain,
-        "sort" => uu_sort::uumain,
         "split" => uu_split::uumain,
-        "tac" => uu_tac::uumain,
         "tail" => uu_tail::uumain,
         "tee" => uu_tee::uumain,
         "touch" => uu_touch::uumain,
@@ -66,24 +73,55 @@ fn find_uutil(name: &str) -> Option<Uutil> {
     })
 }
 
-fn main() {
-    program::run(|| {
-        let arguments: Vec<_> = std::env::args_os().collect();
-        let name = uucore::util_name();
-        let Some(uutil) = find_uutil(name) else {
-            eprintln!("{name}: launch this program by the name of a command, such as ls");
-            return 127;
-        };
-        if let Err(error) = uucore::locale::setup_localization(name) {
-            eprintln!("{name}: {error}");
-            return 1;
-        }
-        uutil(arguments.into_iter()) as u8
+/// What uutils lacks or gets wrong on WASI.
+fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
+    Some(match name {
+        "ask" => sandbox::ask,
+        "column" => lines::column,
+        "cp" => copy::cp,
+        "dd" => bytes::dd,
+        "du" => inspect::du,
+        "hexdump" => bytes::hexdump,
+        "hostname" | "id" | "nproc" | "whoami" => sandbox::describe,
+        "install" => copy::install,
+        "rev" => lines::rev,
+        "sort" => sort::run,
+        "stat" => inspect::stat,
+        "tac" => lines::tac,
+        "tree" => inspect::tree,
+        "xxd" => bytes::xxd,
+        _ => return None,
     })
 }
 
-/// Stands in for libc's `exit`, which would turn every nonzero code into 1.
-#[unsafe(no_mangle)]
-extern "C" fn __wrap_exit(code: i32) -> ! {
-    program::exit(code as u8)
+fn run(name: &str) -> UResult<()> {
+    if let Some(command) = find_own(name) {
+        return command();
+    }
+    let Some(uutil) = find_uutil(name) else {
+        return cli::fail("launch this program by the name of a command, such as ls");
+    };
+    uucore::locale::setup_localization(name).or_else(cli::fail)?;
+    let arguments = || std::env::args_os().collect::<Vec<_>>().into_iter();
+    if name == "tail"
+        && let Ok(settings) = uu_tail::args::parse_args(arguments())
+        && settings.follow.is_some()
+        && !settings.has_only_stdin()
+    {
+        return lines::follow(&settings);
+    }
+    set_exit_code(uutil(arguments()));
+    Ok(())
+}
+
+fn main() {
+    program::run(|| {
+        if let Err(error) = run(uucore::util_name()) {
+            set_exit_code(error.code());
+            if !error.to_string().is_empty() {
+                uucore::show_error!("{error}");
+            }
+        }
+        get_exit_code() as u8
+    })
 }
