@@ -34,12 +34,12 @@ def rust(docs: Path) -> Iterator[str]:
             # Only a list that cannot grow is part of its type's line.
             can_grow = "non_exhaustive] pub" in declaration.replace("]pub", "] pub")
             yield f"{item}: {declaration.split(' {')[0] if can_grow else declaration}"
-        own = own.partition('id="trait-implementations"')
+        inherent, _, traits = own.partition('id="trait-implementations"')
         members = (
             r'class="(?:code-header">|structfield section-header">.*?<code>)(.*?)</(?:h\d|code)>'
         )
-        headers = [text_of(markup) for markup in re.findall(members, own[0], re.DOTALL)]
-        for part, is_kept in (own[2], re.compile("^impl")), (automatic, AUTO_TRAITS):
+        headers = [text_of(markup) for markup in re.findall(members, inherent, re.DOTALL)]
+        for part, is_kept in (traits, re.compile("^impl")), (automatic, AUTO_TRAITS):
             part = part.partition('id="blanket-implementations"')[0]
             found = map(text_of, re.findall(r'<h3 class="code-header">(.*?)</h3>', part, re.DOTALL))
             headers += filter(is_kept.match, found)

@@ -9,6 +9,17 @@ use serde_json::Value;
 
 const FORMAT_VERSION: u32 = 1;
 
+/// An event's own fields. A list is much cheaper to build than a JSON object.
+pub(crate) type Fields = Vec<(&'static str, Value)>;
+
+/// Makes [`Fields`] from what looks like a JSON object.
+macro_rules! fields {
+    ({ $($name:literal: $value:expr),* $(,)? }) => {
+        vec![$(($name, serde_json::json!($value))),*]
+    };
+}
+pub(crate) use fields;
+
 /// Something that happened in a sandbox. It serialises to one line of an event log.
 ///
 /// The manual lists the kinds and their fields. More of each may be added.
@@ -19,7 +30,7 @@ pub struct Event {
     pub(super) sandbox: Arc<str>,
     pub(super) guest: Option<Arc<str>>,
     pub(super) kind: Cow<'static, str>,
-    pub(super) fields: Arc<Value>,
+    pub(super) fields: Arc<Fields>,
 }
 
 impl Event {
@@ -45,12 +56,14 @@ impl Event {
 
     /// One of the fields that this kind has, or null.
     pub fn field(&self, name: &str) -> &Value {
-        &self.fields[name]
+        let found = self.fields.iter().find(|(known, _)| *known == name);
+        found.map_or(&Value::Null, |(_, value)| value)
     }
 
     /// Roughly the bytes that keeping this event takes.
     pub(super) fn weight(&self) -> usize {
-        size_of::<Self>() + self.kind.len() + weigh(&self.fields)
+        let fields: usize = self.fields.iter().map(|(_, value)| weigh(value)).sum();
+        size_of::<Self>() + self.kind.len() + fields
     }
 }
 
@@ -74,7 +87,7 @@ impl Serialize for Event {
         map.serialize_entry("time_us", &(since_epoch.as_micros() as u64))?;
         map.serialize_entry("guest", &self.guest())?;
         map.serialize_entry("kind", &self.kind)?;
-        for (name, value) in self.fields.as_object().into_iter().flatten() {
+        for (name, value) in self.fields.iter() {
             map.serialize_entry(name, value)?;
         }
         map.end()

@@ -7,10 +7,9 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::Event;
+use super::{Event, Fields, fields};
 
 /// The bytes of events that may wait for one subscriber.
 const BACKLOG: usize = 32 << 20;
@@ -85,9 +84,9 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    /// Appends an event. `fields` gives a JSON object, and is called only if someone listens.
+    /// Appends an event. `fields` is called only if someone listens.
     /// This never blocks and runs no subscriber's code, so it may be called under any lock.
-    pub fn emit(&self, kind: impl Into<Cow<'static, str>>, fields: impl FnOnce() -> Value) {
+    pub fn emit(&self, kind: impl Into<Cow<'static, str>>, fields: impl FnOnce() -> Fields) {
         let log = &*self.log.0;
         if !log.watched.load(Relaxed) {
             log.seq.fetch_add(1, Relaxed);
@@ -167,7 +166,7 @@ impl Backlog {
                 event
             }
             Entry::Lost { first, count } => Event {
-                fields: Arc::new(json!({ "count": count })),
+                fields: Arc::new(fields!({ "count": count })),
                 ..first
             },
         })

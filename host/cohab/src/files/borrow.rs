@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::io::Errno;
-use serde_json::json;
 use tokio::sync::RwLockReadGuard;
 use tokio_util::sync::CancellationToken;
 
@@ -12,7 +11,7 @@ use super::fault::{Fault, Outcome};
 use super::ledger::{Ledger, Quota, Reservation};
 use super::shared::{Files, off_thread};
 use crate::error::{Error, Result};
-use crate::events::Recorder;
+use crate::events::{Recorder, fields};
 use crate::limits::Limit;
 
 /// A lease on the sandbox, which keeps it from closing.
@@ -114,7 +113,7 @@ impl Borrow {
             let bit = 1 << limit.map_or(31, |limit| limit as u32);
             if self.0.reported.fetch_or(bit, Relaxed) & bit == 0 {
                 tracing::warn!("{message}");
-                let fields = || json!({ "limit": limit.map(Limit::name), "message": message });
+                let fields = || fields!({ "limit": limit.map(Limit::name), "message": message });
                 self.recorder().emit("limit", fields);
             }
         }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use rustix::fs::{self, AtFlags, Timestamps};
 use rustix::io::Errno;
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::borrow::{Borrow, Company};
@@ -18,6 +17,7 @@ use super::ledger::Books;
 use super::metadata::FileKind;
 use super::resolve::{Entry, Place, check_path};
 use super::sys::{self, Handle, SlowToFree};
+use crate::events::fields;
 
 impl Borrow {
     pub fn make_dir(&self, base: &Dir, path: &str) -> Outcome<()> {
@@ -91,7 +91,7 @@ impl Borrow {
         if entry.parent.volume.is_workspace() {
             books.journal.note(&entry.path, None);
         }
-        let fields = || json!({ "path": entry.path, "type": kind.name() });
+        let fields = || fields!({ "path": entry.path, "type": kind.name() });
         self.recorder().emit("file.create", fields);
         Ok(made)
     }
@@ -154,7 +154,7 @@ impl Borrow {
         if entry.parent.volume.is_workspace() {
             books.journal.note_removal(&entry.path, status.kind());
         }
-        let fields = || json!({ "path": entry.path });
+        let fields = || fields!({ "path": entry.path });
         self.recorder().emit("file.delete", fields);
         Ok(())
     }
@@ -242,7 +242,7 @@ impl Borrow {
             let was = replaced.map(|status| status.kind());
             books.journal.note(&new.path, was);
         }
-        let fields = || json!({ "from": old.path, "to": new.path });
+        let fields = || fields!({ "from": old.path, "to": new.path });
         self.recorder().emit("file.rename", fields);
         Ok(true)
     }

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{self, FileType, OFlags, Timestamps};
 use rustix::io::Errno;
-use serde_json::json;
 
 use super::borrow::{Borrow, Company};
 use super::copy::copy_contents;
@@ -20,6 +19,7 @@ use super::resolve::{Entry, Last, Place};
 use super::shared::off_thread;
 use super::sys::{self, Handle, SlowToFree};
 use super::volume::Volume;
+use crate::events::fields;
 
 /// How often to look again when a name changes between looking it up and opening it.
 const ATTEMPTS: usize = 100;
@@ -101,7 +101,7 @@ impl Borrow {
         if options.write {
             untouched =
                 entry.parent.volume.is_workspace() && books.journal.is_untouched(&entry.path);
-            let fields = || json!({ "path": entry.path });
+            let fields = || fields!({ "path": entry.path });
             self.recorder().emit("file.open", fields);
         }
         Ok(OpenFile {
@@ -337,7 +337,7 @@ impl Drop for OpenFile {
             self.last = Some(SlowToFree::file(&self.file, &status));
         }
         if self.writable {
-            let fields = || json!({ "path": self.path, "bytes": self.written.load(Relaxed) });
+            let fields = || fields!({ "path": self.path, "bytes": self.written.load(Relaxed) });
             self.borrow.recorder().emit("file.close", fields);
         }
     }

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::commons::{Commons, FilesLease, User};
 use super::node::{Node, Outcome};
 use crate::error::{Error, Result};
+use crate::events::fields;
 use crate::files::{Borrow, Files};
 use crate::limits::{Charge, Limit};
 
@@ -78,7 +77,7 @@ impl Life {
     /// Logs the launch, after which the end is logged too.
     pub fn announce(&mut self, program: &str, role: &'static str) {
         let parent = self.node.parent.as_ref().map(|parent| &parent.name);
-        let fields = || json!({ "program": program, "role": role, "parent": parent });
+        let fields = || fields!({ "program": program, "role": role, "parent": parent });
         self.node.log.emit("launch", fields);
         self.is_announced = true;
     }
@@ -100,7 +99,7 @@ impl Life {
                 Err(error) => status_of(error),
             };
             let error = outcome.as_ref().err().map(Error::to_string);
-            json!({ "status": status, "exit_code": outcome.as_ref().ok(), "error": error })
+            fields!({ "status": status, "exit_code": outcome.as_ref().ok(), "error": error })
         });
     }
 }

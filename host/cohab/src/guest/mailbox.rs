@@ -5,7 +5,6 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::{Notify, SetOnce};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -14,6 +13,7 @@ use super::life::status_of;
 use super::node::{Errand, Node};
 use super::turn::{Background, Call};
 use crate::error::{Error, Result};
+use crate::events::fields;
 use crate::limits::{Charge, Limit};
 
 /// What the host keeps for a message, beside its text.
@@ -120,7 +120,7 @@ impl Mailbox {
         let (id, answer) = (commons.number_message(), Arc::<SetOnce<_>>::default());
         log.emit(
             "message",
-            || json!({ "id": id, "to": agent.name, "bytes": bytes }),
+            || fields!({ "id": id, "to": agent.name, "bytes": bytes }),
         );
         let ticket = match standing {
             Standing::Free => Ticket::None,
@@ -213,7 +213,7 @@ impl Mailbox {
             .sender
             .as_ref()
             .map_or(&self.agent.commons.log, |sender| &sender.log);
-        log.emit("message.withdrawn", || json!({ "id": id }));
+        log.emit("message.withdrawn", || fields!({ "id": id }));
         envelope.deliver(Err(Error::Closed(format!(
             "the message to {} was withdrawn when the call that sent it ended",
             self.agent.name
@@ -229,7 +229,7 @@ impl Envelope {
         }
         self.agent
             .log
-            .emit("message.start", || json!({ "id": self.id }));
+            .emit("message.start", || fields!({ "id": self.id }));
         let request = Request {
             text: std::mem::take(&mut self.text),
             sender: self.sender.as_ref().map(|sender| sender.name.to_string()),
@@ -251,7 +251,7 @@ impl Envelope {
         let result = self.afford(bytes).and(result);
         self.agent.log.emit("reply", || {
             let status = result.as_ref().map_or_else(status_of, |_| "ok");
-            json!({ "id": self.id, "status": status, "bytes": bytes })
+            fields!({ "id": self.id, "status": status, "bytes": bytes })
         });
         Sealed(self, Some(result))
     }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::SetOnce;
 
 use super::clock::Clock;
 use super::commons::Commons;
 use super::turn::Turn;
 use crate::error::{Error, Result};
-use crate::events::Recorder;
+use crate::events::{Recorder, fields};
 use crate::limits::Allowance;
 
 /// How a guest ended: with an exit code, or cut short.
@@ -122,7 +121,7 @@ impl Node {
             .waits
             .enter(&self.name, &target.name, cell.clone());
         let _waiting = waiting.map_err(|cycle| {
-            self.log.emit("deadlock", || json!({ "cycle": cycle }));
+            self.log.emit("deadlock", || fields!({ "cycle": cycle }));
             Error::Deadlock { cycle }
         })?;
         cell.wait().await;

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use serde_json::json;
 use tokio::sync::{Mutex as FairMutex, OwnedMutexGuard};
 
 use crate::error::{Error, Result};
-use crate::events::Recorder;
+use crate::events::{Recorder, fields};
 use crate::sync::Mutex;
 
 /// One sandbox's queue for the turn.
@@ -56,7 +55,7 @@ impl Turns {
                 let waited = tokio::time::timeout(patience, queued).await;
                 log.emit("turn.wait", || {
                     let duration_us = since.elapsed().as_micros() as u64;
-                    json!({ "for": guest, "holder": holder, "duration_us": duration_us })
+                    fields!({ "for": guest, "holder": holder, "duration_us": duration_us })
                 });
                 waited.map_err(|_| Error::TimedOut {
                     what: format!(

@@ -11,13 +11,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use serde_json::json;
-
 use super::failure::Failure;
 use super::policy::{Denial, Policy, Verdict};
 use super::target::{Host, Origin};
 use crate::error::{Error, Result};
-use crate::events::Recorder;
+use crate::events::{Recorder, fields};
 use crate::limits::{Budget, Charge, Limit};
 use crate::sync::Mutex;
 
@@ -262,16 +260,14 @@ impl<'a> Attempt<'a> {
     pub fn record(self, denial: Option<Denial>) {
         self.by.emit("network", || {
             let (reason, rule) = denial.map(|denial| (denial.reason, denial.rule)).unzip();
-            let mut fields = json!({
+            let mut fields = fields!({
                 "action": self.action,
                 "destination": self.destination.to_string(),
                 "allowed": reason.is_none(),
                 "reason": reason,
                 "rule": rule.flatten(),
             });
-            if let Some(name) = self.secret {
-                fields["secret"] = name.into();
-            }
+            fields.extend(self.secret.map(|name| ("secret", name.into())));
             fields
         });
     }

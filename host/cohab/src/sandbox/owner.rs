@@ -5,11 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::View;
 use crate::error::{Error, Result};
-use crate::events::Events;
+use crate::events::{Events, fields};
 use crate::files::{Change, Files, Layout, Workspace};
 use crate::guest::Commons;
 use crate::limits::Limits;
@@ -131,7 +129,7 @@ impl Sandbox {
         self.commons.check_unused()?;
         let fresh = Files::create(layout, self.limits()).await?;
         let old = self.commons.replace_files(fresh)?;
-        self.commons.log.emit("reset", || json!({}));
+        self.commons.log.emit("reset", || fields!({}));
         let disposal = tokio::task::spawn_blocking(move || old.dispose()).await;
         disposal.map_err(|cause| Error::io("cannot remove the old workspace", cause))?
     }
@@ -147,7 +145,7 @@ impl Sandbox {
         let files = borrow.fork().await?;
         let (platform, settings) = (ours.platform.clone(), ours.settings.clone());
         let commons = Commons::open(platform, settings, ours.network.fork(), files);
-        ours.log.emit("fork", || json!({ "child": commons.id }));
+        ours.log.emit("fork", || fields!({ "child": commons.id }));
         Ok(Self {
             commons,
             origin: None,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use wasmtime::Result;
 
 use super::generated::cohab::sandbox::context;
+use crate::events::fields;
 use crate::guest::state::GuestState;
 
 const MAX_EVENT_KIND: usize = 64;
@@ -63,11 +64,11 @@ impl context::Host for GuestState {
         );
         self.node.log.emit(kind, || {
             if data.len() > MAX_EVENT_DATA {
-                return json!({ "data": null, "omitted_bytes": data.len() });
+                return fields!({ "data": Value::Null, "omitted_bytes": data.len() });
             }
             let parsed = serde_json::from_str(&data).ok();
             let shallow = parsed.filter(|value| depth(value) <= MAX_EVENT_DEPTH);
-            json!({ "data": shallow.unwrap_or(Value::String(data)) })
+            fields!({ "data": shallow.unwrap_or(Value::String(data)) })
         });
         Ok(())
     }
