@@ -19,12 +19,13 @@ bench: bench-python
 wheel: programs $(TOOLS)/venv/ready
 	rm -rf $(WHEELS)
 	$(VENV)/bin/pip wheel --disable-pip-version-check --no-build-isolation --no-deps -w $(WHEELS) .
+	@ls $(WHEELS)/*.whl
 
 # These two serve the build backend, which pip calls without make.
 wheel-programs: programs
 	rm -rf $(INTO)
 	mkdir -p $(INTO)
-	cp $(PROGRAMS)/* $(INTO)
+	cp $(PROGRAMS)/*.wasm $(PROGRAMS)/*.aliases $(INTO)
 
 target-dir:
 	@echo $(CARGO_TARGET_DIR)

@@ -3,6 +3,8 @@
 import fcntl
 import json
 import os
+import secrets
+import signal
 import socket
 import struct
 import subprocess
@@ -16,6 +18,8 @@ import pytest
 from support import examples
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# Without one, Ray would make a token and leave it in the user's home.
+os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
 
 import cohab.ray
 import ray
@@ -55,7 +59,8 @@ def cluster():
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
     # Ray's sockets need a shorter path than pytest's directories have.
     with tempfile.TemporaryDirectory(prefix="ray") as directory:
-        head = {**node, "include_dashboard": False, "temp_dir": directory}
+        os.environ["RAY_TMPDIR"] = directory
+        head = {**node, "include_dashboard": False}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         cluster.add_node(**node)
         ray.init(cluster.address, _node_ip_address="127.0.0.1")
@@ -138,6 +143,31 @@ def test_the_manuals_example_runs(cluster, tmp_path, monkeypatch):
     assert len({(r["id"], r["repeat"]) for r in batch.results()}) == len(batch.results()) == 64
 
 
+def test_ray_can_bring_the_teams_files_to_the_workers(cluster, batch):
+    batch.release()
+    flags = ["--tasks", "tasks.jsonl", "--out", "out", "--working-dir", "."]
+    on_ray = [sys.executable, "-m", "cohab.ray", "team.toml", *flags, "--address", cluster.address]
+    assert "mean score  7.5" in subprocess.check_output(on_ray, cwd=batch.team.parent, text=True)
+    batch.assert_each_is_recorded_once()
+    # The workers wrote to their own copies of the mount.
+    assert [path.name for path in batch.shared.iterdir()] == ["go"]
+
+
+def test_a_worker_that_stays_dead_costs_only_its_own_rollouts(batch, monkeypatch):
+    monkeypatch.setattr(cohab.ray._driver, "_RESTARTS", 0)
+    with ThreadPoolExecutor() as background:
+        running = background.submit(batch.run)
+        try:
+            batch.wait_until_every_slot_is_held(running.done)
+            actors = ray._private.state.actors().values()
+            os.kill(next(a["Pid"] for a in actors if a["State"] == "ALIVE"), signal.SIGKILL)
+        finally:
+            batch.release()
+        statuses = running.result()["statuses"]
+    assert (statuses["ok"], statuses["error"]) == (TASKS - 2, 2)
+    assert sorted(result["id"] for result in batch.results()) == list(range(TASKS))
+
+
 # Last, since it leaves the cluster with one node.
 def test_every_rollout_is_recorded_once_though_a_node_is_killed_midway(cluster, batch):
     with ThreadPoolExecutor() as background:
@@ -155,7 +185,7 @@ def test_every_rollout_is_recorded_once_though_a_node_is_killed_midway(cluster, 
             batch.release()
         summary = running.result()
     batch.assert_each_is_recorded_once()
-    assert sorted(batch.attempts()) == [1] * (TASKS - 2) + [2, 2]
+    assert {n for n, attempts in enumerate(batch.attempts()) if attempts > 1} <= set(HELD)
     assert (summary["recorded"], summary["mean_score"]) == (TASKS, (TASKS - 1) / 2)
     for result in batch.results():
         assert (batch.out / result["workspace"] / "answer").read_text() == f"{result['id']}\n"

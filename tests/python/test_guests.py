@@ -49,6 +49,14 @@ async def test_a_cancelled_read_loses_nothing(box):
     assert await process.stdout.readline() == "half\n"
 
 
+async def test_a_stream_that_is_always_ready_lets_other_tasks_run(box):
+    process = await box.spawn(probe("flood 10000"), stdout=cohab.PIPE)
+    # It all fits in the pipe, so no read below has to wait.
+    await process.wait()
+    other = asyncio.create_task(asyncio.sleep(0))
+    assert [other.done() async for _ in process.stdout][-1]
+
+
 async def test_leaving_a_processs_block_kills_it(box):
     async with await box.spawn(probe("spin")) as process:
         with pytest.raises(cohab.InvalidError, match=r"stdout=cohab\.PIPE"):

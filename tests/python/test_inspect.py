@@ -6,11 +6,18 @@ import cohab
 import inspect_ai
 import pytest
 from inspect_ai.dataset import Sample
+from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash, python
-from inspect_ai.util import OutputLimitExceededError, SandboxTimeoutError, sandbox
+from inspect_ai.util import (
+    OutputLimitExceededError,
+    SandboxEnvironmentSpec,
+    SandboxTimeoutError,
+    SandboxUserUnsupportedError,
+    sandbox,
+)
 from inspect_ai.util._sandbox import self_check
 from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
 from support import DOCS, examples, probe, sh
@@ -51,7 +58,8 @@ def probing(probes):
 @pytest.mark.parametrize("name", self_check.__all__)
 async def test_self_check(name, start, request):
     if name in CANNOT_APPLY:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="no users or permission bits"))
+        refusal = SandboxUserUnsupportedError if name.endswith("as_user") else AssertionError
+        request.applymarker(pytest.mark.xfail(strict=True, raises=refusal))
     environment = await start()
     # Three checks take these files of a Linux image for granted.
     for path in ("/etc/passwd", "/usr/bin/env"):
@@ -90,6 +98,7 @@ async def test_faults_are_failed_commands_and_host_paths_are_not_programs(start,
     crashed = await environment.exec(probe("trap"))
     assert (crashed.returncode, "trapped" in crashed.stderr) == (134, True)
     assert (await environment.exec([probing["probe-process"], "echo hi"])).returncode == 127
+    assert "NUL" in (await environment.exec(sh("echo \0"))).stderr
     with pytest.raises(OutputLimitExceededError, match="4KiB"):
         await environment.exec(probe("flood 10000"))
 
@@ -115,23 +124,51 @@ async def test_a_toml_file_configures_it_with_paths_beside_the_file(start, tmp_p
         await start(str(config))
 
 
-def test_an_eval_with_the_bash_and_python_tools(tmp_path, monkeypatch):
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch):
+    """Runs a task with a mock model that makes `calls`, and returns the log as it was stored."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+    def evaluate(task, calls, **options):
+        def script(messages, *_):
+            turn = sum(message.role == "tool" for message in messages)
+            if turn < len(calls):
+                output = ModelOutput.for_tool_call("mockllm/model", *calls[turn])
+            else:
+                output = ModelOutput.from_content("mockllm/model", messages[-1].text)
+            # Without this the mock would download a tokeniser to count with.
+            output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
+            return output
+
+        model = get_model("mockllm/model", custom_outputs=script, memoize=False)
+        [log] = inspect_ai.eval(task, model=model, log_dir="logs", display="none", **options)
+        assert log.status == "success", log.error
+        return read_eval_log(log.location)
+
+    return evaluate
+
+
+def test_the_manuals_task_takes_its_settings_from_a_file_or_an_object(evaluate, tmp_path):
+    [(_, code)] = [block for block in examples("integrations.md") if block[0] == "Inspect"]
+    (tmp_path / "add.py").write_text(code)
+    (tmp_path / "cohab.toml").write_text('env = { FROM = "file" }')
+    calls = [("bash", {"command": "echo $FROM $(awk '{ n += $1 } END { print n }' numbers.txt)"})]
+    assert evaluate("add.py", calls).samples[0].output.completion == "file 42\n"
+
+    from cohab.inspect import CohabConfig
+
+    config = CohabConfig(env={"FROM": "object"}, mounts=[cohab.Mount("logs", "/logs", True)])
+    log = evaluate("add.py", calls, sandbox=SandboxEnvironmentSpec("cohab", config))
+    assert (log.samples[0].output.completion, log.eval.sandbox.config) == ("object 42\n", config)
+
+
+def test_an_eval_with_the_bash_and_python_tools(evaluate):
     calls = [
         ("bash", {"command": "cat numbers.txt from-setup | sort -n > sorted; wc -l < sorted"}),
         ("python", {"code": "n = sum(map(int, open('sorted')))\nopen('sum', 'w').write(str(n))"}),
     ]
     sandboxes = []
-
-    def script(messages, *_):
-        turn = sum(message.role == "tool" for message in messages)
-        if turn < len(calls):
-            output = ModelOutput.for_tool_call("mockllm/model", *calls[turn])
-        else:
-            output = ModelOutput.from_content("mockllm/model", "done")
-        # Without this the mock would download a tokeniser to count with.
-        output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
-        return output
 
     @scorer(metrics=[accuracy()])
     def wrote_the_sum():
@@ -154,9 +191,7 @@ def test_an_eval_with_the_bash_and_python_tools(tmp_path, monkeypatch):
         scorer=wrote_the_sum(),
         sandbox="cohab",
     )
-    model = get_model("mockllm/model", custom_outputs=script)
-    [log] = inspect_ai.eval(task, model=model, log_dir=str(tmp_path), display="none")
-    assert log.status == "success", log.error
+    log = evaluate(task, calls)
     assert log.results.scores[0].metrics["accuracy"].value == 1
     assert [m.text for m in log.samples[0].messages if m.role == "tool"] == ["3\n", ""]
     assert len({box.id for box in sandboxes}) == 4

@@ -49,6 +49,8 @@ async def test_closing_stops_guests_after_the_grace_or_when_cancelled(probes):
 async def test_a_sandbox_must_be_opened_first():
     with pytest.raises(cohab.ClosedError, match="not open yet"):
         await cohab.Sandbox().read("f")
+    with pytest.raises(TypeError, match=r"cohab\.blocking"), cohab.Sandbox():
+        pass
 
 
 async def with_exec(box, kept):

@@ -89,7 +89,9 @@ cohab.Sandbax  # type: ignore[attr-defined]
     assert code == 0, report
 
 
-@pytest.mark.parametrize("example", examples("python.md"), ids=lambda example: example[0])
+@pytest.mark.parametrize(
+    "example", examples("python.md") + examples("../README.md"), ids=lambda example: example[0]
+)
 def test_the_manuals_examples_run(python, example):
     python.run(f"""
         import ast, asyncio, cohab

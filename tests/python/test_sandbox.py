@@ -1,6 +1,7 @@
 """Views, placement, files, limits, secrets, fork and events."""
 
 import asyncio
+import errno
 import pickle
 
 import cohab
@@ -70,8 +71,9 @@ async def test_file_operations(box, tmp_path):
     await box.remove("a")
     await box.copy_in(tmp_path / "out", "back")
     assert await box.read("back/z.txt") == b"one\r\ntwo"
-    with pytest.raises(FileNotFoundError, match=r"a/z\.txt"):
+    with pytest.raises(FileNotFoundError, match=r"a/z\.txt") as missing:
         await box.read("a/z.txt")
+    assert missing.value.errno == errno.ENOENT
     with pytest.raises(IsADirectoryError):
         await box.read("back")
 

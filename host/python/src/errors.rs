@@ -3,6 +3,7 @@
 use std::io;
 
 use cohab::{Error, Stdio};
+use pyo3::exceptions::PyOSError;
 use pyo3::{PyErr, PyResult, import_exception};
 
 import_exception!(cohab._errors, AgentError);
@@ -58,7 +59,14 @@ fn exception(error: Error, stdio: Option<&Stdio>) -> PyErr {
             required, actual, ..
         } => PlacementError::new_err((message, required, actual)),
         Error::Busy { users, .. } => BusyError::new_err((message, users)),
-        Error::Io { cause, .. } => io::Error::new(cause.kind(), message).into(),
+        Error::Io { cause, .. } => match cause.raw_os_error() {
+            // Python picks the subclass from the number, and shows the number itself.
+            Some(errno) => {
+                let message = message.replace(&format!(" (os error {errno})"), "");
+                PyOSError::new_err((errno, message))
+            }
+            None => io::Error::new(cause.kind(), message).into(),
+        },
         _ => CohabError::new_err(message),
     }
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -41,6 +42,21 @@ async def finish(call: _cohab.Call[T], guest: _cohab.Stopper | None = None) -> T
         raise
     finally:
         call.cancel()
+
+
+async def finish_read(call: _cohab.Call[T], guest: _cohab.Stopper | None = None) -> T:
+    """As `finish`, for a stream. One that is always ready must not starve the event loop."""
+    if next(_reads) % 64 == 0:
+        await let_other_tasks_run()
+    return await finish(call, guest)
+
+
+_reads = itertools.count()
+
+
+async def let_other_tasks_run() -> None:
+    if not is_blocking.get():
+        await asyncio.sleep(0)
 
 
 def block_on(coroutine: Coroutine[Any, Any, T]) -> T:

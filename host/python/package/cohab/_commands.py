@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Collection, Sequence
 
-from ._errors import GuestError, TimedOutError, TrappedError
+from ._errors import GuestError, InvalidError, TimedOutError, TrappedError
 from ._values import Output
 
 _SYSTEM_DIRECTORIES = {"", "/bin", "/usr/bin", "/usr/local/bin"}
@@ -19,7 +19,8 @@ def inside_sandbox(argv: Sequence[str], programs: Collection[str]) -> list[str]:
     return ["sh", "-c", 'exec "$@"', "sh", *argv]
 
 
-def as_output(error: GuestError) -> Output:
-    """A guest's fault as a failed command, with the exit codes of the `cohab` command."""
+def as_output(error: GuestError | InvalidError) -> Output:
+    """A command's own fault as its failure, with the exit codes of the `cohab` command."""
     code = {TimedOutError: 124, TrappedError: 134}.get(type(error), 125)
-    return Output(code, error.stdout.encode(), f"{error.stderr}cohab: {error}\n".encode())
+    stdout, stderr = (error.stdout, error.stderr) if isinstance(error, GuestError) else ("", "")
+    return Output(code, stdout.encode(), f"{stderr}cohab: {error}\n".encode())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeVar
 
 from . import _cohab
-from ._calls import finish, stop_if_task_is_cancelled
+from ._calls import finish, finish_read, stop_if_task_is_cancelled
 from ._errors import InvalidError
 from ._values import Output, to_bytes
 
@@ -21,11 +21,11 @@ class Reader:
 
     async def read(self) -> bytes:
         """The next bytes that the process writes, or b"" at the end."""
-        return await finish(self._native.read(), self._process)
+        return await finish_read(self._native.read(), self._process)
 
     async def readline(self) -> str:
         """The next line with its newline, or "" at the end."""
-        line = await finish(self._native.readline(), self._process)
+        line = await finish_read(self._native.readline(), self._process)
         return line.decode(errors="replace")
 
     def __aiter__(self) -> Reader:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
 import atexit
 import contextlib
 import functools
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from weakref import WeakSet
 
 from . import _cohab
-from ._calls import block_on, finish, is_blocking
+from ._calls import block_on, finish, finish_read, let_other_tasks_run
 from ._errors import ForkedProcessError, InvalidError
 from ._paths import PROGRAMS
 from ._values import AnyPath, Change, Event, Limits, Mount, Policy, Secret
@@ -62,7 +61,7 @@ class Events:
         return self
 
     async def __anext__(self) -> Event:
-        line = await finish(self._native.next())
+        line = await finish_read(self._native.next())
         if line is None:
             raise StopAsyncIteration
         event: Event = json.loads(line)
@@ -118,7 +117,10 @@ class Sandbox(View):
     async def open(self) -> Sandbox:
         """Creates the sandbox, unless that was done, and returns it."""
         if self._borrow is None:
-            self._own(await finish(self._host._native.create(self._settings)))
+            native = await finish(self._host._native.create(self._settings))
+            # Another task may have opened it meanwhile.
+            if self._borrow is None:
+                self._own(native)
         return self
 
     def _own(self, native: _cohab.Sandbox) -> None:
@@ -135,9 +137,8 @@ class Sandbox(View):
         native = self._lent.sandbox
         try:
             if grace != 0:
-                if not is_blocking.get():
-                    # A task that was just created has yet to ask for its work.
-                    await asyncio.sleep(0)
+                # A task that was just created has yet to ask for its work.
+                await let_other_tasks_run()
                 await finish(native.settle(grace))
         finally:
             await finish(native.stop())
@@ -148,6 +149,13 @@ class Sandbox(View):
 
     async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
         await self.close(None if kind is None else 0)
+
+    if not TYPE_CHECKING:
+
+        def __enter__(self, *exception: object) -> None:
+            raise TypeError("use `async with cohab.Sandbox()` or `with cohab.blocking.Sandbox()`")
+
+        __exit__ = __enter__
 
     @property
     def id(self) -> str:

@@ -119,6 +119,8 @@ class View:
             native, inbox = self._native.function(name)
             serve_in_background(inbox, agent)
             agent = Agent(native, self._lent)
+        elif not isinstance(agent, Agent):
+            raise TypeError(f"publish takes an Agent or a function, not {type(agent).__name__}")
         self._native.publish(name, agent._native)
         self._lent.published[name] = agent._native
         return agent

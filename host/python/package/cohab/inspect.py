@@ -148,7 +148,7 @@ class CohabEnvironment(SandboxEnvironment):
                 message = f"the command timed out after {timeout} s" if timeout else str(error)
                 written = error.stderr + error.stdout
                 raise SandboxTimeoutError(message, written or None, reason="command") from error
-            except GuestError as error:
+            except (GuestError, InvalidError) as error:
                 output = as_output(error)
             except ClosedError as error:
                 raise SandboxUnavailableError(str(error)) from error

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import time
 
@@ -44,7 +45,10 @@ class _Progress:
 def main() -> int:
     flags = _parser().parse_args()
     try:
-        runtime_env = {"working_dir": flags.working_dir} if flags.working_dir else None
+        runtime_env = None
+        if flags.working_dir:
+            results = "/" + os.path.relpath(flags.out, flags.working_dir)
+            runtime_env = {"working_dir": flags.working_dir, "excludes": [results]}
         ray.init(flags.address, runtime_env=runtime_env)
         summary = run(
             flags.team,

@@ -19,8 +19,8 @@ from .._errors import CohabError, InvalidError
 from .._values import AnyPath
 from ._worker import Finished, Worker
 
-# How often Ray runs a rollout again because its worker died.
-_RETRIES = 5
+# How often Ray starts a worker again before its rollouts count as errors.
+_RESTARTS = 10
 
 
 class Summary(dict[str, Any]):
@@ -88,8 +88,9 @@ def _start_workers(
             num_cpus=0,
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True),
             max_concurrency=count,
-            max_restarts=-1,
-            max_task_retries=_RETRIES,
+            max_restarts=_RESTARTS,
+            # Any finite count could run out while Ray has yet to notice that a node is gone.
+            max_task_retries=-1,
         ).remote(path, digest, keep)
         cleanup.callback(ray.kill, worker)
         workers.append(worker)

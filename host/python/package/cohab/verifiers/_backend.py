@@ -20,7 +20,7 @@ from verifiers.v1.runtimes import (
 )
 
 from .._commands import as_output, inside_sandbox
-from .._errors import GuestError
+from .._errors import GuestError, InvalidError
 from .._guests import Process, Reader
 from .._sandbox import Sandbox
 from .._values import PIPE, Limits
@@ -90,7 +90,7 @@ class CohabBackend(RuntimeBackend):
         argv = inside_sandbox(argv, self.sandbox.programs)
         try:
             output = await self.view(runtime).exec(argv, env=env, cwd=self.workdir)
-        except GuestError as error:
+        except (GuestError, InvalidError) as error:
             output = as_output(error)
         return ProgramResult(output.exit_code, output.stdout, output.stderr)
 
