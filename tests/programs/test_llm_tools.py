@@ -126,6 +126,12 @@ def test_only_the_chosen_tools_are_offered_or_run(use, model, cohab):
     assert "there is no tool" in result and not (cohab.workspace / "f").exists()
 
 
+def test_arguments_are_described_in_the_order_to_write_them(use, model):
+    use(bash("true"), TOOLS="bash, edit_file")
+    properties = model.requests[0]["tools"][1]["function"]["parameters"]["properties"]
+    assert list(properties) == ["path", "old_text", "new_text", "replace_all"]
+
+
 def test_the_model_is_told_what_the_shell_has_and_may_reach(use, model):
     use(bash("true"))
     description = model.requests[0]["tools"][0]["function"]["description"]

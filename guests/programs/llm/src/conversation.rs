@@ -37,7 +37,7 @@ impl Conversation {
                     "stopped without an answer after {tokens} tokens; MAX_TOTAL_TOKENS is {limit}"
                 ));
             }
-            let completion = match self.model.complete(&self.history, &self.tools.describe()) {
+            let completion = match self.model.complete(&self.history, self.tools.describe()) {
                 Ok(completion) => completion,
                 Err(failure) => {
                     // Work that was done stays, unless it would fail every later message too.

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use cohab_guest::http::{Client, Method, Request, header};
 use cohab_guest::wasip2::random::random::get_random_u64;
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use self::failure::{Failure, Kind};
@@ -71,7 +72,7 @@ impl Model {
     pub fn complete(
         &mut self,
         history: &[Message],
-        tools: &[Value],
+        tools: &[Box<RawValue>],
     ) -> Result<Completion, Failure> {
         let started = Instant::now();
         let mut retries = 0;
@@ -129,7 +130,7 @@ impl Model {
         Ok(())
     }
 
-    fn attempt(&self, history: &[Message], tools: &[Value]) -> Result<Completion, Failure> {
+    fn attempt(&self, history: &[Message], tools: &[Box<RawValue>]) -> Result<Completion, Failure> {
         let body = self.body(history, tools)?;
         let mut request = Request::builder()
             .method(Method::POST)
@@ -165,14 +166,14 @@ impl Model {
         })
     }
 
-    fn body(&self, messages: &[Message], tools: &[Value]) -> Result<Vec<u8>, Failure> {
+    fn body(&self, messages: &[Message], tools: &[Box<RawValue>]) -> Result<Vec<u8>, Failure> {
         #[derive(Serialize)]
         struct Body<'a> {
             #[serde(flatten)]
             options: Map<String, Value>,
             messages: &'a [Message],
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
-            tools: &'a [Value],
+            tools: &'a [Box<RawValue>],
         }
 
         let mut options = Map::from_iter([

@@ -1,14 +1,16 @@
 //! The tools that the model may call. Whatever goes wrong in one is its result.
 
+mod catalog;
 mod files;
 mod guests;
 
 use std::time::Instant;
 
-use cohab_guest::context;
-use cohab_toolbox::{EditFile, Excerpt, Outcome, ReadFile, WriteFile, argument, parse, schema};
-use serde_json::{Value, json};
+use cohab_toolbox::{Excerpt, Outcome, parse};
+use serde_json::json;
+use serde_json::value::RawValue;
 
+use self::catalog::Catalog;
 use self::guests::Pending;
 use crate::model::{Message, ToolCall};
 use crate::progress;
@@ -16,8 +18,7 @@ use crate::settings::{Tool, ToolSettings};
 
 pub struct Tools {
     settings: ToolSettings,
-    /// The programs and the network policy never change.
-    shell_description: String,
+    catalog: Catalog,
 }
 
 enum Started {
@@ -27,62 +28,15 @@ enum Started {
 
 impl Tools {
     pub fn new(settings: ToolSettings) -> Self {
-        let shell = cohab_toolbox::describe_shell(
-            &context::programs(),
-            &context::network_allow(),
-            &context::network_block(),
-        );
-        let seconds = settings.command_timeout.as_secs();
         Self {
             settings,
-            shell_description: format!("{shell} A command is stopped after {seconds} seconds."),
+            catalog: Catalog::default(),
         }
     }
 
-    /// The `tools` of a request. Peers come and go, so this is made for each.
-    pub fn describe(&self) -> Vec<Value> {
-        let enabled = self.settings.enabled.iter();
-        enabled
-            .filter_map(|&tool| self.describe_one(tool))
-            .collect()
-    }
-
-    fn describe_one(&self, tool: Tool) -> Option<Value> {
-        let (description, parameters) = match tool {
-            Tool::Bash => (
-                self.shell_description.clone(),
-                schema(
-                    json!({"command": argument("string", "The script to run")}),
-                    &["command"],
-                ),
-            ),
-            Tool::ReadFile => (ReadFile::DESCRIPTION.into(), ReadFile::schema()),
-            Tool::WriteFile => (WriteFile::DESCRIPTION.into(), WriteFile::schema()),
-            Tool::EditFile => (EditFile::DESCRIPTION.into(), EditFile::schema()),
-            Tool::AskAgent => {
-                let peers = Some(guests::peers()).filter(|peers| !peers.is_empty())?;
-                let description = format!(
-                    "Sends a message to another agent and returns its reply. It has the same \
-                     files, but does not see this conversation. The agents are: {}.",
-                    peers.join(", ")
-                );
-                let properties = json!({
-                    "name": argument("string", "The agent's name"),
-                    "message": argument("string", "What to say to it"),
-                });
-                (description, schema(properties, &["name", "message"]))
-            }
-            Tool::Delegate => {
-                let description = "Gives a task to a new agent like you and returns its reply. It \
-                    has the same files, but does not see this conversation. Several calls in one \
-                    turn run at the same time, so give each its own files to change.";
-                let task = argument("string", "The task, with all that is needed to do it");
-                (description.into(), schema(json!({"task": task}), &["task"]))
-            }
-        };
-        let function =
-            json!({"name": tool.name(), "description": description, "parameters": parameters});
-        Some(json!({"type": "function", "function": function}))
+    /// The `tools` of the next request.
+    pub fn describe(&mut self) -> &[Box<RawValue>] {
+        self.catalog.current(&self.settings)
     }
 
     /// Starts one turn's calls in order, and only then waits for other agents' replies.

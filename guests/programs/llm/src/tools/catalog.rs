@@ -1,0 +1,80 @@
+//! What the model is told about its tools.
+
+use cohab_guest::context;
+use cohab_toolbox::{EditFile, ReadFile, WriteFile, argument, describe_shell, schema};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::guests;
+use crate::settings::{Tool, ToolSettings};
+
+/// The `tools` of a request, kept serialised: making them costs more than the rest of a turn.
+#[derive(Default)]
+pub struct Catalog {
+    /// Only the peers change, so they say whether `entries` is still right.
+    peers: Option<Vec<String>>,
+    entries: Vec<Box<RawValue>>,
+}
+
+impl Catalog {
+    pub fn current(&mut self, settings: &ToolSettings) -> &[Box<RawValue>] {
+        let peers = guests::peers();
+        if self.peers.as_ref() != Some(&peers) {
+            let enabled = settings.enabled.iter();
+            self.entries = enabled
+                .filter_map(|&tool| describe(tool, settings, &peers))
+                .map(|entry| to_raw_value(&entry).expect("a `Value` is valid JSON"))
+                .collect();
+            self.peers = Some(peers);
+        }
+        &self.entries
+    }
+}
+
+fn describe_bash(settings: &ToolSettings) -> String {
+    let shell = describe_shell(
+        &context::programs(),
+        &context::network_allow(),
+        &context::network_block(),
+    );
+    let seconds = settings.command_timeout.as_secs();
+    format!("{shell} A command is stopped after {seconds} seconds.")
+}
+
+fn describe(tool: Tool, settings: &ToolSettings, peers: &[String]) -> Option<Value> {
+    let (description, parameters) = match tool {
+        Tool::Bash => (
+            describe_bash(settings),
+            schema(
+                json!({"command": argument("string", "The script to run")}),
+                &["command"],
+            ),
+        ),
+        Tool::ReadFile => (ReadFile::DESCRIPTION.into(), ReadFile::schema()),
+        Tool::WriteFile => (WriteFile::DESCRIPTION.into(), WriteFile::schema()),
+        Tool::EditFile => (EditFile::DESCRIPTION.into(), EditFile::schema()),
+        Tool::AskAgent if peers.is_empty() => return None,
+        Tool::AskAgent => {
+            let description = format!(
+                "Sends a message to another agent and returns its reply. It has the same \
+                 files, but does not see this conversation. The agents are: {}.",
+                peers.join(", ")
+            );
+            let properties = json!({
+                "name": argument("string", "The agent's name"),
+                "message": argument("string", "What to say to it"),
+            });
+            (description, schema(properties, &["name", "message"]))
+        }
+        Tool::Delegate => {
+            let description = "Gives a task to a new agent like you and returns its reply. It \
+                has the same files, but does not see this conversation. Several calls in one \
+                turn run at the same time, so give each its own files to change.";
+            let task = argument("string", "The task, with all that is needed to do it");
+            (description.into(), schema(json!({"task": task}), &["task"]))
+        }
+    };
+    let function =
+        json!({"name": tool.name(), "description": description, "parameters": parameters});
+    Some(json!({"type": "function", "function": function}))
+}
