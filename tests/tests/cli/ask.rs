@@ -28,7 +28,7 @@ fn the_message_can_come_from_stdin_or_look_like_a_flag() {
     let args = ["ask", "--limit", "message=1KiB", "probe.wasm", "-"];
     project
         .run_with_input(&args, &[b'x'; 1025])
-        .is_refused(&["`message` limit"]);
+        .refuses(&["`message` limit"]);
     project
         .run(&["ask", "probe.wasm", "--help"])
         .exits(1)
@@ -54,8 +54,8 @@ fn the_wrong_kind_of_program_points_to_the_other_command() {
     let project = project();
     project
         .run(&["ask", "sh", "hello"])
-        .is_refused(&["sh is a process", "cohab exec"]);
+        .refuses(&["sh is a process", "cohab exec"]);
     project
         .run(&["exec", "probe.wasm"])
-        .is_refused(&["probe.wasm is an agent", "cohab ask"]);
+        .refuses(&["probe.wasm is an agent", "cohab ask"]);
 }

@@ -42,8 +42,8 @@ fn a_file_that_is_no_program_is_named() {
     project.write("empty.wasm", "");
     project.write("folder.wasm/file", "");
     for name in ["cut.wasm", "text.wasm", "empty.wasm", "folder.wasm"] {
-        project.run(&["exec", name]).is_refused(&[name]);
-        project.run(&["inspect", name]).is_refused(&[name]);
+        project.run(&["exec", name]).refuses(&[name]);
+        project.run(&["inspect", name]).refuses(&[name]);
     }
 }
 
@@ -54,7 +54,7 @@ fn an_import_that_the_host_lacks_is_named() {
     project.write_wat("needy.wasm", &component(import, "i32.const 0"));
     project
         .run(&["exec", "needy.wasm"])
-        .is_refused(&["needy.wasm", "acme:tools/search"]);
+        .refuses(&["needy.wasm", "acme:tools/search"]);
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_wrong_flag_is_named_with_its_value() {
             .chain(flags.split(' '))
             .chain(["p.wasm"])
             .collect();
-        project.run(&args).is_refused(parts);
+        project.run(&args).refuses(parts);
     }
     assert!(!project.path("log.jsonl").exists());
 }
@@ -113,7 +113,7 @@ fn a_wrong_command_line_is_125() {
         &["run", "team.toml", "--out", "out", "-j", "0"],
         &["run", "team.toml", "--out", "out", "--repeat", "0"],
     ] {
-        project.run(args).is_refused(&[]);
+        project.run(args).refuses(&[]);
     }
     assert!(
         project

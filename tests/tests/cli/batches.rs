@@ -177,10 +177,10 @@ fn a_wrong_task_is_reported_with_its_line_before_anything_runs() {
             "tasks.jsonl",
             [b"{\"id\": 7, \"text\": \"\"}\n\n", line].concat(),
         );
-        run(&project, &[]).is_refused(&[&["tasks.jsonl, line 3"], parts].concat());
+        run(&project, &[]).refuses(&[&["tasks.jsonl, line 3"], parts].concat());
         assert!(!project.path("out").exists());
     }
-    run(&batch(ECHO, "\n"), &[]).is_refused(&["tasks.jsonl", "no tasks"]);
+    run(&batch(ECHO, "\n"), &[]).refuses(&["tasks.jsonl", "no tasks"]);
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn a_tasks_files_must_stay_under_the_team_file() {
         absolute.to_str().unwrap(),
     ] {
         project.write("tasks.jsonl", json!({ "repo": repo }).to_string());
-        run(&project, &[]).is_refused(&["tasks.jsonl, line 1", "not under"]);
+        run(&project, &[]).refuses(&["tasks.jsonl, line 1", "not under"]);
     }
 }
 
@@ -222,7 +222,7 @@ fn rollouts_share_neither_a_workspace_nor_the_results() {
             "{}\n{}",
         );
         project.write("work/file", "");
-        run(&project, &[]).is_refused(parts);
+        run(&project, &[]).refuses(parts);
     }
 }
 
@@ -235,7 +235,7 @@ fn a_directory_that_cohab_did_not_make_is_left_alone() {
     ] {
         let project = batch(ECHO, "{\"text\": \"\"}");
         project.write(name, "precious");
-        run(&project, &["--keep", "all"]).is_refused(&["another --out"]);
+        run(&project, &["--keep", "all"]).refuses(&["another --out"]);
         assert_eq!(project.read(name), "precious");
     }
 }

@@ -123,11 +123,11 @@ fn only_the_entries_that_name_a_secret_get_it() {
     assert_eq!(ran.json()["agents"]["other"]["stdout"], "unset\n");
     Running::start(command.env_remove("KEY"))
         .finish()
-        .is_refused(&["line 3", "KEY", "not set"]);
+        .refuses(&["line 3", "KEY", "not set"]);
 }
 
 #[test]
-fn a_secret_that_cannot_work_is_refused_without_showing_it() {
+fn a_secret_that_cannot_work_refuses_without_showing_it() {
     let project = Project::new();
     for (secret, parts) in [
         ("UNSET@a.test", &["UNSET", "not set"][..]),
@@ -138,6 +138,6 @@ fn a_secret_that_cannot_work_is_refused_without_showing_it() {
         let mut command = project.command(&["exec", "--allow", "a.test", "--secret", secret, "sh"]);
         let ran = Running::start(command.env("KEY", "swordfish").env_remove("UNSET")).finish();
         assert!(!ran.stderr().contains("swordfish"));
-        ran.is_refused(parts);
+        ran.refuses(parts);
     }
 }

@@ -57,10 +57,10 @@ fn nothing_is_written_over() {
     project.write("mine/team.toml", "precious");
     project
         .run(&["new", "rust", "mine"])
-        .is_refused(&["mine", "not empty"]);
+        .refuses(&["mine", "not empty"]);
     project
         .run(&["new", "js", "mine/team.toml"])
-        .is_refused(&["mine/team.toml"]);
+        .refuses(&["mine/team.toml"]);
     assert_eq!(project.read("mine/team.toml"), "precious");
     assert_eq!(project.path("mine").read_dir().unwrap().count(), 1);
 }

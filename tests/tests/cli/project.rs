@@ -230,7 +230,7 @@ impl Ran {
 
     /// Asserts that it was refused with exit code 125 and no output.
     #[track_caller]
-    pub fn is_refused(self, parts: &[&str]) {
+    pub fn refuses(self, parts: &[&str]) {
         assert_eq!(self.exits(125).says(parts).stdout(), "");
     }
 }

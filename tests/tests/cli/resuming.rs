@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::batches::{BATCH, batch, column, results, run};
-use crate::project::{Project, Running};
+use crate::project::{Project, Ran, Running};
 
 /// Each rollout notes that it started. Task 3 then waits until `door/open` exists.
 const TEAM: &str = r#"
@@ -104,26 +104,26 @@ fn a_damaged_line_is_reported_and_nothing_is_dropped() {
         .read("out/results.jsonl")
         .replacen('\n', "\noops\n", 1);
     project.write("out/results.jsonl", &damaged);
-    run(&project, &[]).is_refused(&["results.jsonl, line 2"]);
+    run(&project, &[]).refuses(&["results.jsonl, line 2"]);
     assert_eq!(project.read("out/results.jsonl"), damaged);
 }
 
 #[test]
-fn a_second_run_is_refused_while_the_first_lives() {
+fn a_second_run_refuses_while_the_first_lives() {
     let project = project();
     let running = held_at_task_3(&project);
-    run(&project, &[]).is_refused(&["another run holds out"]);
+    run(&project, &[]).refuses(&["another run holds out"]);
     project.write("door/open", "");
     running.finish().exits(0);
     assert_eq!(column(&project, "/id"), json!([1, 2, 3, 4, 5]));
 }
 
 #[test]
-fn a_changed_team_is_refused_but_a_new_comment_is_not() {
+fn a_changed_team_refuses_but_a_new_comment_is_not() {
     let project = finished();
-    run(&project, &["--timeout", "1h"]).is_refused(&["team has changed"]);
+    run(&project, &["--timeout", "1h"]).refuses(&["team has changed"]);
     project.write("team.toml", format!("{TEAM}env.A = '1'"));
-    run(&project, &[]).is_refused(&["team has changed"]);
+    run(&project, &[]).refuses(&["team has changed"]);
     project.write(
         "team.toml",
         format!("# A note.\n{TEAM}").replace('\n', "\r\n"),
@@ -138,16 +138,16 @@ fn a_rebuilt_program_is_a_changed_team() {
     project.write_wat("p.wasm", &crate::exec::component("", "i32.const 0"));
     run(&project, &[]).exits(0);
     project.write_wat("p.wasm", &crate::exec::component("", "i32.const 1"));
-    run(&project, &[]).is_refused(&["team has changed"]);
+    run(&project, &[]).refuses(&["team has changed"]);
 }
 
 #[test]
 fn a_batch_can_grow_but_what_has_run_cannot_change() {
     let project = finished();
     project.write("tasks.jsonl", "{}\n{\"new\": 1}\n{}\n{}\n{}\n");
-    run(&project, &[]).is_refused(&["task number 2 has changed"]);
+    run(&project, &[]).refuses(&["task number 2 has changed"]);
     project.write("tasks.jsonl", "{}\n".repeat(4));
-    run(&project, &[]).is_refused(&["task number 5"]);
+    run(&project, &[]).refuses(&["task number 5"]);
     project.write("tasks.jsonl", "{}\n".repeat(6));
     run(&project, &["--repeat", "2"]).exits(0);
     assert_eq!(
@@ -155,5 +155,24 @@ fn a_batch_can_grow_but_what_has_run_cannot_change() {
         json!([1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6])
     );
     assert_eq!(project.read("door/starts").lines().count(), 12);
-    run(&project, &[]).is_refused(&["--repeat 2"]);
+    run(&project, &[]).refuses(&["--repeat 2"]);
+}
+
+#[test]
+fn a_batch_that_cannot_write_its_results_stops_and_resumes() {
+    let team = "agents.a = { program = 'sh', args = ['-c', 'printf %0100000d 0'] }";
+    let project = batch(team, &"{}\n".repeat(200));
+    project.run(&["compile", "sh"]).exits(0);
+    // A limit on file size stands in for a full disk. It leaves room for wasmtime's memory images.
+    let mut limited = std::process::Command::new("bash");
+    limited.args(["-c", r#"ulimit -f 8192; exec "$0" "$@""#]);
+    limited.arg(cohab_tests::cohab_binary()).args(BATCH);
+    let stopped = Ran(limited.current_dir(project.path("")).output().unwrap());
+    stopped.refuses(&["cannot write out/results.jsonl", "the same command resumes"]);
+    assert!((1..200).contains(&results(&project).len()));
+    run(&project, &[]).exits(0);
+    assert_eq!(
+        column(&project, "/id"),
+        json!((1..=200).collect::<Vec<_>>())
+    );
 }

@@ -107,9 +107,9 @@ fn a_full_disk_is_a_clear_error() {
     ] {
         let full = File::options().write(true).open("/dev/full").unwrap();
         let ran = Running::start(project.command(args).stdout(full)).finish();
-        ran.is_refused(&["stdout", "No space left"]);
+        ran.refuses(&["stdout", "No space left"]);
     }
     let unlogged = project.run(&["exec", "--events", "/dev/full", "sh", "-c", SPIN]);
-    unlogged.is_refused(&["/dev/full", "No space left"]);
+    unlogged.refuses(&["/dev/full", "No space left"]);
     assert!(!project.has_left("started"));
 }

@@ -65,28 +65,28 @@ fn a_mistake_is_reported_with_its_line_before_anything_runs() {
         let place = format!("team.toml, line {line}:");
         project
             .run(&["run", "team.toml"])
-            .is_refused(&[&[&*place], parts].concat());
+            .refuses(&[&[&*place], parts].concat());
     }
 }
 
 #[test]
-fn a_file_that_is_no_team_is_refused() {
+fn a_file_that_is_no_team_refuses() {
     let project = Project::new();
     project.write("empty.toml", "# nothing yet\n");
     project.write("latin.toml", b"# ok\n# caf\xe9\n");
     project.write("judge.toml", "score = 'judge'\nagents.a.program = 'sh'");
     project
         .run(&["run", "absent.toml"])
-        .is_refused(&["absent.toml"]);
+        .refuses(&["absent.toml"]);
     project
         .run(&["run", "empty.toml"])
-        .is_refused(&["empty.toml", "no agents"]);
+        .refuses(&["empty.toml", "no agents"]);
     project
         .run(&["run", "latin.toml"])
-        .is_refused(&["latin.toml, line 2", "UTF-8"]);
+        .refuses(&["latin.toml, line 2", "UTF-8"]);
     project
         .run(&["run", "judge.toml"])
-        .is_refused(&["judge.toml, line 1", "no agent `judge`"]);
+        .refuses(&["judge.toml, line 1", "no agent `judge`"]);
 }
 
 #[test]

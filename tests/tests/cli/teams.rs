@@ -134,7 +134,7 @@ fn an_agent_without_a_message_cannot_be_waited_for() {
         let project = project(&format!("agents.peer.program = 'probe'\n{rest}"));
         project
             .run(&["run", "team.toml"])
-            .is_refused(&["line 3", "no `message`", part]);
+            .refuses(&["line 3", "no `message`", part]);
     }
 }
 
