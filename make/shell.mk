@@ -11,3 +11,10 @@ shell: wasm-target
 		target=$(PROGRAMS)/$$(basename $$file); \
 		cmp -s $$file $$target || { cp $$file $$target.new && mv $$target.new $$target; } || exit; \
 	done
+
+.PHONY: shell-reference-tools
+
+differential: shell-reference-tools
+
+shell-reference-tools:
+	scripts/install-packages bc xxd column=bsdextrautils

@@ -1,5 +1,9 @@
 /// For `write-errno`.
-const WRITE_ERRNO: [&str; 2] = ["write", "io_error_error_drop_own"];
+const WRITE_ERRNO: [&str; 3] = [
+    "write",
+    "io_error_error_drop_own",
+    "__wasilibc_find_relpath_alloc",
+];
 /// For src/libc_fixes.rs.
 const FIXED: [&str; 5] = ["exit", "fstatat", "lstat", "rename", "stat"];
 

@@ -12,7 +12,7 @@ pub const BUFFER: usize = 128 * 1024;
 pub struct Arguments(ArgMatches);
 
 impl Arguments {
-    /// Each option is `"LETTERS,NAME"`, with `=` after it if it takes a value. Anything else on the
+    /// Each option is `"LETTERS,NAME"`, with `=` if it takes a value or `?` if it may. Anything else on the
     /// command line ends the program with `misuse` and a message that names it.
     pub fn parse(options: &[&'static str], misuse: u8) -> Self {
         let mut command = Command::new(uucore::util_name())
@@ -28,6 +28,11 @@ impl Arguments {
                     .long(name)
                     .action(ArgAction::Append)
                     .allow_hyphen_values(true),
+                None if let Some(name) = name.strip_suffix('?') => Arg::new(name)
+                    .long(name)
+                    .num_args(0..=1)
+                    .require_equals(true)
+                    .default_missing_value(""),
                 None => Arg::new(name).long(name).action(ArgAction::SetTrue),
             };
             command = command.arg(

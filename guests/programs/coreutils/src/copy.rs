@@ -1,10 +1,11 @@
-//! `cp` and `install`. uutils' `cp` fails on WASI as soon as it has to keep a time.
+//! `cp`, `install` and `unlink`. uutils' `cp` fails on WASI as soon as it has to keep a time.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use libc::{S_IFDIR, S_IFLNK};
+use uucore::backup_control::{BackupMode, get_backup_path};
 use uucore::display::Quotable;
 use uucore::error::{FromIo, UResult};
 
@@ -28,6 +29,7 @@ pub enum Existing {
     Overwrite,
     Keep,
     KeepUnlessOlder,
+    BackUp(BackupMode),
 }
 
 enum Step {
@@ -63,7 +65,7 @@ impl Copier {
     ) -> UResult<()> {
         let source = Status::of(from, self.follows_links)
             .map_err_context(|| format!("cannot stat {}", from.quote()))?;
-        let old = Status::of(&to, !source.is(S_IFLNK)).ok();
+        let mut old = Status::of(&to, !source.is(S_IFLNK)).ok();
         let (is_directory, shown) = (source.is(S_IFDIR), (from.quote(), to.quote()));
         match old {
             _ if is_directory && !self.recurses => {
@@ -90,6 +92,12 @@ impl Copier {
                 return Ok(());
             }
             _ => {}
+        }
+        if let Existing::BackUp(mode) = self.existing
+            && old.take_if(|_| !is_directory).is_some()
+            && let Some(backup) = get_backup_path(mode, &to, "~")
+        {
+            fs::rename(&to, backup).map_err_context(|| format!("cannot back up {}", shown.1))?;
         }
         if self.is_verbose && !(is_directory && old.is_some()) {
             println!("{} -> {}", shown.0, shown.1);
@@ -167,7 +175,8 @@ pub fn cp() -> UResult<()> {
         &[
             "a,archive",
             "rR,recursive",
-            "p,preserve",
+            "p,preserve?",
+            "b,backup?",
             "f,force",
             "n,no-clobber",
             "u,update",
@@ -186,11 +195,17 @@ pub fn cp() -> UResult<()> {
         recurses,
         follows_links: arguments.has("dereference")
             || !(recurses || arguments.has("no-dereference")),
-        keeps_times: arguments.has("preserve") || arguments.has("archive"),
+        keeps_times: arguments.value("preserve").is_some() || arguments.has("archive"),
         existing: match (arguments.has("no-clobber"), arguments.has("update")) {
             (true, _) => Existing::Keep,
             (_, true) => Existing::KeepUnlessOlder,
-            _ => Existing::Overwrite,
+            _ => match arguments.value("backup") {
+                None => Existing::Overwrite,
+                Some("" | "existing") => Existing::BackUp(BackupMode::Existing),
+                Some("numbered" | "t") => Existing::BackUp(BackupMode::Numbered),
+                Some("simple") => Existing::BackUp(BackupMode::Simple),
+                Some(other) => return fail(format!("--backup={other}: unknown or unsupported")),
+            },
         },
         links: arguments.has("link"),
         is_verbose: arguments.has("verbose"),
@@ -205,6 +220,15 @@ pub fn cp() -> UResult<()> {
         copier.copy(from, &to);
     }
     Ok(())
+}
+
+pub fn unlink() -> UResult<()> {
+    match Arguments::parse(&[], 1).operands()[..] {
+        [path] => {
+            fs::remove_file(path).map_err_context(|| format!("cannot unlink {}", path.quote()))
+        }
+        _ => fail("usage: unlink FILE"),
+    }
 }
 
 pub fn install() -> UResult<()> {

@@ -1,8 +1,10 @@
 //! The coreutils of a cohab sandbox. The name that it was launched by picks the command.
 
+mod bc;
 mod bytes;
 mod cli;
 mod copy;
+mod iconv;
 mod inspect;
 mod libc_fixes;
 mod lines;
@@ -77,6 +79,8 @@ fn find_uutil(name: &str) -> Option<Uutil> {
 fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
     Some(match name {
         "ask" => sandbox::ask,
+        "bc" => bc::run,
+        "iconv" => iconv::run,
         "column" => lines::column,
         "cp" => copy::cp,
         "dd" => bytes::dd,
@@ -89,6 +93,7 @@ fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
         "stat" => inspect::stat,
         "tac" => lines::tac,
         "tree" => inspect::tree,
+        "unlink" => copy::unlink,
         "xxd" => bytes::xxd,
         _ => return None,
     })

@@ -155,14 +155,21 @@ pub async fn join_all(futures: Vec<Boxed<'_, u8>>) -> Vec<u8> {
 
 /// `None` if the time ran out first.
 pub async fn timeout<T>(limit: Option<Duration>, future: impl Future<Output = T>) -> Option<T> {
-    let mut future = pin!(future);
-    let mut timer = pin!(limit.map(sleep));
+    match limit {
+        Some(limit) => unless(sleep(limit), future).await.ok(),
+        None => Some(future.await),
+    }
+}
+
+/// Cancels `future` if `interruption` ends first.
+pub async fn unless<T, E>(
+    interruption: impl Future<Output = E>,
+    future: impl Future<Output = T>,
+) -> Result<T, E> {
+    let (mut interruption, mut future) = (pin!(interruption), pin!(future));
     poll_fn(|context| match future.as_mut().poll(context) {
-        Poll::Ready(value) => Poll::Ready(Some(value)),
-        Poll::Pending => match timer.as_mut().as_pin_mut() {
-            Some(timer) => timer.poll(context).map(|()| None),
-            None => Poll::Pending,
-        },
+        Poll::Ready(value) => Poll::Ready(Ok(value)),
+        Poll::Pending => interruption.as_mut().poll(context).map(Err),
     })
     .await
 }

@@ -3,7 +3,6 @@
 use std::hash::{BuildHasher, RandomState};
 
 use uucore::error::{UResult, USimpleError};
-use uucore::version_cmp::version_cmp;
 
 const MONTHS: [&[u8; 3]; 12] = [
     b"JAN", b"FEB", b"MAR", b"APR", b"MAY", b"JUN", b"JUL", b"AUG", b"SEP", b"OCT", b"NOV", b"DEC",
@@ -26,8 +25,6 @@ pub struct Key {
     order: Option<char>,
     letters: String,
     random: RandomState,
-    /// For `-V`: every distinct text, in order, so that an index can stand for it.
-    versions: Vec<Vec<u8>>,
 }
 
 fn is_blank(byte: &u8) -> bool {
@@ -82,21 +79,11 @@ impl Key {
             order,
             letters,
             random: RandomState::new(),
-            versions: Vec::new(),
         })
     }
 
     fn has(&self, letter: u8) -> bool {
         self.letters.bytes().any(|own| own == letter)
-    }
-
-    pub fn rank_versions<'a>(&mut self, lines: impl Iterator<Item = &'a [u8]>) {
-        if self.order == Some('V') {
-            self.versions = lines
-                .map(|line| self.filter(self.cut(line)).collect())
-                .collect();
-            self.versions.sort_by(|a, b| version_cmp(a, b));
-        }
     }
 
     fn field_end(&self, line: &[u8], at: usize) -> usize {
@@ -168,14 +155,7 @@ impl Key {
                     .hash_one(self.filter(text).collect::<Vec<_>>())
                     .to_be_bytes(),
             ),
-            Some(_) => {
-                let text: Vec<_> = self.filter(text).collect();
-                out.extend(
-                    self.versions
-                        .partition_point(|other| version_cmp(other, &text).is_lt())
-                        .to_be_bytes(),
-                );
-            }
+            Some(_) => encode_version(&self.filter(text).collect::<Vec<_>>(), out),
             None => {
                 for byte in self.filter(text) {
                     // 0 ends the key, so it and its escape are escaped.
@@ -196,6 +176,51 @@ impl Key {
 
 fn invert(bytes: &mut [u8]) {
     bytes.iter_mut().for_each(|byte| *byte = !*byte);
+}
+
+fn encode_length(length: usize, out: &mut Vec<u8>) {
+    out.push(length.try_into().unwrap_or(u8::MAX));
+    if length >= u8::MAX.into() {
+        out.extend(length.to_be_bytes());
+    }
+}
+
+/// Hidden names come first. The rest compare without their extensions, and then with them.
+fn encode_version(text: &[u8], out: &mut Vec<u8>) {
+    const END: [u8; 2] = [0, 1];
+    out.push(match text {
+        b"" | b"." | b".." => text.len() as u8,
+        [b'.', ..] => 3,
+        _ => 4,
+    });
+    let mut stem = text;
+    while let Some(dot) = stem
+        .iter()
+        .rposition(|&byte| !byte.is_ascii_alphanumeric() && byte != b'~')
+        && matches!(stem[dot..], [b'.', b'A'..=b'Z' | b'a'..=b'z' | b'~', ..])
+    {
+        stem = &stem[..dot];
+    }
+    for mut rest in [stem, text] {
+        // Text and numbers alternate. `~` sorts before the end of a text, and letters before symbols.
+        loop {
+            let digits = skip(rest, 0, |byte| !byte.is_ascii_digit());
+            let first = skip(rest, digits, |&byte| byte == b'0');
+            let end = skip(rest, first, u8::is_ascii_digit);
+            out.extend(rest[..digits].iter().flat_map(|&byte| match byte {
+                b'~' => [0, 0],
+                _ => [(!byte.is_ascii_alphabetic()).into(), byte],
+            }));
+            out.extend(END);
+            encode_length(end - first, out);
+            out.extend(&rest[first..end]);
+            rest = &rest[end..];
+            if rest.is_empty() {
+                break;
+            }
+        }
+        out.extend(END);
+    }
 }
 
 /// Exact for any number of digits.
@@ -229,10 +254,7 @@ fn encode_decimal(text: &[u8], has_unit: bool, out: &mut Vec<u8>) {
             .position(|&known| Some(known) == unit)
             .map_or(0, |index| index as u8 + 1),
     );
-    match u8::try_from(whole.len()) {
-        Ok(length @ ..u8::MAX) => out.push(length),
-        _ => out.extend([u8::MAX].into_iter().chain(whole.len().to_be_bytes())),
-    }
+    encode_length(whole.len(), out);
     out.extend(whole.iter().chain(fraction).chain(&[0]));
     if is_negative {
         invert(&mut out[start..]);

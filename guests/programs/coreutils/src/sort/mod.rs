@@ -189,7 +189,7 @@ pub fn run() -> UResult<()> {
     if sources.is_empty() && !matches!(&*global, "" | "r") {
         sources.push("1");
     }
-    let mut keys = sources
+    let keys = sources
         .iter()
         .map(|source| Key::parse(source, &global, separator))
         .collect::<UResult<Vec<_>>>()?;
@@ -213,8 +213,6 @@ pub fn run() -> UResult<()> {
     for end in memchr::memchr_iter(terminator, &text) {
         lines.push(Span::new(std::mem::replace(&mut start, end + 1), end));
     }
-    keys.iter_mut()
-        .for_each(|key| key.rank_versions(lines.iter().map(|line| line.of(&text))));
     let is_unique = arguments.has("unique");
     let sorter = Sorter {
         text,

@@ -106,6 +106,8 @@ pub async fn kill(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
             }
         }
     }
+    // Lets the jobs end before the script goes on.
+    runtime::yield_now().await;
     result
 }
 

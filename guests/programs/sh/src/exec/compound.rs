@@ -48,6 +48,10 @@ impl Shell {
     fn run_compound<'a>(&'a mut self, command: &'a CompoundCommand, then: Then) -> Boxed<'a, Exec> {
         match command {
             CompoundCommand::BraceGroup(group) => self.run_list(&group.list, then),
+            // A subshell that is about to end needs no copy, and a job's traps stay within reach of `kill`.
+            CompoundCommand::Subshell(group) if then == Then::End => {
+                self.run_list(&group.list, then)
+            }
             CompoundCommand::Subshell(group) => Box::pin(async move {
                 let mut subshell = self.subshell();
                 let result = subshell.run_list(&group.list, Then::End).await;

@@ -7,7 +7,7 @@ use brush_parser::ast;
 
 use super::Then;
 use crate::io::{Fd, Fds, Input};
-use crate::runtime::{self, Task};
+use crate::runtime::{self, unless, until};
 use crate::state::Shell;
 
 pub struct Job {
@@ -19,7 +19,7 @@ pub struct Job {
     pub status: Cell<Option<u8>>,
     /// Set once it has been waited for or disowned. Its status is kept for `wait PID`.
     pub is_forgotten: Cell<bool>,
-    task: Cell<Option<Task<()>>>,
+    signal: Cell<Option<u8>>,
 }
 
 thread_local! {
@@ -38,8 +38,8 @@ impl Job {
     }
 
     pub fn kill(&self, signal: u8) {
-        self.status.set(Some(128 + signal));
-        self.task.take();
+        self.signal.set(Some(signal));
+        runtime::wake_all();
     }
 }
 
@@ -61,15 +61,20 @@ impl Shell {
             text: commands.to_string(),
             status: Cell::new(None),
             is_forgotten: Cell::new(false),
-            task: Cell::new(None),
+            signal: Cell::new(None),
         });
         self.last_job = Some(job.pid);
         JOBS.with_borrow_mut(|jobs| jobs.push(job.clone()));
-        let (commands, own) = (commands.clone(), job.clone());
-        job.task.set(Some(Task::spawn(async move {
-            let result = subshell.run_and_or(&commands, Then::End).await;
-            own.status.set(Some(subshell.finish(result).await));
-        })));
+        let commands = commands.clone();
+        runtime::detach(async move {
+            let running = subshell.run_and_or(&commands, Then::End);
+            let result = match unless(until(|| job.signal.get()), running).await {
+                Ok(result) => result,
+                // What it was doing is gone, so it ends even if its trap would go on.
+                Err(signal) => subshell.receive(signal).await.map(|()| 128 + signal),
+            };
+            job.status.set(Some(subshell.finish(result).await));
+        });
         0
     }
 
@@ -87,7 +92,7 @@ impl Shell {
 /// the shell waits for the jobs that still hold that output, and says which others it stops.
 pub async fn wind_down(inherited: Fds) {
     let is_held = |number| matches!(inherited.get(number), Some(Fd::Out(output)) if Rc::strong_count(output) > 1);
-    runtime::until(|| (READERS.get() == 0 && !is_held(1) && !is_held(2)).then_some(())).await;
+    until(|| (READERS.get() == 0 && !is_held(1) && !is_held(2)).then_some(())).await;
     for job in all().iter().filter(|job| job.is_running()) {
         let notice = format!(
             "sh: stopped `{}': a job cannot outlive its shell, so `wait' for it\n",

@@ -68,7 +68,8 @@ impl Shell {
             let is_last = index == commands.additional.len();
             let was_tested = self.is_tested;
             self.is_tested |= !is_last || pipeline.bang;
-            let then = then.when(is_last && self.traps.is_empty() && pipeline.timed.is_none());
+            let has_sequel = pipeline.bang || pipeline.timed.is_some() || !self.traps.is_empty();
+            let then = then.when(is_last && !has_sequel);
             let result = self.run_pipeline(pipeline, then).await;
             let is_tested = std::mem::replace(&mut self.is_tested, was_tested);
             self.status = result?;
@@ -101,16 +102,13 @@ impl Shell {
             }
         };
         if let Some((format, started)) = started {
-            // WASI has no clock for processor time, so there is no `user` or `sys`.
-            let seconds = started.elapsed().as_secs_f64();
-            let report = match format {
-                PipelineTimed::Timed(_) => format!(
-                    "\nreal\t{}m{:.3}s\n",
-                    (seconds / 60.0) as u64,
-                    seconds % 60.0
-                ),
-                PipelineTimed::TimedWithPosixOutput(_) => format!("real {seconds:.2}\n"),
+            let format = match format {
+                PipelineTimed::Timed(_) => {
+                    self.variables.text("TIMEFORMAT").unwrap_or("\nreal\t%3lR")
+                }
+                PipelineTimed::TimedWithPosixOutput(_) => "real %2R",
             };
+            let report = format_time(format, started.elapsed().as_secs_f64());
             self.print_error(&report).await;
         }
         Ok(if pipeline.bang {
@@ -209,6 +207,21 @@ impl Shell {
         };
         Box::pin(self.complain(&message)).await;
         result
+    }
+}
+
+/// WASI has no clock for processor time, so `%U`, `%S` and `%P` are printed as they are.
+fn format_time(format: &str, seconds: f64) -> String {
+    let mut report = format.replace("%R", "%3R").replace("%lR", "%3lR");
+    for places in 0..=3 {
+        let long = format!("{}m{:.places$}s", (seconds / 60.0) as u64, seconds % 60.0);
+        report = report.replace(&format!("%{places}lR"), &long);
+        report = report.replace(&format!("%{places}R"), &format!("{seconds:.places$}"));
+    }
+    if report.is_empty() {
+        report
+    } else {
+        report + "\n"
     }
 }
 

@@ -12,6 +12,7 @@ use crate::io::{self, Fd, Fds, Input, Output};
 use crate::runtime;
 use crate::state::options::Switch;
 use crate::state::{Exec, Shell, Unwind};
+use crate::syntax::NAMED_DESCRIPTOR;
 use crate::syntax::word::{Context, Part};
 use crate::text::encode;
 
@@ -137,6 +138,13 @@ impl Shell {
                 saved.change(&mut self.fds, 2, Some(fd.clone()));
                 (1, fd)
             }
+            IoRedirect::File(
+                Some(NAMED_DESCRIPTOR),
+                kind,
+                Target::Filename(word) | Target::Duplicate(word),
+            ) => {
+                return Box::pin(self.redirect_named(kind, &word.value)).await;
+            }
             IoRedirect::File(number, kind, target) => {
                 let reads = matches!(kind, Kind::Read | Kind::DuplicateInput);
                 let number = number.unwrap_or((!reads).into());
@@ -157,6 +165,31 @@ impl Shell {
         };
         saved.change(&mut self.fds, number, Some(fd));
         Ok(())
+    }
+
+    /// `{name}>file` picks a free descriptor, which outlasts the command.
+    async fn redirect_named(&mut self, kind: &Kind, target: &str) -> Exec<()> {
+        let (name, source) = target.split_once(' ').unwrap_or_default();
+        let (duplicates, mut unsaved) = (
+            matches!(kind, Kind::DuplicateInput | Kind::DuplicateOutput),
+            Saved::new(Then::End),
+        );
+        if duplicates && source == "-" {
+            let number = self.variables.text(name).and_then(|text| text.parse().ok());
+            let number =
+                number.ok_or_else(|| Unwind::failed(format!("{name}: ambiguous redirect")))?;
+            return self.duplicate(number, source, &mut unsaved);
+        }
+        let number = (10..NAMED_DESCRIPTOR).find(|&number| self.fds.get(number).is_none());
+        let number = number.ok_or_else(|| Unwind::failed("too many open files"))?;
+        if duplicates {
+            let source = self.expand_one(source).await?;
+            self.duplicate(number, &source, &mut unsaved)?;
+        } else {
+            let fd = self.open(source, kind).await?;
+            self.fds.set(number, fd);
+        }
+        self.store(name, &number.to_string())
     }
 
     fn duplicate(&mut self, number: i32, source: &str, saved: &mut Saved) -> Exec<()> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use brush_parser::{SourcePosition, SourceSpan, Token};
 
-use super::{SyntaxError, Wants, scan};
-use crate::text::name_length;
+use super::{NAMED_DESCRIPTOR, SyntaxError, Wants, scan};
+use crate::text::{is_name, name_length};
 
 /// Longest first.
 const OPERATORS: [&str; 24] = [
@@ -250,12 +250,7 @@ impl<'a> Lexer<'a> {
         let end = self.word_end()?;
         let word = self.take(Token::Word, end);
         if self.rest().starts_with(['<', '>']) {
-            let is_named = word.starts_with('{') && word[1 + name_length(&word[1..])..] == *"}";
-            if is_named || (word.len() > 9 && word.bytes().all(|byte| byte.is_ascii_digit())) {
-                let message =
-                    format!("{word}: this descriptor is not supported: use a small number");
-                return Err(SyntaxError::new(message));
-            }
+            self.read_descriptor(word)?;
         }
         let is_command = std::mem::take(&mut self.expects_command);
         let starts_pattern =
@@ -281,6 +276,34 @@ impl<'a> Lexer<'a> {
             "select" | "coproc" => return Err(SyntaxError::new(format!("{word}: not supported"))),
             _ => {}
         }
+        Ok(())
+    }
+
+    /// Checks the word before a redirection. The grammar has no `{name}>file`, so the name moves to
+    /// the front of the target, behind a descriptor that no script can write.
+    fn read_descriptor(&mut self, word: &str) -> Result<(), SyntaxError> {
+        if word.len() > 4 && word.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(SyntaxError::new(format!("{word}: Bad file descriptor")));
+        }
+        let name = word
+            .strip_prefix('{')
+            .and_then(|word| word.strip_suffix('}'));
+        let Some(name) = name.filter(|name| is_name(name)) else {
+            return Ok(());
+        };
+        if self.rest().starts_with("<<") {
+            return Err(SyntaxError::new(format!("{word}<<: not supported")));
+        }
+        self.tokens.pop();
+        self.insert(Token::Word, &NAMED_DESCRIPTOR.to_string());
+        self.read_token()?;
+        self.skip_blanks();
+        let end = self.word_end()?;
+        self.insert(
+            Token::Word,
+            &format!("{name} {}", &self.source[self.at..end]),
+        );
+        self.at = end;
         Ok(())
     }
 

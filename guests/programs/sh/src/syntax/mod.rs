@@ -13,6 +13,9 @@ use brush_parser::{ParseError, ParserOptions, ast, parse_tokens};
 
 use lexer::Lexer;
 
+/// Stands for `{name}` in a redirection, whose target is then the name, a blank and the word.
+pub const NAMED_DESCRIPTOR: i32 = 100_000;
+
 pub struct SyntaxError {
     pub message: String,
     /// Set if more input could mend it.

@@ -1,0 +1,123 @@
+"""What the bundled shell does that cannot be compared with bash. The rest is in differential/."""
+
+import pytest
+from servers import serving
+
+SECRET = "the-real-value"
+
+
+def test_sh_python_sh_runs_under_the_per_agent_gate(cohab):
+    (cohab.workspace / "middle.py").write_text(
+        "import subprocess, sys\n"
+        "inner = 'tr a-z A-Z; curl -s \"$URL\"; exit 7'\n"
+        "done = subprocess.run(['sh', '-c', inner], input=sys.stdin.buffer.read())\n"
+        "sys.exit(done.returncode)"
+    )
+    script = 'curl -s "$URL"; echo hi | python3 middle.py | cat -n; echo ${PIPESTATUS[1]}'
+    with serving(lambda http: http.reply(200, b"served\n")) as address:
+        flags = ["--gate", "per-agent", "--allow", address]
+        done = cohab.exec("sh", "-c", script, flags=[*flags, f"--env=URL=http://{address}"])
+    assert done.stdout == "served\n     1\tHI\n     2\tserved\n7\n", done.stderr
+
+
+def test_a_secret_follows_its_placeholder_to_what_the_shell_launches(cohab):
+    seen = []
+
+    def record(http):
+        seen.append(http.headers["x-key"])
+        http.reply(200, b"")
+
+    script = """
+        echo 'curl -s -H "x-key: ${KEY-none}" $URL' > call
+        sh call; timeout 600 env ./call; (unset KEY; sh call); KEY=other sh call; echo "$KEY"
+    """
+    with serving(record) as address:
+        flags = ["--allow", address, "--secret", f"KEY@{address}"]
+        flags.append(f"--env=URL=http://{address}")
+        done = cohab.exec("sh", "-c", script, flags=flags, env={"KEY": SECRET})
+    assert seen == [SECRET, SECRET, "none", "other"], done.stderr
+    assert done.stdout.strip() not in ("", SECRET)
+
+
+def test_the_shell_leaves_its_stdin_to_its_commands(cohab):
+    data = bytes(range(256)) * 1024
+    done = cohab.exec("sh", "-c", 'read -r a; cat; printf "$a"', input=b"one\n" + data, text=False)
+    assert done.stdout == data + b"one"
+
+
+def test_a_job_that_would_outlive_the_shell_is_stopped_with_a_notice(cohab):
+    done = cohab.exec("sh", "-c", "sleep 100000 > log 2>&1 & echo started")
+    assert (done.returncode, done.stdout) == (0, "started\n")
+    assert "stopped `sleep 100000" in done.stderr
+
+
+def test_a_script_saved_with_a_bom_and_crlf_runs_like_a_clean_one(cohab):
+    script = b"\xef\xbb\xbf#!/bin/bash\r\nif true; then\r\n  echo ok\r\nfi\r\n"
+    (cohab.workspace / "s.sh").write_bytes(script)
+    assert cohab.exec("sh", "-c", "./s.sh; . ./s.sh", text=False).stdout == b"ok\nok\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("set -o vi", "vi"),
+        ("shopt -s expand_aliases", "expand_aliases"),
+        ("read -i x", "-i"),
+        ("select x in a; do :; done", "select"),
+        ("exec 3<> f", "<>"),
+        ("trap : DEBUG", "DEBUG"),
+        ("touch f; chmod 400 f", "400"),
+        ("sort --debug", "--debug"),
+        ("cp -i a b", "-i"),
+        ("stat -c %t /", "%t"),
+        ("dd conv=swab", "swab"),
+        ("echo 'define f(x) { x }' | bc", "define"),
+        ("iconv -f EUC-JP", "EUC-JP"),
+        ("ls $'\\xff'", "not UTF-8"),
+        ("printf '\\177ELF\\0' > a.out; ./a.out", "binary file"),
+    ],
+)
+def test_what_is_not_supported_fails_with_its_name(cohab, script, named):
+    done = cohab.exec("sh", "-c", script)
+    assert done.returncode != 0
+    assert named in done.stderr
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "f() { f; }; f",
+        "x=x; echo $((x))",
+        "echo {1..99999999999}",
+        "echo " + "$(" * 5000 + ")" * 5000,
+        "echo " + '"${a:-' * 5000 + '}"' * 5000,
+        "{ " * 5000 + ":" + "; }" * 5000,
+        "echo $((" + "(" * 5000 + "1" + ")" * 5000 + "))",
+    ],
+    ids=lambda script: script[:16],
+)
+def test_runaway_nesting_is_an_error_and_no_crash(cohab, script):
+    done = cohab.exec("sh", "-c", script)
+    assert done.returncode in (1, 2, 127)
+    assert done.stderr.startswith("sh: line 1: ")
+
+
+def test_every_name_of_the_shell_and_the_coreutils_is_a_command(cohab, repository):
+    programs = repository / "guests" / "programs"
+    for name in (programs / "coreutils" / "coreutils.aliases").read_text().split():
+        if name != "ask":
+            done = cohab.exec(name, "--help")
+            assert (done.returncode, "--help" in done.stdout) == (0, True), name
+    script = "xargs env printf %s <<< a; xargs timeout 600 echo <<< b; xargs which <<< sleep"
+    assert cohab.exec("bash", "-c", script).stdout == "ab\n/usr/bin/sleep\n"
+
+
+def test_ask_names_an_agent_that_is_not_there(cohab):
+    done = cohab.exec("ask", "nobody", "hello")
+    assert done.returncode == 1
+    assert "nobody" in done.stderr
+
+
+def test_tree_draws_a_directory(cohab):
+    done = cohab.exec("sh", "-c", "mkdir -p p/a p/c/skip; touch p/a/x p/b p/.h; tree -I skip p")
+    assert done.stdout == "p\n├── a\n│   └── x\n├── b\n└── c\n\n3 directories, 2 files\n"
