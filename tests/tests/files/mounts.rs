@@ -213,3 +213,31 @@ async fn the_owner_can_tell_which_host_paths_guests_control() {
         Err(Error::Denied(_))
     ));
 }
+
+#[tokio::test]
+async fn a_link_that_a_guest_left_redirects_neither_a_reset_nor_the_next_sandbox() {
+    let root = tree(&["data/start/", "outside/secret"]);
+    let (data, start) = (root.path().join("data"), root.path().join("data/start"));
+    let sharing = || host().sandbox().mount(&data, "/data");
+    let Scene { sandbox, agent, .. } = Scene::of(sharing().files(&start)).await;
+    let calls = "rmdir /data/start; symlink ../outside /data/start";
+    assert_eq!(agent.ask(calls).await.unwrap(), "ok");
+    agent.finish().await;
+
+    for refused in [
+        sandbox.reset().await,
+        sharing().mount(&start, "/m").create().await.map(drop),
+        sharing()
+            .mount_read_only(&start, "/m")
+            .create()
+            .await
+            .map(drop),
+    ] {
+        assert!(
+            matches!(refused, Err(cohab::Error::Denied(_))),
+            "{refused:?}"
+        );
+    }
+    let unshared = host().sandbox().mount_read_only(&data, "/data");
+    unshared.files(&start).create().await.unwrap();
+}

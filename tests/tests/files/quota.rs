@@ -194,3 +194,42 @@ async fn links_and_the_owners_work_count_too() {
     scene.view.remove("d").await.unwrap();
     expect_room(&scene, 100).await;
 }
+
+#[tokio::test]
+async fn a_directory_counts_past_its_first_block_until_it_is_removed() {
+    const DISK: u64 = 1 << 20;
+    let work = tree(&[]);
+    let scene = Scene::of(limited(|limits| limits.disk = DISK).dir(work.path())).await;
+    let counted = |dir| {
+        work.path()
+            .join(dir)
+            .metadata()
+            .unwrap()
+            .len()
+            .saturating_sub(4096)
+    };
+    let for_each_name = async |call: fn(String) -> String| {
+        let calls: Vec<_> = (0..300).map(|n| call(format!("{n:0200}"))).collect();
+        scene.ask(&calls.join(";")).await
+    };
+    scene.run(&format!("{GAUGE}; mkdir a; mkdir b")).await;
+    assert_eq!(for_each_name(|name| format!("mkdir a/{name}")).await, "ok");
+    assert!(
+        counted("a") > 0,
+        "this file system gives directories no size"
+    );
+    expect_room(&scene, DISK - counted("a")).await;
+
+    let move_across = |name| format!("rename a/{name} b/{name}");
+    assert_eq!(for_each_name(move_across).await, "ok");
+    expect_room(&scene, DISK - counted("a") - counted("b")).await;
+    scene.run("rmdir a").await;
+    scene.view.remove("b").await.unwrap();
+    expect_room(&scene, DISK).await;
+
+    scene.run(&format!("truncate gauge {DISK}; mkdir a")).await;
+    assert_eq!(
+        for_each_name(|name| format!("mkdir a/{name}")).await,
+        "ENOSPC"
+    );
+}

@@ -79,7 +79,10 @@ async fn nothing_is_made_on_disk_until_a_guest_writes() {
         reply(&mut ask(&absent, "ls /tmp; write /dev/null x; stat /")).await,
         "directory"
     );
-    assert_eq!(reply(&mut ask(&absent, "write f x")).await, "ENOENT");
+    let refused = ask(&absent, "write f x").output().await.unwrap();
+    assert_eq!(refused.stdout, b"ENOENT\n");
+    let complaint = String::from_utf8(refused.stderr).unwrap();
+    assert!(complaint.contains(absent.to_str().unwrap()), "{complaint}");
     assert_eq!(
         reply(&mut ask(temp.path(), "write f x; write /tmp/g x")).await,
         "ok"

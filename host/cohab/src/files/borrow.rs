@@ -107,6 +107,12 @@ impl Borrow {
         reserved.map_err(|error| self.refuse(Errno::NOSPC, error))
     }
 
+    /// A directory may grow with any new name, and is paid for afterwards.
+    pub(super) fn check_room_for_a_name(&self) -> Outcome<()> {
+        let checked = self.ledger().bytes.check_not_overdrawn();
+        checked.map_err(|error| self.refuse(Errno::NOSPC, error))
+    }
+
     /// An error number cannot name a limit, so the first refusal under each also makes an event.
     pub fn refuse(&self, errno: Errno, error: Error) -> Fault {
         if let Error::Limit { limit, message } = &error {

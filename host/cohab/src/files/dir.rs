@@ -56,6 +56,19 @@ impl Dir {
         }
     }
 
+    /// Whether `path` no longer leads to this directory.
+    pub(super) fn has_moved(&self) -> bool {
+        let (Some(handle), Some(root), false) = (&self.handle, self.volume.handle(), self.implied)
+        else {
+            return false;
+        };
+        let id = |dir: &Handle| sys::status(dir).map(|status| status.id);
+        match sys::descend(&root, self.path_in_volume()) {
+            Ok(there) => id(&there) != id(handle),
+            Err(errno) => matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP),
+        }
+    }
+
     pub(super) fn child(&self, path: String, handle: Handle) -> Self {
         Self {
             volume: self.volume.clone(),

@@ -77,6 +77,7 @@ impl Borrow {
     ) -> Outcome<T> {
         let ledger = self.ledger();
         let admitted = entry.parent.check_writable().and_then(|()| {
+            self.check_room_for_a_name()?;
             let name = self.reserve(&ledger.names, 1)?;
             Ok((name, self.reserve(&ledger.bytes, bytes)?))
         });
@@ -85,10 +86,11 @@ impl Borrow {
             Err(_) if entry.lookup()?.is_some() => return Err(Errno::EXIST.into()),
             admitted => admitted?,
         };
-        let made = make(&self.put_on_disk(books, &entry.parent)?)?;
+        let dir = self.put_on_disk(books, &entry.parent)?;
+        let made = ledger.changing(&dir, || make(&dir))?;
         name.spend(1);
         size.spend(bytes);
-        if entry.parent.volume.is_workspace() {
+        if entry.is_journaled(books) {
             books.journal.note(&entry.path, None);
         }
         let fields = || fields!({ "path": entry.path, "type": kind.name() });
@@ -101,7 +103,13 @@ impl Borrow {
         if let Some(handle) = dir.handle()? {
             return Ok(handle);
         }
-        let mut handle = dir.volume.make_handle()?;
+        let mut handle = dir.volume.make_handle().inspect_err(|fault| {
+            // The error number alone seems to be about the file that was to be made.
+            self.files().complained.call_once(|| {
+                let (parent, cause) = (std::env::temp_dir(), fault.errno());
+                tracing::warn!("cannot make a workspace in {}: {cause}", parent.display());
+            });
+        })?;
         let mut path = dir.volume.at.clone();
         for name in dir.path_in_volume().split_terminator('/') {
             path.extend(["/", name]);
@@ -149,9 +157,10 @@ impl Borrow {
             (_, false) => return Err(Errno::NOTDIR.into()),
         };
         let _blocks = SlowToFree::entry(&dir, name, Some(&status));
-        fs::unlinkat(&dir, name, flags)?;
+        let unlink = || fs::unlinkat(&dir, name, flags);
+        self.ledger().changing(&dir, unlink)?;
         self.ledger().removed(books, &status);
-        if entry.parent.volume.is_workspace() {
+        if entry.is_journaled(books) {
             books.journal.note_removal(&entry.path, status.kind());
         }
         let fields = || fields!({ "path": entry.path });
@@ -212,33 +221,44 @@ impl Borrow {
         new: &Entry,
         contents: Option<Vec<(String, FileKind)>>,
     ) -> Outcome<bool> {
-        let journaled = old.parent.volume.is_workspace();
-        let old_dir = old.dir()?;
-        let books = &mut self.ledger().books();
+        let (ledger, old_dir) = (self.ledger(), old.dir()?);
+        let books = &mut ledger.books();
+        let (notes_old, notes_new) = (old.is_journaled(books), new.is_journaled(books));
         let moved = sys::lookup(&old_dir, old.name())?.ok_or(Errno::NOENT)?;
         if !moved.is_dir() && (old.wants_dir || new.wants_dir) {
             return Err(Errno::NOTDIR.into());
         }
-        let original = journaled && moved.is_dir() && books.journal.is_untouched(&old.path);
+        let original = notes_old && moved.is_dir() && books.journal.is_untouched(&old.path);
         if original && contents.is_none() {
             return Ok(false);
         }
         let new_dir = self.put_on_disk(books, &new.parent)?;
         let replaced = sys::lookup(&new_dir, new.name())?;
         let _blocks = SlowToFree::entry(&new_dir, new.name(), replaced.as_ref());
-        fs::renameat(&old_dir, old.name(), &new_dir, new.name())?;
+        if replaced.is_none() {
+            self.check_room_for_a_name()?;
+        }
+        let rename = || fs::renameat(&old_dir, old.name(), &new_dir, new.name());
+        if sys::status(&old_dir)?.id == sys::status(&new_dir)?.id {
+            ledger.changing(&new_dir, rename)?;
+        } else {
+            ledger.changing(&old_dir, || ledger.changing(&new_dir, rename))?;
+        }
+        books.has_moved_a_dir |= moved.is_dir();
         match &replaced {
             // Two names of one file: nothing happened.
             Some(replaced) if replaced.id == moved.id => return Ok(true),
-            Some(replaced) => self.ledger().removed(books, replaced),
+            Some(replaced) => ledger.removed(books, replaced),
             None => {}
         }
-        if journaled {
+        if notes_old {
             // An inventory has parents first, and the journal needs them last.
             for (path, kind) in contents.iter().flatten().rev() {
-                books.journal.note(path, Some(*kind));
+                books.journal.note_removal(path, *kind);
             }
             books.journal.note_removal(&old.path, moved.kind());
+        }
+        if notes_new {
             let was = replaced.map(|status| status.kind());
             books.journal.note(&new.path, was);
         }
@@ -270,9 +290,56 @@ impl Borrow {
     }
 }
 
+impl Entry {
+    /// Whether the journal is to hear of a change here. A directory that has moved is covered by
+    /// the note of where it went, and nothing would ever clear notes under its old path.
+    pub(super) fn is_journaled(&self, books: &Books) -> bool {
+        let dir = &self.parent;
+        let may_have_moved = books.has_moved_a_dir && books.journal.is_untouched(&dir.path);
+        dir.volume.is_workspace() && !(may_have_moved && dir.has_moved())
+    }
+}
+
 fn check_same_volume(a: &Entry, b: &Entry) -> Outcome<()> {
     if !Arc::ptr_eq(&a.parent.volume, &b.parent.volume) {
         return Err(Errno::XDEV.into());
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::events::EventLog;
+    use crate::files::journal::Journal;
+    use crate::files::{Files, Layout, Workspace};
+    use crate::limits::Limits;
+
+    #[tokio::test]
+    async fn files_that_came_and_went_leave_no_notes_when_their_directory_moves() {
+        let work = tempfile::tempdir().unwrap();
+        std::fs::create_dir(work.path().join("original")).unwrap();
+        let layout = Layout {
+            workspace: Workspace::InPlace(work.path().into()),
+            mounts: Vec::new(),
+        };
+        let files = Files::create(&layout, &Limits::default()).await.unwrap();
+        let log = EventLog::new("sandbox".into()).recorder(None);
+        let (root, borrow) = (files.root(), Borrow::new(files.clone(), Arc::new(()), log));
+
+        borrow.create_dir("original/new").await.unwrap();
+        borrow.rename("original", "a").await.unwrap();
+        let stale = files.find_dir(&root, "a").unwrap();
+        borrow.rename("a", "b").await.unwrap();
+        borrow.remove_dir(&stale, "new").unwrap();
+        borrow.make_dir(&stale, "x").unwrap();
+        borrow.remove_dir(&root, "b/x").unwrap();
+
+        let Journal::Touched(noted) = files.ledger.books().journal.clone() else {
+            panic!("the workspace did not start empty");
+        };
+        let mut paths: Vec<_> = noted.into_keys().collect();
+        paths.sort();
+        assert_eq!(paths, ["/b", "/original"]);
+    }
 }

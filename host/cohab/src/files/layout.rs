@@ -1,6 +1,6 @@
 //! Which directories a sandbox is made of, and opening them.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
@@ -33,14 +33,41 @@ pub(crate) struct Mount {
 }
 
 impl Layout {
-    pub(super) fn host_paths(&self) -> Vec<PathBuf> {
+    fn named_paths(&self) -> impl Iterator<Item = &PathBuf> {
         let workspace = match &self.workspace {
             Workspace::Empty => None,
             Workspace::CopyOf(path) | Workspace::InPlace(path) => Some(path),
         };
         let mounts = self.mounts.iter().map(|mount| &mount.host);
-        let paths = mounts.chain(workspace);
+        mounts.chain(workspace)
+    }
+
+    pub(super) fn host_paths(&self) -> Vec<PathBuf> {
+        let paths = self.named_paths();
         paths.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// Refuses a path that enters `writable` and comes out again. An earlier guest may have put a
+    /// link there, for a reset or the next sandbox to follow.
+    fn refuse_detours(&self, writable: &Path) -> Result<()> {
+        let is_inside = |path: &Path| path.starts_with(writable);
+        for path in self
+            .named_paths()
+            .filter(|path| passes_through(path, is_inside))
+        {
+            if let Ok(target) = path.canonicalize()
+                && !is_inside(&target)
+            {
+                return Err(Error::Denied(format!(
+                    "{} leads to {} by way of {}, where guests can write; if that is what you \
+                     mean, name it directly",
+                    path.display(),
+                    target.display(),
+                    writable.display()
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The volumes, the workspace first.
@@ -58,6 +85,13 @@ impl Layout {
                 )));
             }
             volumes.push(lend(&mount.host, at, mount.read_only)?);
+        }
+        let copied = usize::from(matches!(self.workspace, Workspace::CopyOf(_)));
+        if volumes.len() > 1 {
+            let writable = volumes[copied..].iter().filter(|volume| !volume.read_only);
+            for path in writable.filter_map(Volume::lent_path) {
+                self.refuse_detours(&path)?;
+            }
         }
         volumes.sort_by(|a, b| a.at.cmp(&b.at));
         if !volumes.first().is_some_and(Volume::is_workspace) {
@@ -166,4 +200,30 @@ fn protect_read_only(volumes: &mut Vec<Volume>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether resolving `path` ends at, or looks up a name in, a place that is `exposed`.
+pub(super) fn passes_through(path: &Path, exposed: impl Fn(&Path) -> bool) -> bool {
+    let mut at = PathBuf::new();
+    if path.is_relative() {
+        at = std::env::current_dir().unwrap_or_default();
+    }
+    let mut rest = path.to_owned();
+    let mut links = 0;
+    loop {
+        let mut parts = rest.components();
+        let mut target = PathBuf::new();
+        match parts.next() {
+            None => return exposed(&at),
+            Some(Component::Normal(_)) if exposed(&at) => return true,
+            Some(Component::Normal(name)) => match at.join(name).read_link() {
+                Ok(next) if links < 40 => (target, links) = (next, links + 1),
+                _ => at.push(name),
+            },
+            Some(Component::ParentDir) => drop(at.pop()),
+            Some(Component::RootDir) => at = "/".into(),
+            Some(Component::CurDir | Component::Prefix(_)) => {}
+        }
+        rest = target.join(parts.as_path());
+    }
 }

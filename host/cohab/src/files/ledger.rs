@@ -7,6 +7,8 @@
 //!    a file that is not open cannot change under whoever holds that lock.
 //! 4. The size of an open file changes only with its [`Resizing`] lock held. The books may be locked
 //!    while that is held, but not the reverse.
+//! 5. A directory counts against `disk` by its size past [`FREE_DIR_BYTES`]. Some file systems never
+//!    shrink one, so `files` alone would not bound it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,8 +18,12 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::journal::Journal;
 use super::metadata::{FileId, FileKind, Status};
+use super::sys::{self, Handle};
 use crate::error::{Error, Result};
 use crate::limits::Limit;
+
+/// One block, so that small directories cost the same on every file system.
+const FREE_DIR_BYTES: u64 = 4096;
 
 /// Net growth. Unlike a budget it goes below zero, when files that were there at the start go.
 #[derive(Debug)]
@@ -50,6 +56,21 @@ impl Quota {
             quota: self,
             amount,
         })
+    }
+
+    /// Takes what has been used already, even past the limit.
+    fn overdraw(&self, amount: u64) {
+        if amount > 0 {
+            let more = |used: i64| Some(used.saturating_add_unsigned(amount));
+            self.used.fetch_update(Relaxed, Relaxed, more).ok();
+        }
+    }
+
+    pub fn check_not_overdrawn(&self) -> Result<()> {
+        match u64::try_from(self.used.load(Relaxed)) {
+            Ok(used) if used > self.max => Err(Error::over(self.limit, self.max, "the sandbox")),
+            _ => Ok(()),
+        }
     }
 
     pub fn give_back(&self, amount: u64) {
@@ -89,6 +110,8 @@ pub(super) struct Ledger {
 pub(super) struct Books {
     open: HashMap<FileId, InUse>,
     pub journal: Journal,
+    /// Until a directory is renamed, every handle's path is true.
+    pub has_moved_a_dir: bool,
 }
 
 pub(super) type Resizing = Arc<Mutex<()>>;
@@ -102,11 +125,15 @@ struct InUse {
 
 impl Ledger {
     pub fn new(bytes: Quota, names: Quota, journal: Journal) -> Self {
-        let open = HashMap::new();
+        let books = Mutex::new(Books {
+            open: HashMap::new(),
+            journal,
+            has_moved_a_dir: false,
+        });
         Self {
             bytes,
             names,
-            books: Mutex::new(Books { open, journal }),
+            books,
         }
     }
 
@@ -114,9 +141,25 @@ impl Ledger {
         self.books.lock()
     }
 
+    /// Runs `change`, and accounts for what it does to the size of `dir`, which only the file system
+    /// can tell.
+    pub fn changing<T>(&self, dir: &Handle, change: impl FnOnce() -> T) -> T {
+        let size = || sys::status(dir).map(|status| status.size.max(FREE_DIR_BYTES));
+        let (before, result, after) = (size(), change(), size());
+        if let (Ok(before), Ok(after)) = (before, after) {
+            self.bytes.overdraw(after.saturating_sub(before));
+            self.bytes.give_back(before.saturating_sub(after));
+        }
+        result
+    }
+
     /// Accounts for the removal of a name, whose file had `status` just before.
     pub fn removed(&self, books: &mut Books, status: &Status) {
         self.names.give_back(1);
+        if status.is_dir() {
+            let counted = status.size.saturating_sub(FREE_DIR_BYTES);
+            self.bytes.give_back(counted);
+        }
         if status.links > 1 || !matches!(status.kind(), FileKind::File | FileKind::Symlink) {
             return;
         }

@@ -99,8 +99,7 @@ impl Borrow {
         };
         let mut untouched = false;
         if options.write {
-            untouched =
-                entry.parent.volume.is_workspace() && books.journal.is_untouched(&entry.path);
+            untouched = books.journal.is_untouched(&entry.path) && entry.is_journaled(books);
             let fields = || fields!({ "path": entry.path });
             self.recorder().emit("file.open", fields);
         }

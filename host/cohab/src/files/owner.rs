@@ -15,7 +15,7 @@ use super::metadata::{DirEntry, FileKind, Metadata};
 use super::open::{OpenFile, OpenOptions, Opened};
 use super::resolve::{Entry, Place};
 use super::shared::{Files, off_thread};
-use super::sys::{self, MAX_PATH};
+use super::sys::{self, Handle, MAX_PATH};
 use super::walk::{Step, Walk};
 use crate::error::Result;
 
@@ -196,15 +196,22 @@ impl Borrow {
         };
         let is_dir = entry.lookup()?.ok_or(Errno::NOENT)?.is_dir();
         if is_dir {
-            self.remove_contents(&entry, cancel)?;
+            let dir = sys::open_dir(entry.dir()?, entry.name())?;
+            let empty = || self.remove_contents(&entry, dir.clone(), cancel);
+            self.ledger().changing(&dir, empty)?;
         }
         self.remove_entry(&entry, is_dir)
     }
 
     /// Empties a directory. Its own removal stands for all of this in the event log.
-    fn remove_contents(&self, entry: &Entry, cancel: &CancellationToken) -> Outcome<()> {
+    fn remove_contents(
+        &self,
+        entry: &Entry,
+        dir: Handle,
+        cancel: &CancellationToken,
+    ) -> Outcome<()> {
         entry.parent.check_writable()?;
-        let mut walk = Walk::new(sys::open_dir(entry.dir()?, entry.name())?, cancel)?;
+        let mut walk = Walk::new(dir, cancel)?;
         while let Some(step) = walk.step()? {
             let (found, flags) = match step {
                 Step::Visit(found) if found.status.is_dir() => {

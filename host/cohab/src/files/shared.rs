@@ -1,7 +1,7 @@
 //! The files of one sandbox, from creation to disposal.
 
-use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Once};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::dir::Dir;
 use super::journal::Journal;
-use super::layout::{Layout, Workspace, private_copy};
+use super::layout::{Layout, Workspace, passes_through, private_copy};
 use super::ledger::{Ledger, Quota};
 use super::volume::Volume;
 use super::{storage, sys};
@@ -27,6 +27,8 @@ pub(crate) struct Files {
     /// Every change holds this shared. Work that needs the tree to stand still holds it alone.
     pub(super) motion: Arc<RwLock<()>>,
     pub(super) created: SystemTime,
+    /// Of a temporary directory that cannot be made.
+    pub(super) complained: Once,
     /// Disposal waits for it, so that even a short-lived process finishes its sweep.
     sweep: Mutex<Option<JoinHandle<()>>>,
 }
@@ -54,6 +56,7 @@ impl Files {
             ledger: Ledger::new(bytes, names, journal),
             motion: Arc::default(),
             created: SystemTime::now(),
+            complained: Once::new(),
             sweep: Mutex::new(None),
         })
     }
@@ -111,32 +114,6 @@ impl Drop for Files {
         if let Err(error) = self.dispose() {
             tracing::warn!("{error}");
         }
-    }
-}
-
-/// Whether resolving `path` ends at, or looks up a name in, a place that is `exposed`.
-fn passes_through(path: &Path, exposed: impl Fn(&Path) -> bool) -> bool {
-    let mut at = PathBuf::new();
-    if path.is_relative() {
-        at = std::env::current_dir().unwrap_or_default();
-    }
-    let mut rest = path.to_owned();
-    let mut links = 0;
-    loop {
-        let mut parts = rest.components();
-        let mut target = PathBuf::new();
-        match parts.next() {
-            None => return exposed(&at),
-            Some(Component::Normal(_)) if exposed(&at) => return true,
-            Some(Component::Normal(name)) => match at.join(name).read_link() {
-                Ok(next) if links < 40 => (target, links) = (next, links + 1),
-                _ => at.push(name),
-            },
-            Some(Component::ParentDir) => drop(at.pop()),
-            Some(Component::RootDir) => at = "/".into(),
-            Some(Component::CurDir | Component::Prefix(_)) => {}
-        }
-        rest = target.join(parts.as_path());
     }
 }
 

@@ -129,8 +129,9 @@ impl SandboxBuilder {
     /// Reads the registered programs, then makes the sandbox.
     ///
     /// # Errors
-    /// [`Error::Invalid`] for a malformed setting, [`Error::NotFound`] for a missing program, and
-    /// [`Error::Io`] for a directory that cannot be opened or copied.
+    /// [`Error::Invalid`] for a malformed setting, [`Error::NotFound`] for a missing program,
+    /// [`Error::Io`] for a directory that cannot be opened or copied, and [`Error::Denied`] for one
+    /// that is reached through a link where guests can write.
     ///
     /// # Cancel safety
     /// Dropping the future leaves nothing behind.

@@ -61,6 +61,8 @@ impl Sandbox {
     }
 
     /// Waits until no process, start, message or file operation is under way. Idle agents live on.
+    ///
+    /// Agents that keep sending each other messages never settle, so give this a timeout.
     pub async fn settle(&self) {
         self.commons.work.wait().await;
     }
@@ -111,6 +113,7 @@ impl Sandbox {
     ///
     /// # Errors
     /// [`Error::Busy`], [`Error::Closed`], or [`Error::Invalid`] for a fork or an in-place workspace.
+    /// Also those of [`create`](crate::SandboxBuilder::create), as the directories are opened again.
     ///
     /// # Cancel safety
     /// The sandbox has either all of the old files or all of the new.
