@@ -150,3 +150,8 @@ impl Error {
         }
     }
 }
+
+/// As much of a guest's text as an error repeats.
+pub(crate) fn excerpt(text: &str) -> &str {
+    &text[..text.floor_char_boundary(128)]
+}

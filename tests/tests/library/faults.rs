@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use cohab::{Error, Host, Limit, Limits, Output, Result, View};
-use cohab_tests::probing;
+use cohab_tests::servers::TcpServer;
+use cohab_tests::{guest, probing};
 use futures::future::join_all;
 
 use crate::support::*;
@@ -102,6 +103,28 @@ async fn a_guest_stops_on_time_whatever_it_is_doing() {
         assert!(matches!(error, Error::TimedOut { .. }), "{script}: {error}");
         assert_names(&error.to_string(), Limit::Timeout);
     }
+}
+
+#[tokio::test]
+async fn a_guest_that_waits_on_a_socket_stops_on_time() {
+    let silent = TcpServer::start(|stream| async move {
+        let _open = stream;
+        std::future::pending::<()>().await
+    })
+    .await;
+    let address = silent.address().to_string();
+    let sandbox = builder().allow(&address).create().await.unwrap();
+    let launch = sandbox.view().launch(guest("net"));
+    let agent = launch
+        .timeout(Duration::from_secs(2))
+        .agent()
+        .await
+        .unwrap();
+    let late = soon(agent.ask(format!("tcp {address} hello"))).await;
+    assert!(matches!(late, Err(Error::TimedOut { .. })), "{late:?}");
+    soon(silent.until_accepted(1)).await;
+    assert_eq!(run(&sandbox.view(), "echo next").await, "next");
+    sandbox.try_close().await.unwrap();
 }
 
 /// The test's runtime has one thread, which the spinners would keep for good.
@@ -245,4 +268,17 @@ async fn a_full_host_refuses_and_recovers() {
     assert!(matches!(error, Error::Limit { .. }) && error.to_string().contains("max_guests"));
     first.finish().await;
     assert_eq!(run(&two.view(), "echo room").await, "room");
+}
+
+#[tokio::test]
+async fn a_guests_long_names_are_neither_handed_down_nor_repeated() {
+    let long = "x".repeat(100_000);
+    for (script, expected) in [
+        (format!("process cwd:{long} cwd"), "under 4096 bytes"),
+        (format!("ask {long} hello"), "no agent is published"),
+        (format!("process name:{long} name"), "a guest's name"),
+    ] {
+        let told = told(|_| {}, &script).await;
+        assert!(told.contains(expected) && told.len() < 500, "{told:.500}");
+    }
 }

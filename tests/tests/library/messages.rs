@@ -23,13 +23,19 @@ async fn an_agent_answers_in_order_and_outlives_its_own_errors() {
 #[tokio::test]
 async fn agents_that_wait_on_each_other_get_deadlock_and_live_on() {
     for gate in [Gate::PerConnection, Gate::PerAgent] {
-        let sandbox = restricted(gate).await;
-        let (view, mut events) = (sandbox.view(), sandbox.events());
-        let (a, b) = (peer(&view, "a").await, peer(&view, "b").await);
-        let told = a
-            .ask("ask b {sleep 50; catch {ask a count}}")
-            .await
-            .unwrap();
+        // Whoever waits last is refused, which on a loaded machine may be `a`.
+        let (_sandbox, mut events, a, b, told) = soon(async {
+            loop {
+                let sandbox = restricted(gate).await;
+                let (view, events) = (sandbox.view(), sandbox.events());
+                let (a, b) = (peer(&view, "a").await, peer(&view, "b").await);
+                match a.ask("ask b {sleep 50; catch {ask a count}}").await {
+                    Err(Error::Failed(why)) if why == "deadlock: a waits for b waits for a" => {}
+                    told => break (sandbox, events, a, b, told.unwrap()),
+                }
+            }
+        })
+        .await;
         assert_eq!(told, "Deadlock: deadlock: b waits for a waits for b");
         assert_eq!(next_event(&mut events, "deadlock").await.guest(), Some("b"));
         assert_eq!(
@@ -66,9 +72,14 @@ async fn a_cycle_through_a_process_or_to_oneself_is_found() {
         a.ask("catch {ask a name}").await.unwrap(),
         "Deadlock: deadlock: a waits for a"
     );
-    a.ask("status name:p {sleep 50; ask a name}").await.unwrap();
-    let told = text(a.stdio().stderr());
-    assert_eq!(told, "deadlock: p#1 waits for a waits for p#1");
+    // Whoever waits last is refused.
+    match a.ask("status name:p {ask a name}").await {
+        Ok(_) => assert_eq!(
+            text(a.stdio().stderr()),
+            "deadlock: p#1 waits for a waits for p#1"
+        ),
+        Err(error) => assert_eq!(error.to_string(), "deadlock: a waits for p#1 waits for a"),
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -17,7 +17,7 @@ use super::platform::Platform;
 use super::program::Program;
 use super::turn::{Call, Turn, Turns};
 use super::waits::Waits;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 use crate::events::{EventLog, Recorder};
 use crate::files::{Borrow, Files};
 use crate::limits::{Allowance, Budget, Limit, Limits};
@@ -269,6 +269,7 @@ pub(crate) fn check_variables(env: &Env) -> Result<()> {
         key.is_empty() || key.contains(['=', '\0']) || value.contains('\0')
     };
     env.iter().find(is_malformed).map_or(Ok(()), |(key, _)| {
+        let key = excerpt(key);
         Err(Error::Invalid(format!(
             "the variable {key:?} needs a name without `=`, and no NUL in its name or value"
         )))

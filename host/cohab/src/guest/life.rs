@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::commons::{Commons, FilesLease, User};
 use super::node::{Node, Outcome};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 use crate::events::fields;
 use crate::files::{Borrow, Files};
 use crate::limits::{Charge, Limit};
@@ -132,7 +132,7 @@ fn check_name(name: &str) -> Result<&str> {
     if (1..=MAX_NAME).contains(&name.len()) && !name.contains(char::is_control) {
         return Ok(name);
     }
-    let shown = &name[..name.floor_char_boundary(MAX_NAME)];
+    let shown = excerpt(name);
     Err(Error::Invalid(format!(
         "a guest's name has 1 to {MAX_NAME} bytes and no control characters, unlike {shown:?}"
     )))

@@ -10,7 +10,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 use super::Fallible;
 use super::generated::cohab::sandbox::guests;
 use super::peers::Peer;
-use crate::error::Error;
+use crate::error::{Error, excerpt};
 use crate::guest::launch::{Plan, Role, resolve_dir, weight};
 use crate::guest::process::ProcessHandle;
 use crate::guest::program::{ProgramSource, Source};
@@ -68,7 +68,8 @@ impl GuestState {
         env.extend(draft.env);
 
         let our_dir = self.invocation.cwd.as_deref();
-        let chosen_dir = draft.cwd.map(|path| resolve_dir(our_dir, &path));
+        let chosen_dir = draft.cwd.map(|path| choose_dir(our_dir, &path));
+        let chosen_dir = chosen_dir.transpose()?;
         env.extend(chosen_dir.clone().map(|dir| ("PWD".into(), dir)));
         let inherited_dir = our_dir.filter(|_| role == Role::Process);
         if draft.merges_stderr {
@@ -101,6 +102,17 @@ impl GuestState {
         env.retain(|_, value| self.grants.iter().all(|grant| grant.placeholder() != value));
         env
     }
+}
+
+/// Every process below inherits a copy, so it must be short.
+fn choose_dir(from: Option<&str>, path: &str) -> Result<String, Error> {
+    let resolved = (path.len() < MAX_NAME).then(|| resolve_dir(from, path));
+    resolved.filter(|dir| dir.len() < MAX_NAME).ok_or_else(|| {
+        Error::Invalid(format!(
+            "the path of a guest's directory has under {MAX_NAME} bytes, unlike {:?}",
+            excerpt(path)
+        ))
+    })
 }
 
 fn clip(mut name: String) -> String {

@@ -9,7 +9,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, DynPollable, Pollable, 
 
 use super::Fallible;
 use super::generated::cohab::sandbox::guests;
-use crate::error::Error;
+use crate::error::{Error, excerpt};
 use crate::guest::agent::AgentHandle;
 use crate::guest::mailbox::{Mailbox, Reply};
 use crate::guest::process::ProcessHandle;
@@ -93,6 +93,7 @@ impl guests::HostProcess for GuestState {
 impl guests::HostAgent for GuestState {
     fn find(&mut self, name: String) -> Fallible<Resource<Peer>> {
         let found = self.node.commons.published.lock().get(&name).cloned();
+        let name = excerpt(&name);
         let found =
             found.ok_or_else(|| Error::NotFound(format!("no agent is published as {name:?}")));
         self.hand_over(found.map(|mailbox| Peer {
