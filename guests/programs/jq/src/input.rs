@@ -4,8 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use crate::output;
+use jaq_core::ValT;
+
+use crate::options::Options;
 use crate::value::Value;
+use crate::{json, output};
 
 type Values = Box<dyn Iterator<Item = Result<Value, String>>>;
 
@@ -16,12 +19,15 @@ thread_local! {
     static HAS_SKIPPED_FILE: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn open(mut paths: Vec<String>, is_raw: bool, slurps: bool) {
+pub fn open(options: &Options) {
+    let (mut paths, is_raw, slurps) =
+        (options.paths.clone(), options.has_raw_input, options.slurps);
     if paths.is_empty() {
         paths.push("-".into());
     }
     let mut text = BufReader::new(Text {
         paths: paths.into_iter(),
+        is_raw,
         current: None,
         line: Cursor::default(),
     });
@@ -41,15 +47,35 @@ pub fn open(mut paths: Vec<String>, is_raw: bool, slurps: bool) {
         })),
         (false, _) => {
             let values = serde_json::Deserializer::from_reader(text).into_iter::<Value>();
-            let values = values.map(|value| value.map_err(|error| error.to_string()));
+            let mut values: Values =
+                Box::new(values.map(|value| value.map_err(|error| error.to_string())));
+            if options.streams {
+                values = Box::new(values.flat_map(|value| match value {
+                    Ok(value) => events(value, &[]).into_iter().map(Ok).collect(),
+                    error => vec![error],
+                }));
+            }
             if slurps {
                 Box::new(std::iter::once_with(|| values.collect()))
             } else {
-                Box::new(values)
+                values
             }
         }
     };
     VALUES.set(Some(values));
+}
+
+/// `[PATH, LEAF]` for each leaf, and `[PATH]` after the last member of each array or object.
+pub fn events(value: Value, path: &[Value]) -> Vec<Value> {
+    let (mut all, mut last) = (Vec::new(), None);
+    for (key, member) in value.clone().key_values().flatten() {
+        all.extend(events(member, last.insert([path, &[key]].concat())));
+    }
+    all.push(match last {
+        Some(last) => Value::from_iter([Value::from_iter(last)]),
+        None => Value::from_iter([path.iter().cloned().collect(), value]),
+    });
+    all
 }
 
 pub fn next() -> Option<Result<Value, String>> {
@@ -72,6 +98,7 @@ pub fn has_skipped_file() -> bool {
 /// The files' contents as UTF-8, with U+FFFD for invalid bytes and no byte order marks.
 struct Text {
     paths: std::vec::IntoIter<String>,
+    is_raw: bool,
     current: Option<BufReader<Box<dyn Read>>>,
     line: Cursor<Vec<u8>>,
 }
@@ -91,11 +118,15 @@ impl Text {
                     {
                         line.drain(..3);
                     }
-                    return Ok(String::from_utf8(line)
-                        .unwrap_or_else(|invalid| {
-                            String::from_utf8_lossy(invalid.as_bytes()).into_owned()
-                        })
-                        .into());
+                    let line = String::from_utf8(line).unwrap_or_else(|invalid| {
+                        String::from_utf8_lossy(invalid.as_bytes()).into_owned()
+                    });
+                    return Ok(if self.is_raw {
+                        line
+                    } else {
+                        json::standardise(line)
+                    }
+                    .into());
                 }
             }
             self.current = None;

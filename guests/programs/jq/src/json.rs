@@ -7,6 +7,38 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::value::{Object, Value, sorted_entries};
 
+const RESET: &str = "0";
+const BRACKET_COLOR: &str = "1;39";
+const KEY_COLOR: &str = "34;1";
+
+/// A subnormal number that no real data holds.
+const NAN_STAND_IN: f64 = -7.654321e-315;
+
+/// jq takes the `NaN` and `Infinity` that Python writes. This respells them for serde_json.
+pub fn standardise(line: String) -> String {
+    if !line.contains("NaN") && !line.contains("Infinity") {
+        return line;
+    }
+    let (mut standard, mut in_string) = (String::new(), false);
+    for piece in line.split_inclusive('"') {
+        if in_string {
+            standard += piece;
+        } else {
+            standard += &piece
+                .replace("NaN", &format!("{NAN_STAND_IN:e}"))
+                .replace("Infinity", &format!("{:e}", f64::MAX));
+        }
+        let backslashes = piece
+            .bytes()
+            .rev()
+            .skip(1)
+            .take_while(|&byte| byte == b'\\')
+            .count();
+        in_string ^= backslashes % 2 == 0;
+    }
+    standard
+}
+
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Builder)
@@ -39,7 +71,12 @@ impl<'de> Visitor<'de> for Builder {
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
-        Ok(number.into())
+        Ok(if number == NAN_STAND_IN {
+            f64::NAN
+        } else {
+            number
+        }
+        .into())
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Value, E> {
@@ -65,6 +102,7 @@ pub struct Style {
     pub indent: String,
     pub sorts_keys: bool,
     pub is_ascii: bool,
+    pub is_colored: bool,
 }
 
 impl Display for Value {
@@ -75,6 +113,25 @@ impl Display for Value {
 
 impl Style {
     pub fn write(&self, value: &Value, depth: usize, out: &mut impl Write) -> fmt::Result {
+        let color = match value {
+            Value::Null => "1;30",
+            Value::String(_) => "0;32",
+            Value::Array(_) | Value::Object(_) => BRACKET_COLOR,
+            _ => "0;39",
+        };
+        self.paint(&[color], out)?;
+        self.write_unpainted(value, depth, out)?;
+        self.paint(&[RESET], out)
+    }
+
+    fn paint(&self, colors: &[&str], out: &mut impl Write) -> fmt::Result {
+        colors
+            .iter()
+            .filter(|_| self.is_colored)
+            .try_for_each(|color| write!(out, "\x1b[{color}m"))
+    }
+
+    fn write_unpainted(&self, value: &Value, depth: usize, out: &mut impl Write) -> fmt::Result {
         match value {
             Value::Null => out.write_str("null"),
             Value::Bool(truth) => write!(out, "{truth}"),
@@ -120,13 +177,18 @@ impl Style {
             }
             self.start_line(depth + 1, out)?;
             if let Some(key) = key {
+                self.paint(&[RESET, KEY_COLOR], out)?;
                 self.write_string(key, out)?;
+                self.paint(&[RESET, BRACKET_COLOR], out)?;
                 out.write_str(if self.indent.is_empty() { ":" } else { ": " })?;
+                self.paint(&[RESET], out)?;
             }
             self.write(value, depth + 1, out)?;
+            self.paint(&[BRACKET_COLOR], out)?;
         }
         if !is_empty {
             self.start_line(depth, out)?;
+            self.paint(&[BRACKET_COLOR], out)?;
         }
         out.write_char(close)
     }

@@ -81,7 +81,7 @@ fn run(options: &Options) -> u8 {
         Ok(filter) => filter,
         Err(error) => return fail(COMPILE_ERROR, format_args!("jq: error: {error}")),
     };
-    input::open(options.paths.clone(), options.has_raw_input, options.slurps);
+    input::open(options);
     let context = Ctx::<Data>::new(&filter.lut, Vars::new(values));
     let mut null = std::iter::once(Ok(Value::Null));
     let mut code = 0;

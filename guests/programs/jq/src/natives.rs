@@ -7,7 +7,7 @@ use std::rc::Rc;
 use fancy_regex::{Regex, RegexBuilder};
 use jaq_core::data::JustLut;
 use jaq_core::native::{Filter, bome, unary, v};
-use jaq_core::{RunPtr, ValT};
+use jaq_core::{Bind, RunPtr, ValT, ValX};
 
 use crate::value::{Error, Result, Value, fail};
 use crate::{input, output, paths};
@@ -28,11 +28,23 @@ pub fn all() -> Vec<Filter<RunPtr<Data>>> {
         ("tojson", v(0), |cv| bome(Ok(cv.1.to_string().into()))),
         ("fromjson", v(0), |cv| bome(from_json(&cv.1))),
         ("tonumber", v(0), |cv| bome(to_number(cv.1))),
+        ("tostream", v(0), |cv| {
+            Box::new(input::events(cv.1, &[]).into_iter().map(Ok))
+        }),
         ("has", v(1), |cv| unary(cv, has)),
         ("contains", v(1), |cv| unary(cv, contains)),
         ("add", v(0), |cv| bome(add(cv.1))),
         ("join", v(1), |cv| unary(cv, join)),
         ("delpaths", v(1), |cv| unary(cv, delete_paths)),
+        (
+            "_update",
+            [Bind::Var(()), Bind::Fun(())].into(),
+            |mut cv| {
+                let ((update, context), paths) = (cv.0.pop_fun(), cv.0.pop_var());
+                let update = |old| update.run((context.clone(), old)).next();
+                Box::new(std::iter::once(update_paths(cv.1, &paths, update)))
+            },
+        ),
         ("_string_indices", v(1), |cv| unary(cv, string_indices)),
         ("_match", v(2), |mut cv| {
             let (flags, pattern) = (cv.0.pop_var(), cv.0.pop_var());
@@ -161,7 +173,7 @@ fn join(items: Value, separator: Value) -> Result {
     Ok(joined.into())
 }
 
-fn delete_paths(value: Value, paths: Value) -> Result {
+fn path_list(paths: &Value) -> Result<Vec<&[Value]>> {
     fn items(value: &Value) -> Result<&[Value]> {
         if let Value::Array(items) = value {
             Ok(items)
@@ -169,13 +181,27 @@ fn delete_paths(value: Value, paths: Value) -> Result {
             fail("Paths must be specified as arrays")
         }
     }
-    paths::delete(
-        value,
-        &items(&paths)?
-            .iter()
-            .map(items)
-            .collect::<Result<Vec<_>>>()?,
-    )
+    items(paths)?.iter().map(items).collect()
+}
+
+fn delete_paths(value: Value, paths: Value) -> Result {
+    paths::delete(value, &path_list(&paths)?)
+}
+
+/// Paths for which `update` gives nothing are deleted, after all others have been set.
+fn update_paths<'a>(
+    mut value: Value,
+    paths: &Value,
+    update: impl Fn(Value) -> Option<ValX<'a, Value>>,
+) -> ValX<'a, Value> {
+    let mut gone = Vec::new();
+    for path in path_list(paths)? {
+        match update(path.iter().try_fold(value.clone(), Value::index)?) {
+            Some(new) => value = paths::set(value, path, &new?)?,
+            None => gone.push(path),
+        }
+    }
+    Ok(paths::delete(value, &gone)?)
 }
 
 fn string_indices(whole: Value, part: Value) -> Result {
@@ -208,6 +234,7 @@ fn regex(pattern: &str, flags: &str) -> Result<Rc<Regex>> {
             _ => pattern.to_owned(),
         };
         let built = RegexBuilder::new(&source)
+            .oniguruma_mode(true)
             .case_insensitive(flags.contains('i'))
             .verbose_mode(flags.contains('x'))
             .dot_matches_new_line(flags.contains(['m', 'p']))

@@ -8,8 +8,8 @@ use crate::value::Value as Json;
 
 pub const USAGE: &str = "\
 Usage: jq [OPTION]... FILTER [FILE]...
-Input:     -n -R -s  -f FILE
-Output:    -c -r -j -a -S -M -e  --tab  --indent NUM  --raw-output0
+Input:     -n -R -s  --stream  -f FILE
+Output:    -c -r -j -a -S -C -M -e  --tab  --indent NUM  --raw-output0
 Variables: --arg NAME TEXT  --argjson NAME JSON  --slurpfile NAME FILE  --rawfile NAME FILE
            --args  --jsonargs
 ";
@@ -26,6 +26,7 @@ pub struct Options {
     pub has_raw_input: bool,
     pub has_raw_output: bool,
     pub slurps: bool,
+    pub streams: bool,
     pub sets_status: bool,
 }
 
@@ -68,6 +69,7 @@ pub fn parse() -> Result<Request> {
             Short('n') | Long("null-input") => options.has_null_input = true,
             Short('R') | Long("raw-input") => options.has_raw_input = true,
             Short('s') | Long("slurp") => options.slurps = true,
+            Long("stream") => options.streams = true,
             Short('f') | Long("from-file") => is_in_file = true,
             Short('c') | Long("compact-output") => options.style.indent.clear(),
             Long("tab") => options.style.indent = "\t".into(),
@@ -84,8 +86,10 @@ pub fn parse() -> Result<Request> {
             Short('a') | Long("ascii-output") => options.style.is_ascii = true,
             Short('S') | Long("sort-keys") => options.style.sorts_keys = true,
             Short('e') | Long("exit-status") => options.sets_status = true,
-            // Output has no colour, and is flushed before every wait for input.
-            Short('M') | Long("monochrome-output" | "unbuffered") => {}
+            Short('C') | Long("color-output") => options.style.is_colored = true,
+            Short('M') | Long("monochrome-output") => options.style.is_colored = false,
+            // Output is flushed before every wait for input.
+            Long("unbuffered") => {}
             Long(kind @ ("arg" | "argjson" | "slurpfile" | "rawfile")) => {
                 let kind = kind.to_owned();
                 let (name, text) = (parser.value()?.string()?, parser.value()?.string()?);

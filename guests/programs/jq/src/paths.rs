@@ -282,6 +282,15 @@ impl jaq_std::ValT for Value {
     }
 }
 
+pub fn set<'a>(value: Value, path: &[Value], new: &Value) -> ValX<'a, Value> {
+    match path.split_first() {
+        Some((key, rest)) => {
+            value.map_index(key, Opt::Essential, |member| once(set(member, rest, new)))
+        }
+        None => Ok(new.clone()),
+    }
+}
+
 /// Every path refers to `value` as it is now, however many elements before it go too.
 pub fn delete(value: Value, paths: &[&[Value]]) -> Result {
     if matches!(value, Value::Null) || paths.iter().any(|path| path.is_empty()) {

@@ -1,13 +1,9 @@
 # What jq has and jaq lacks or defines otherwise.
 
 def del(f): delpaths([path(f)]);
-def _assign(f; $value): [path(f)] as $paths | reduce $paths[] as $path (.; setpath($path; $value));
-def _modify(f; update):
-  [path(f)] as $paths
-  | reduce $paths[] as $path ({whole: ., gone: []};
-      [first(.whole | getpath($path) | update)] as $new
-      | if $new == [] then .gone += [$path] else setpath(["whole"] + $path; $new[0]) end)
-  | .gone as $gone | .whole | delpaths($gone);
+def _modify(f; update): _update([path(f)]; update);
+def _assign(f; $value): _modify(f; $value);
+def setpath($path; $value): _update([$path]; $value);
 def walk(f): (if type == "array" then map(walk(f)) elif type == "object" then .[] |= walk(f) end) | f;
 def pick(f): . as $whole | reduce path(f) as $path (null; setpath($path; $whole | getpath($path)));
 def leaf_paths: paths(scalars);
@@ -45,12 +41,6 @@ def ltrimstr($start):
 def rtrimstr($stop):
   if type == "string" and ($stop | type) == "string" and endswith($stop) then .[:length - ($stop | length)] end;
 
-def tostream:
-  def below($path):
-    if (type == "array" or type == "object") and length > 0
-    then keys_unsorted as $keys | ($keys[] as $key | .[$key] | below($path + [$key])), [$path + $keys[-1:]]
-    else [$path, .] end;
-  below([]);
 def fromstream(events):
   foreach events as $event ({};
     (if .done then {} end)
@@ -89,6 +79,7 @@ def _cells($format; quote):
   | map(if type == "string" then quote
         elif type == "array" or type == "object" then error("\(type) (\(tojson)) is not valid in a csv row") end);
 def _replace($old; $new): . / $old | join($new);
+def @uri: reduce ("!", "*", "'", "(", ")") as $kept (tostring | encode_uri; _replace($kept | encode_uri; $kept));
 def @json: tojson;
 def @csv: _cells("csv"; "\"" + _replace("\""; "\"\"") + "\"") | join(",");
 def @tsv:

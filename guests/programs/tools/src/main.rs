@@ -33,6 +33,7 @@ fn find_tool(name: &str) -> Option<(&'static Tool, &'static [&'static str])> {
         "tar" => (&tar::TOOL, &[]),
         "xargs" => (&xargs::TOOL, &[]),
         "zcat" => (&gzip::TOOL, &["-dc"]),
+        "zgrep" => (&grep::TOOL, &["--decompress"]),
         _ => return None,
     })
 }

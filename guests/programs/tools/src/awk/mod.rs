@@ -11,6 +11,7 @@ mod machine;
 mod parse;
 mod records;
 mod redirect;
+mod sort;
 mod value;
 
 use anyhow::{Context, Result, bail};
@@ -28,6 +29,8 @@ pub const TOOL: Tool = Tool {
     failure: 2,
     usage: include_str!("usage.txt"),
 };
+
+const USAGE_ERROR: u8 = 1;
 
 fn main(args: Vec<String>) -> Result<u8> {
     let (mut sources, mut assignments, mut operands) = (Vec::new(), Vec::new(), Vec::new());
@@ -58,7 +61,10 @@ fn main(args: Vec<String>) -> Result<u8> {
                     operands.push(operand.string()?);
                 }
             }
-            _ => return Err(args::unsupported(arg)),
+            _ => {
+                warn!("{}", args::unsupported(arg));
+                return Ok(USAGE_ERROR);
+            }
         }
     }
     if sources.is_empty() {
@@ -71,7 +77,7 @@ fn main(args: Vec<String>) -> Result<u8> {
         Ok(program) => program,
         Err(error) => {
             warn!("{error:#}");
-            return Ok(1);
+            return Ok(USAGE_ERROR);
         }
     };
     program.check_calls()?;

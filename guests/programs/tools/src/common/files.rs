@@ -19,6 +19,15 @@ pub fn join(directory: &str, name: &str) -> String {
     format!("{directory}{slash}{name}")
 }
 
+/// For a path that would count as the current directory when empty, as an unset variable is.
+pub fn non_empty(path: &str) -> io::Result<&str> {
+    if path.is_empty() {
+        Err(io::Error::from_raw_os_error(libc::ENOENT))
+    } else {
+        Ok(path)
+    }
+}
+
 pub fn base_name(path: &str) -> &str {
     path.rsplit('/')
         .find(|part| !part.is_empty())

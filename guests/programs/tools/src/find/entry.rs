@@ -1,7 +1,9 @@
 //! A file that the walk has reached, and how `-printf` describes it.
 
 use std::cell::OnceCell;
+use std::ffi::CString;
 use std::fs::{self, FileType, Metadata};
+use std::mem::MaybeUninit;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -15,6 +17,13 @@ pub struct Entry<'a> {
     /// That of the target, if the entry is a link that was followed.
     pub kind: FileType,
     pub metadata: OnceCell<Metadata>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Clock {
+    Accessed,
+    Changed,
+    Modified,
 }
 
 pub fn type_letter(kind: FileType) -> char {
@@ -35,6 +44,34 @@ impl Entry<'_> {
         let metadata =
             fs::symlink_metadata(self.path).with_context(|| format!("'{}'", self.path))?;
         Ok(self.metadata.get_or_init(|| metadata))
+    }
+
+    /// For what stable Rust does not show of a file on WASI.
+    fn status(&self) -> Result<libc::stat> {
+        let (path, mut status) = (CString::new(self.path)?, MaybeUninit::uninit());
+        let stat = if self.kind.is_symlink() {
+            libc::lstat
+        } else {
+            libc::stat
+        };
+        // SAFETY: `path` is NUL-terminated, and a call that returns 0 has filled in `status`.
+        let status = unsafe {
+            (stat(path.as_ptr(), status.as_mut_ptr()) == 0).then(|| status.assume_init())
+        };
+        status
+            .ok_or_else(std::io::Error::last_os_error)
+            .with_context(|| format!("'{}'", self.path))
+    }
+
+    pub fn time(&self, clock: Clock) -> Result<Timestamp> {
+        Ok(match clock {
+            Clock::Accessed => time::timestamp(self.metadata()?.accessed()),
+            Clock::Modified => time::modified(self.metadata()?),
+            Clock::Changed => {
+                let changed = self.status()?.st_ctim;
+                Timestamp::new(changed.tv_sec, changed.tv_nsec)?
+            }
+        })
     }
 
     pub fn directory(&self) -> &str {
@@ -119,15 +156,12 @@ impl Entry<'_> {
                 b"%a %b %e %T.%N0 %Y",
                 &time::local(time::modified(self.metadata()?)),
             )?,
-            [b'T', part, ..] => {
-                return Ok((time_part(time::modified(self.metadata()?), *part)?, 2));
-            }
-            [b'A', part, ..] => {
-                return Ok((
-                    time_part(time::timestamp(self.metadata()?.accessed()), *part)?,
-                    2,
-                ));
-            }
+            [b'T', part, ..] => return Ok((time_part(self.time(Clock::Modified)?, *part)?, 2)),
+            [b'A', part, ..] => return Ok((time_part(self.time(Clock::Accessed)?, *part)?, 2)),
+            [b'C', part, ..] => return Ok((time_part(self.time(Clock::Changed)?, *part)?, 2)),
+            [b'i', ..] => self.status()?.st_ino.to_string(),
+            [b'n', ..] => self.status()?.st_nlink.to_string(),
+            [b'u' | b'g', ..] => "root".into(),
             [other, ..] => bail!("unsupported -printf directive '%{}'", other.escape_ascii()),
             [] => bail!("the -printf format ends in '%'"),
         };

@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use cohab_guest::PipeReader;
 use jiff::Timestamp;
 
-use super::entry::{Entry, type_letter};
+use super::entry::{Clock, Entry, type_letter};
 use crate::common::files::{self, Glob};
 use crate::common::regex::Regex;
-use crate::common::{launch, stdout, time};
+use crate::common::{launch, stdout};
 use crate::warn;
 
 pub enum Expression {
@@ -38,7 +38,7 @@ pub enum Expression {
     },
     /// True for a time after the first, and at most the second.
     Time {
-        of_access: bool,
+        of: Clock,
         after: Timestamp,
         until: Timestamp,
     },
@@ -125,17 +125,8 @@ impl Expression {
                 count,
                 unit,
             } => entry.metadata()?.len().div_ceil(*unit).cmp(count) == *ordering,
-            Self::Time {
-                of_access,
-                after,
-                until,
-            } => {
-                let metadata = entry.metadata()?;
-                let moment = time::timestamp(if *of_access {
-                    metadata.accessed()
-                } else {
-                    metadata.modified()
-                });
+            Self::Time { of, after, until } => {
+                let moment = entry.time(*of)?;
                 *after < moment && moment <= *until
             }
             Self::Print { format, to } => {

@@ -6,6 +6,7 @@ use std::vec::IntoIter;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 
+use super::entry::Clock;
 use super::expression::{Exec, Expression, Part};
 use crate::common::files::Glob;
 use crate::common::regex::{self, Extent, Regex, Syntax};
@@ -176,17 +177,18 @@ impl Parser {
             "-empty" => Expression::Empty,
             "-readable" => Expression::Readable,
             "-size" => size(&self.argument(word)?)?,
-            "-mtime" | "-atime" | "-mmin" | "-amin" => self.age(word)?,
-            "-newer" | "-anewer" | "-newermm" | "-newermt" | "-newerat" => {
+            "-mtime" | "-atime" | "-ctime" | "-mmin" | "-amin" | "-cmin" => self.age(word)?,
+            "-newer" | "-anewer" | "-cnewer" | "-newermm" | "-newermt" | "-newerat"
+            | "-newerct" => {
                 let reference = self.argument(word)?;
                 let after = match word {
-                    "-newermt" | "-newerat" => time::parse(&reference)?,
+                    "-newermt" | "-newerat" | "-newerct" => time::parse(&reference)?,
                     _ => time::modified(
                         &fs::metadata(&reference).with_context(|| format!("'{reference}'"))?,
                     ),
                 };
                 Expression::Time {
-                    of_access: matches!(word, "-anewer" | "-newerat"),
+                    of: clock(word.strip_prefix("-newer").unwrap_or(&word[1..])),
                     after,
                     until: Timestamp::MAX,
                 }
@@ -253,6 +255,10 @@ impl Parser {
                     to,
                 }
             }
+            "-ls" => Expression::Print {
+                format: b"%9i %6k %M %3n %-8u %-8g %8s %Tb %Te %TH:%TM %p\n".into(),
+                to: None,
+            },
             "-delete" => {
                 ensure!(
                     !self.has_prune || self.search.contents_first,
@@ -335,10 +341,18 @@ impl Parser {
             Ordering::Greater => (Timestamp::MIN, ago(oldest)?),
         };
         Ok(Expression::Time {
-            of_access: word.starts_with("-a"),
+            of: clock(&word[1..]),
             after,
             until,
         })
+    }
+}
+
+fn clock(name: &str) -> Clock {
+    match name.chars().next() {
+        Some('a') => Clock::Accessed,
+        Some('c') => Clock::Changed,
+        _ => Clock::Modified,
     }
 }
 

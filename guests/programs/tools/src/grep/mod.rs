@@ -6,11 +6,12 @@ mod search;
 use std::{fs, io};
 
 use anyhow::Result;
+use flate2::bufread::MultiGzDecoder;
 
 use crate::common::input::Input;
 use crate::common::regex::Regex;
-use crate::common::{Tool, files};
-use crate::warn;
+use crate::common::{Tool, files, stdout};
+use crate::{gzip, warn};
 use options::{Directories, Options, Report};
 use search::Search;
 
@@ -116,6 +117,17 @@ impl Grep<'_> {
         }
     }
 
+    fn open(&self, path: &str) -> io::Result<Input> {
+        if self.options.report == Report::Lines && stdout::goes_to(path) {
+            return Err(io::Error::other("input file is also the output"));
+        }
+        let mut input = Input::open(path)?;
+        if self.options.decompresses && input.peek(2)? == gzip::MAGIC {
+            input = Input::new(MultiGzDecoder::new(input));
+        }
+        Ok(input)
+    }
+
     fn search_file(&mut self, path: &str, is_one_of_many: bool) {
         if self.is_done() {
             return;
@@ -133,7 +145,7 @@ impl Grep<'_> {
             shows_name,
             self.has_selected,
         );
-        match Input::open(path).and_then(|input| search.run(input)) {
+        match self.open(path).and_then(|input| search.run(input)) {
             Ok(count) => self.has_selected |= count > 0,
             Err(error) => self.fail(name, error),
         }

@@ -41,6 +41,7 @@ pub struct Options {
     pub binary: Binary,
     pub directories: Directories,
     pub follows_links: bool,
+    pub decompresses: bool,
     pub inverts: bool,
     pub only_matching: bool,
     pub shows_names: Option<bool>,
@@ -118,6 +119,7 @@ pub fn parse(args: Vec<String>) -> Result<(Options, Regex)> {
             Short('H') | Long("with-filename") => options.shows_names = Some(true),
             Short('h') | Long("no-filename") => options.shows_names = Some(false),
             Short('Z') | Long("null") => options.null_after_name = true,
+            Long("decompress") => options.decompresses = true,
             Long("label") => options.stdin_label = parser.text()?,
             Long("color" | "colour") => options.color = parser.wants_color()?,
             // Output is flushed before every wait for input, and no line end is ever translated.

@@ -2,37 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::{Component, Path};
+use std::io::ErrorKind;
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
 use super::hunk::{self, Mark, Subject};
+use super::options::Options;
 use super::parse::{Name, Operation, Patch};
-use crate::common::files::{self, Replacement};
+use super::target::{choose, path_of, remove, write};
 use crate::common::stdout;
 use crate::put;
-
-#[derive(Default)]
-pub struct Options {
-    pub target: Option<String>,
-    pub output: Option<String>,
-    pub reject_file: Option<String>,
-    pub backup_suffix: String,
-    pub strip: Option<usize>,
-    pub fuzz: usize,
-    pub reverses: bool,
-    pub is_forward_only: bool,
-    pub removes_empty: bool,
-    pub backs_up: bool,
-    pub backs_up_mismatch: bool,
-    pub forces: bool,
-    pub is_batch: bool,
-    pub ignores_spaces: bool,
-    pub is_silent: bool,
-    pub is_dry_run: bool,
-}
 
 pub struct Patcher<'a> {
     options: &'a Options,
@@ -62,24 +42,6 @@ fn quoted(path: &str) -> String {
     }
 }
 
-fn write(path: &str, contents: &[u8]) -> Result<()> {
-    let write = || {
-        files::create_parents(path)?;
-        let mut draft = Replacement::new(path)?;
-        draft.write_all(contents)?;
-        draft.commit()
-    };
-    write().with_context(|| format!("Can't write {path}"))
-}
-
-fn remove(path: &str) -> Result<()> {
-    fs::remove_file(path).with_context(|| format!("Can't remove file {path}"))?;
-    let mut parents = Path::new(path).ancestors().skip(1);
-    // This stops at the first directory that is not empty.
-    parents.find(|parent| parent.as_os_str().is_empty() || fs::remove_dir(parent).is_err());
-    Ok(())
-}
-
 impl<'a> Patcher<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
@@ -103,60 +65,19 @@ impl<'a> Patcher<'a> {
         }
     }
 
-    /// The path after `-p`, unless it would leave the directory.
-    fn path_of(&self, name: &Name) -> Option<String> {
-        let mut path = name.path.as_deref()?;
-        match self.options.strip {
-            None => path = files::base_name(path),
-            Some(count) => (0..count).try_for_each(|_| {
-                path.split_once('/')
-                    .map(|(_, rest)| path = rest.trim_start_matches('/'))
-            })?,
-        }
-        let is_inside = Path::new(path)
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        (is_inside && !path.is_empty()).then(|| path.to_owned())
-    }
-
-    /// The file to read, and the one to write.
-    fn choose_files(&self, patch: &Patch) -> Option<(String, String)> {
-        if let Some(target) = &self.options.target {
-            return Some((target.clone(), target.clone()));
-        }
-        let (old, new) = (self.path_of(&patch.old), self.path_of(&patch.new));
-        let exists = |path: &String| fs::symlink_metadata(path).is_ok();
-        if matches!(patch.operation, Operation::Rename | Operation::Copy) {
-            return old.filter(exists).zip(new);
-        }
-        let mut candidates: Vec<_> = old.into_iter().chain(new).collect();
-        candidates.sort_by_key(|path| {
-            (
-                !exists(path),
-                path.matches('/').count(),
-                files::base_name(path).len(),
-                path.len(),
-            )
-        });
-        let may_be_absent =
-            patch.old.is_absent || patch.new.is_absent || starts_from_nothing(patch);
-        candidates
-            .into_iter()
-            .next()
-            .filter(|path| may_be_absent || exists(path))
-            .map(|path| (path.clone(), path))
-    }
-
     /// False if any of it could not be applied.
     pub fn apply(&mut self, mut patch: Patch) -> Result<bool> {
         let options = self.options;
         if options.reverses {
             patch.reverse();
         }
+        if options.is_verbose {
+            self.quote_leading(&patch);
+        }
         if patch.strips_cr {
             self.mention("(Stripping trailing CRs from patch; use --binary to disable.)");
         }
-        let Some((source, target)) = self.choose_files(&patch) else {
+        let Some((source, target)) = choose(options, &patch) else {
             self.report_no_file(&patch);
             return Ok(false);
         };
@@ -320,7 +241,8 @@ impl<'a> Patcher<'a> {
                 continue;
             };
             offset = start as isize - hunk.old_start as isize;
-            if offset != 0 || fuzz > 0 {
+            outcome.is_inexact |= offset != 0 || fuzz > 0;
+            if offset != 0 || fuzz > 0 || options.is_verbose {
                 let fuzz = if fuzz > 0 {
                     format!(" with fuzz {fuzz}")
                 } else {
@@ -335,7 +257,6 @@ impl<'a> Patcher<'a> {
                     "Hunk #{number} succeeded at {}{fuzz}{offset}.",
                     line_of(start)
                 ));
-                outcome.is_inexact = true;
             }
             hunk.apply(&mut subject, start, &mut outcome.contents);
             growth += hunk.without(Mark::Removed).count() as isize
@@ -419,7 +340,9 @@ impl<'a> Patcher<'a> {
         let title = |name: &Name| {
             format!(
                 "{}{}",
-                self.path_of(name).as_deref().unwrap_or("/dev/null"),
+                path_of(self.options, name)
+                    .as_deref()
+                    .unwrap_or("/dev/null"),
                 name.stamp
             )
         };
@@ -436,6 +359,17 @@ impl<'a> Patcher<'a> {
             Some(_) => "Perhaps you used the wrong -p or --strip option?",
             None => "Perhaps you should have used the -p or --strip option?",
         });
+        self.quote_leading(patch);
+        if self.options.forces || self.options.is_batch {
+            self.tell("No file to patch.  Skipping patch.");
+        } else {
+            self.tell("File to patch: \nSkip this patch? [y] ");
+            self.mention("Skipping patch.");
+        }
+        self.report_ignored(patch.hunks.len());
+    }
+
+    fn quote_leading(&self, patch: &Patch) {
         if !patch.leading.is_empty() {
             let quoted: String = patch
                 .leading
@@ -447,13 +381,6 @@ impl<'a> Patcher<'a> {
                 "The text leading up to this was:\n{rule}\n{quoted}{rule}"
             ));
         }
-        if self.options.forces || self.options.is_batch {
-            self.tell("No file to patch.  Skipping patch.");
-        } else {
-            self.tell("File to patch: \nSkip this patch? [y] ");
-            self.mention("Skipping patch.");
-        }
-        self.report_ignored(patch.hunks.len());
     }
 
     fn report_ignored(&self, count: usize) {
@@ -464,11 +391,4 @@ impl<'a> Patcher<'a> {
             ));
         }
     }
-}
-
-fn starts_from_nothing(patch: &Patch) -> bool {
-    patch
-        .hunks
-        .first()
-        .is_some_and(|hunk| hunk.old_start == 0 && hunk.without(Mark::Added).next().is_none())
 }

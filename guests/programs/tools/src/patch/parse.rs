@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 
 use super::hunk::{Hunk, Mark};
 use crate::common::text;
+use crate::warn;
 
 #[derive(Clone, Default)]
 pub struct Name {
@@ -130,6 +131,16 @@ impl<'a> Parser<'a> {
                 b'*' => self.context(),
                 _ => self.normal(),
             }?);
+        }
+        let next = self.ahead(0).trim_ascii_end();
+        if matches!(next, [b'+' | b'-', ..])
+            && !next.starts_with(b"+++")
+            && !next.starts_with(b"--")
+        {
+            warn!(
+                "warning: line {} is ignored, as it lies past the length that its hunk states",
+                self.at + 1
+            );
         }
         Ok((patch.is_git || !patch.hunks.is_empty()).then_some(patch))
     }

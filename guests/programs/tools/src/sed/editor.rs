@@ -6,10 +6,11 @@ use std::mem;
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use super::script::{Action, Address, Command, Condition, Pattern, Script, Substitution};
+use super::script::{Action, Address, Command, Condition, Pattern, Script};
 use super::streams::{Line, Settings, Sink, Streams};
+use super::substitute::Substitution;
 use crate::common::input::Input;
-use crate::common::regex::{Groups, Regex, Scan};
+use crate::common::regex::{Groups, Regex};
 use crate::common::{launch, text};
 
 pub fn run(script: &Script, settings: &Settings, paths: Vec<String>) -> Result<u8> {
@@ -22,11 +23,7 @@ pub fn run(script: &Script, settings: &Settings, paths: Vec<String>) -> Result<u
             .iter()
             .map(|path| Sink::create(path, settings))
             .collect::<Result<_>>()?,
-        inputs: script
-            .inputs
-            .iter()
-            .map(|path| Input::open(path).ok())
-            .collect(),
+        inputs: Vec::new(),
         ranges: Vec::new(),
         pattern: Line::default(),
         hold: Line::default(),
@@ -119,6 +116,12 @@ impl<'a> Editor<'a> {
             _ => Range::Unopened,
         };
         self.ranges = self.script.commands.iter().map(initial).collect();
+        self.inputs = self
+            .script
+            .inputs
+            .iter()
+            .map(|path| Input::open(path).ok())
+            .collect();
         self.hold = Line::default();
     }
 
@@ -315,36 +318,14 @@ impl<'a> Editor<'a> {
 
     fn substitute(&mut self, substitution: &'a Substitution) -> Result<()> {
         let regex = self.regex(&substitution.pattern)?;
-        let Substitution {
-            replacement,
-            occurrence,
-            is_global,
-            ..
-        } = substitution;
-        let subject = &self.pattern.text;
-        let (mut scan, mut count, mut copied) = (Scan::default(), 0, 0);
-        self.scratch.clear();
-        while let Some(found) = scan.next(
+        if !substitution.apply(
             regex,
-            subject,
-            (replacement.highest_group > 0).then_some(&mut self.groups),
+            &self.pattern.text,
+            &mut self.groups,
+            &mut self.scratch,
         ) {
-            count += 1;
-            if count < *occurrence {
-                continue;
-            }
-            self.scratch
-                .extend_from_slice(&subject[copied..found.start]);
-            copied = found.end;
-            replacement.expand(subject, found, &self.groups, &mut self.scratch);
-            if !is_global {
-                break;
-            }
-        }
-        if count < *occurrence {
             return Ok(());
         }
-        self.scratch.extend_from_slice(&subject[copied..]);
         mem::swap(&mut self.pattern.text, &mut self.scratch);
         self.has_substituted = true;
         if substitution.executes {

@@ -2,6 +2,7 @@
 
 mod editor;
 mod parse;
+mod renamer;
 mod script;
 mod streams;
 mod substitute;
@@ -14,6 +15,7 @@ use crate::common::args::{self, Values};
 use crate::common::input::Input;
 use crate::common::regex::Syntax;
 use crate::warn;
+pub use renamer::Renamer;
 use streams::Settings;
 
 pub const TOOL: Tool = Tool {

@@ -3,8 +3,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::script::{Action, Address, Command, Condition, Pattern, Script, Substitution};
-use super::substitute::Replacement;
+use super::script::{Action, Address, Command, Condition, Pattern, Script};
+use super::substitute::{Replacement, Substitution};
 use crate::common::regex::{self, Dialect, Regex, Syntax};
 use crate::common::{args, text};
 

@@ -1,6 +1,6 @@
 //! A parsed sed script. Blocks and labels have become jumps.
 
-use super::substitute::Replacement;
+use super::substitute::Substitution;
 use crate::common::regex::Regex;
 
 pub struct Script {
@@ -78,15 +78,4 @@ pub enum Condition {
     Always,
     Substituted,
     NotSubstituted,
-}
-
-pub struct Substitution {
-    pub pattern: Pattern,
-    pub replacement: Replacement,
-    /// The number of the first match to replace, from 1.
-    pub occurrence: usize,
-    pub is_global: bool,
-    pub prints: bool,
-    pub executes: bool,
-    pub output: Option<usize>,
 }

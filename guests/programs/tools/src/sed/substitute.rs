@@ -1,9 +1,52 @@
-//! The right-hand side of `s`.
+//! The `s` command.
 
 use std::ops::Range;
 
-use crate::common::regex::Groups;
+use crate::common::regex::{Groups, Regex, Scan};
 use crate::common::text;
+
+pub struct Substitution {
+    /// None stands for the pattern used last.
+    pub pattern: Option<Regex>,
+    pub replacement: Replacement,
+    /// The number of the first match to replace, from 1.
+    pub occurrence: usize,
+    pub is_global: bool,
+    pub prints: bool,
+    pub executes: bool,
+    pub output: Option<usize>,
+}
+
+impl Substitution {
+    /// Puts the new text in `out`, unless there is nothing to replace.
+    pub fn apply(
+        &self,
+        regex: &Regex,
+        subject: &[u8],
+        groups: &mut Groups,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let (mut scan, mut count, mut copied) = (Scan::default(), 0, 0);
+        let uses_groups = self.replacement.highest_group > 0;
+        out.clear();
+        while let Some(found) = scan.next(regex, subject, uses_groups.then_some(groups)) {
+            count += 1;
+            if count < self.occurrence {
+                continue;
+            }
+            out.extend_from_slice(&subject[copied..found.start]);
+            copied = found.end;
+            self.replacement.expand(subject, found, groups, out);
+            if !self.is_global {
+                break;
+            }
+        }
+        if count >= self.occurrence {
+            out.extend_from_slice(&subject[copied..]);
+        }
+        count >= self.occurrence
+    }
+}
 
 type Convert = fn(&[u8]) -> Vec<u8>;
 
@@ -58,7 +101,7 @@ impl Replacement {
         }
     }
 
-    pub fn expand(&self, subject: &[u8], found: Range<usize>, groups: &Groups, out: &mut Vec<u8>) {
+    fn expand(&self, subject: &[u8], found: Range<usize>, groups: &Groups, out: &mut Vec<u8>) {
         let (mut case_of_rest, mut case_of_next): (Option<Convert>, Option<Convert>) = (None, None);
         for part in &self.parts {
             let mut piece: &[u8] = match part {

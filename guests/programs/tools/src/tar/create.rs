@@ -176,14 +176,17 @@ impl Writer<'_> {
             return Ok(());
         }
         let mut header = self.header(&metadata)?;
-        let stored = Some(member_name(name, options))
+        let stored = options.renamer.rename(member_name(name, options));
+        let stored = Some(stored.as_str())
             .filter(|stored| !stored.is_empty())
             .unwrap_or(".");
         if metadata.is_dir() {
             header.set_entry_type(EntryType::Directory);
             self.append(header, &files::join(stored, ""), io::empty())?;
         } else if metadata.is_symlink() {
-            let target = fs::read_link(path)?.to_string_lossy().into_owned();
+            let target = options
+                .renamer
+                .rename(&fs::read_link(path)?.to_string_lossy());
             header.set_entry_type(EntryType::Symlink);
             self.set_text(
                 &mut header.as_old_mut().linkname,

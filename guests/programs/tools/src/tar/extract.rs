@@ -148,7 +148,10 @@ impl Reader<'_> {
     }
 
     fn destination(&self, directory: &str, name: &str) -> Result<String> {
-        let relative = self.stripped(name).context("nothing is left of the name")?;
+        let relative = &self
+            .options
+            .renamer
+            .rename(self.stripped(name).context("nothing is left of the name")?);
         ensure!(
             self.options.keeps_absolute || !relative.split('/').any(|part| part == ".."),
             "Member name contains '..'"
@@ -185,7 +188,9 @@ impl Reader<'_> {
         }
         files::create_parents(&path).context("Cannot mkdir")?;
         match kind {
-            EntryType::Symlink => self.links.push((path, link_name(member))),
+            EntryType::Symlink => self
+                .links
+                .push((path, self.options.renamer.rename(&link_name(member)))),
             EntryType::Link => {
                 let original = self.destination(directory, &link_name(member))?;
                 if let Err(error) = fs::hard_link(&original, &path) {

@@ -5,6 +5,7 @@ use crate::common::args::{self, Values};
 use crate::common::files::{self, Glob};
 use crate::common::input::Input;
 use crate::common::time;
+use crate::sed::Renamer;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -39,6 +40,7 @@ pub struct Options {
     pub excluded: Vec<Glob>,
     pub has_wildcards: bool,
     pub strip: usize,
+    pub renamer: Renamer,
     pub to_stdout: bool,
     pub existing: Existing,
     pub skips_times: bool,
@@ -113,7 +115,10 @@ pub fn parse(args: Vec<String>) -> Result<(Mode, Options)> {
             Short('x') | Long("extract" | "get") => modes.push(Mode::Extract),
             Short('f') | Long("file") => options.archive = parser.text()?,
             Short('C') | Long("directory") => {
-                options.directory = within(&options.directory, &parser.text()?)
+                options.directory = within(
+                    &options.directory,
+                    files::non_empty(&parser.text()?).context("-C ''")?,
+                )
             }
             Short('z') | Long("gzip" | "gunzip") => options.is_gzipped = true,
             Short('a') | Long("auto-compress") => goes_by_suffix = true,
@@ -139,6 +144,7 @@ pub fn parse(args: Vec<String>) -> Result<(Mode, Options)> {
                 ]
                 .map(String::from),
             ),
+            Long("transform" | "xform") => options.renamer.add(&parser.text()?)?,
             Long("wildcards") => options.has_wildcards = true,
             Long("strip-components" | "strip") => options.strip = parser.number()?,
             Short('O') | Long("to-stdout") => options.to_stdout = true,
@@ -168,7 +174,7 @@ pub fn parse(args: Vec<String>) -> Result<(Mode, Options)> {
                 | "no-same-permissions"
                 | "no-same-owner",
             ) => {}
-            Value(name) => names.push(name.string()?),
+            Value(name) => names.push(files::non_empty(&name.string()?).context("''")?.to_owned()),
             _ => return Err(args::unsupported(arg)),
         }
         options

@@ -1,5 +1,6 @@
 //! GNU's regular expressions over bytes, matched by Rust's engines.
 
+mod perl;
 mod translate;
 
 use std::ops::Range;

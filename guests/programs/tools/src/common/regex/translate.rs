@@ -83,10 +83,13 @@ struct Translator<'a> {
 impl Translator<'_> {
     fn run(&mut self) -> Result<()> {
         let syntax = self.options.syntax;
+        if syntax == Syntax::Perl {
+            self.out.pattern += &super::perl::translate(self.rest);
+            return Ok(());
+        }
         while let Some(unit) = self.unit() {
             match (syntax, unit) {
-                (Syntax::Perl, Unit::Byte(byte @ ..0x80)) => self.out.pattern.push(byte.into()),
-                (Syntax::Fixed | Syntax::Perl, _) | (_, Unit::Char(_)) => self.literal(unit),
+                (Syntax::Fixed, _) | (_, Unit::Char(_)) => self.literal(unit),
                 (_, Unit::Byte(b'\\')) => self.escape()?,
                 (_, Unit::Byte(b'.')) => self.push_atom("."),
                 (_, Unit::Byte(b'[')) => self.bracket()?,
