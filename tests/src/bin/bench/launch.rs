@@ -1,10 +1,12 @@
 //! What a launch and a message cost, and whether that depends on how many guests are live.
 
 use std::hint::black_box;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use cohab::{Agent, Program, Sandbox, View};
 use cohab_tests::{guest, host};
+use tokio::runtime::Builder;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::floor::Floor;
@@ -12,32 +14,42 @@ use crate::setup::{crowd, watched_sandbox};
 use crate::table::Target::AtMost;
 use crate::table::{Samples, Table, interleave, mean_time};
 
-/// On one thread, so that neither side is timed waking another.
+/// On tokio's default runtime, where both sides pay for waking other threads.
 pub async fn run(table: &mut Table) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let work = move || runtime.block_on(measure(table));
-    std::thread::scope(|scope| scope.spawn(work).join().expect("the benchmark panicked"))
+    let floor = Arc::new(Floor::new(&guest("empty_process"))?);
+    let as_a_task = async || {
+        let floor = floor.clone();
+        tokio::spawn(async move { floor.run().await }).await?
+    };
+    against_peers(table, "", as_a_task).await?;
+    against_a_small_crowd(table).await
 }
 
-async fn measure(table: &mut Table) -> Result<()> {
+/// On one thread, where nothing hides cohab's own costs.
+pub fn run_on_one_thread(table: &mut Table) -> Result<()> {
+    let floor = Floor::new(&guest("empty_process"))?;
+    let work = against_peers(table, ", on one thread", async || floor.run().await);
+    tokio::task::block_in_place(|| {
+        Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(work)
+    })
+}
+
+async fn against_peers(
+    table: &mut Table,
+    setting: &str,
+    floor: impl AsyncFnMut() -> Result<()>,
+) -> Result<()> {
     let process = host().program(guest("empty_process")).await?;
-    let agent = host().program(guest("empty")).await?;
     let sandbox = watched_sandbox().await?;
     let view = sandbox.view();
+    let times = interleave(41, 200, async || launch(&view, &process).await, floor).await?;
+    let work = format!("launch an empty program{setting}");
+    table.ratio(&work, "bare wasmtime", times, AtMost(2.0));
 
-    let floor = Floor::new(&guest("empty_process"))?;
-    let ours = async || launch(&view, &process).await;
-    let times = interleave(41, 200, ours, async || floor.run().await).await?;
-    table.ratio(
-        "launch an empty program",
-        "bare wasmtime",
-        times,
-        AtMost(2.0),
-    );
-
-    let (echo, channel) = (view.agent(&agent).await?, echo_task());
+    let (echo, channel) = (view.agent(guest("empty")).await?, echo_task());
     let round_trip = async || {
         let (reply, answer) = oneshot::channel();
         channel.send((String::from("ping"), reply)).await?;
@@ -45,13 +57,14 @@ async fn measure(table: &mut Table) -> Result<()> {
         Ok(())
     };
     let times = interleave(41, 2000, async || message(&echo).await, round_trip).await?;
-    table.ratio(
-        "a message to an agent and back",
-        "tokio channels",
-        times,
-        AtMost(5.0),
-    );
+    let work = format!("a message to an agent and back{setting}");
+    table.ratio(&work, "tokio channels", times, AtMost(5.0));
+    Ok(())
+}
 
+async fn against_a_small_crowd(table: &mut Table) -> Result<()> {
+    let process = host().program(guest("empty_process")).await?;
+    let agent = host().program(guest("empty")).await?;
     let (mut few, mut many) = (Costs::default(), Costs::default());
     for _ in 0..5 {
         few.measure(100, &process, &agent).await?;

@@ -20,6 +20,7 @@ use table::Table;
 
 const GROUPS: &[&str] = &[
     "launch",
+    "one-thread",
     "density",
     "scheduling",
     "programs",
@@ -34,6 +35,7 @@ const CHILD: &str = "--group";
 async fn run(group: &str, table: &mut Table) -> Result<()> {
     match group {
         "launch" => launch::run(table).await,
+        "one-thread" => launch::run_on_one_thread(table),
         "density" => density::run(table).await,
         "scheduling" => scheduling::run(table).await,
         "programs" => programs::run(table).await,
