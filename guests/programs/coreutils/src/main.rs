@@ -4,6 +4,7 @@ mod bc;
 mod bytes;
 mod cli;
 mod copy;
+mod getopt;
 mod iconv;
 mod inspect;
 mod libc_fixes;
@@ -85,6 +86,7 @@ fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
         "cp" => copy::cp,
         "dd" => bytes::dd,
         "du" => inspect::du,
+        "getopt" => getopt::run,
         "hexdump" => bytes::hexdump,
         "hostname" | "id" | "nproc" | "whoami" => sandbox::describe,
         "install" => copy::install,

@@ -73,7 +73,7 @@ pub async fn env(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     shell.print(&lines.collect::<String>()).await
 }
 
-/// `nice`, `nohup` and `stdbuf`: a sandbox has no priorities or hang-ups, and its programs keep to lines.
+/// `nice`, `nohup` and `stdbuf`: a sandbox has no priorities, hang-ups or shared C library to adjust.
 pub async fn transparent(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
     let letters = match name {
         "nice" => "n:",
