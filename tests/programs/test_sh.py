@@ -112,6 +112,19 @@ def test_every_name_of_the_shell_and_the_coreutils_is_a_command(cohab, repositor
     assert cohab.exec("bash", "-c", script).stdout == "ab\n/usr/bin/sleep\n"
 
 
+def test_ask_prints_the_answer_of_a_published_agent(cohab, wasm):
+    team = cohab.workspace.parent / "team.toml"
+    team.write_text(f"""
+        [agents.peer]
+        program = "{wasm}/test_probe.wasm"
+        [agents.asker]
+        program = "sh"
+        args = ["-c", 'test $(ask peer "echo a")$(printf "echo b" | ask peer) = ab']
+    """)
+    done = cohab("run", team)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_ask_names_an_agent_that_is_not_there(cohab):
     done = cohab.exec("ask", "nobody", "hello")
     assert done.returncode == 1
