@@ -6,6 +6,7 @@ use crate::common::args::{self, Values};
 use crate::common::files::Glob;
 use crate::common::input::Input;
 use crate::common::regex::{self, Extent, Regex, Syntax};
+use crate::common::text;
 
 /// Of several, the last in this order wins.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +43,8 @@ pub struct Options {
     pub directories: Directories,
     pub follows_links: bool,
     pub decompresses: bool,
+    /// The regex expects its text in lower case.
+    pub folds_case: bool,
     pub inverts: bool,
     pub only_matching: bool,
     pub shows_names: Option<bool>,
@@ -181,6 +184,11 @@ pub fn parse(args: Vec<String>) -> Result<(Options, Regex)> {
     ensure!(syntaxes.len() < 2, "conflicting matchers specified");
     matching.syntax = syntaxes.pop().unwrap_or_default();
     matching.by_line = options.terminator == b'\n';
+    options.folds_case =
+        matching.ignore_case && matching.syntax != Syntax::Perl && !text::is_utf8();
+    if options.folds_case {
+        (matching.ignore_case, matching.is_folded) = (false, true);
+    }
     let patterns = match patterns {
         Some(patterns) => patterns,
         None if options.paths.is_empty() => {

@@ -1,5 +1,6 @@
 //! Searching one file. The regex runs over whole buffers, so lines that don't match cost little.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
 
@@ -107,6 +108,14 @@ impl<'a> Search<'a> {
         self.count >= self.limit && self.after_left == 0
     }
 
+    fn searchable<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+        if self.options.folds_case {
+            text.to_ascii_lowercase().into()
+        } else {
+            text.into()
+        }
+    }
+
     /// `lines` ends with a terminator.
     fn search_lines(&mut self, lines: &[u8]) {
         let terminator = self.options.terminator;
@@ -120,8 +129,10 @@ impl<'a> Search<'a> {
                 .collect();
             lines = &split;
         }
+        let searched = self.searchable(lines);
         while !lines.is_empty() && !self.is_done() {
-            let (start, end) = match self.regex.find_line(&lines[..lines.len() - 1], terminator) {
+            let rest = &searched[searched.len() - lines.len()..searched.len() - 1];
+            let (start, end) = match self.regex.find_line(rest, terminator) {
                 Some(at) => (
                     memrchr(terminator, &lines[..at]).map_or(0, |before| before + 1),
                     memchr(terminator, &lines[at..]).map_or(lines.len(), |after| at + after + 1),
@@ -220,8 +231,8 @@ impl<'a> Search<'a> {
         }
         let mut printed = 0;
         if (options.only_matching || options.color) && (mark == b':') != options.inverts {
-            let (mut scan, content) = (Scan::default(), &line[..line.len() - 1]);
-            while let Some(found) = scan.next(self.regex, content, None) {
+            let (mut scan, content) = (Scan::default(), self.searchable(&line[..line.len() - 1]));
+            while let Some(found) = scan.next(self.regex, &content, None) {
                 let matched = &line[found.clone()];
                 if matched.is_empty() || self.hides(matched) {
                     continue;

@@ -9,6 +9,8 @@ pub enum Mark {
     Added,
 }
 
+pub type Line = (Mark, Vec<u8>);
+
 #[derive(Clone)]
 pub struct Hunk<'a> {
     /// How many lines come before it in each file.
@@ -16,7 +18,7 @@ pub struct Hunk<'a> {
     pub new_start: usize,
     /// What follows the second `@@`.
     pub heading: &'a [u8],
-    pub lines: Vec<(Mark, Vec<u8>)>,
+    pub lines: Vec<Line>,
 }
 
 /// The lines of the file that is being patched.
@@ -73,7 +75,7 @@ impl Hunk<'_> {
 
     /// The numbers of context lines before and after the changes.
     pub fn context(&self) -> (usize, usize) {
-        let is_context = |line: &&(Mark, Vec<u8>)| line.0 == Mark::Context;
+        let is_context = |line: &&Line| line.0 == Mark::Context;
         (
             self.lines.iter().take_while(is_context).count(),
             self.lines.iter().rev().take_while(is_context).count(),

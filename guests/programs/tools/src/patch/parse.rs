@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::hunk::{Hunk, Mark};
+use super::hunk::{Hunk, Line, Mark};
 use crate::common::text;
 use crate::warn;
 
@@ -254,7 +254,7 @@ impl<'a> Parser<'a> {
             self.context_half(Mark::Added)?,
         );
         let (mut old, mut new) = (old.into_iter().peekable(), new.into_iter().peekable());
-        let is_change = |line: &(Mark, Vec<u8>)| line.0 != Mark::Context;
+        let is_change = |line: &Line| line.0 != Mark::Context;
         let mut next_line = || {
             old.next_if(is_change)
                 .or_else(|| new.next_if(is_change))
@@ -271,7 +271,7 @@ impl<'a> Parser<'a> {
         Ok(hunk)
     }
 
-    fn context_half(&mut self, change: Mark) -> Result<(usize, Vec<(Mark, Vec<u8>)>)> {
+    fn context_half(&mut self, change: Mark) -> Result<(usize, Vec<Line>)> {
         let (first, last) = self
             .ahead(0)
             .split_str(" ")

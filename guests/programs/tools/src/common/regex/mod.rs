@@ -51,6 +51,9 @@ pub struct Options {
     pub dialect: Dialect,
     pub extent: Extent,
     pub ignore_case: bool,
+    /// Ignores case in text that the caller has put in ASCII lower case. Unlike `ignore_case`, it
+    /// leaves literals that can be searched for quickly.
+    pub is_folded: bool,
     /// `^` and `$` match at every line, and no class matches a newline.
     pub by_line: bool,
 }

@@ -144,15 +144,20 @@ impl Translator<'_> {
     }
 
     fn push_class(&mut self, class: &str) {
-        if self.options.by_line {
-            self.push_atom(&format!(r"[{class}&&[^\n]]"))
+        let within_line = if self.options.by_line { r"&&[^\n]" } else { "" };
+        let class = format!("[{class}{within_line}]");
+        self.push_atom(&if self.options.is_folded {
+            format!("(?i:{class})")
         } else {
-            self.push_atom(class)
-        }
+            class
+        });
     }
 
     fn literal(&mut self, unit: Unit) {
         match unit {
+            Unit::Byte(byte @ b'A'..=b'Z') if self.options.is_folded => {
+                self.literal(Unit::Byte(byte.to_ascii_lowercase()))
+            }
             Unit::Byte(0x80..) if text::is_utf8() => {
                 self.push_atom(&format!("(?-u:{})", unit.spelling()))
             }
