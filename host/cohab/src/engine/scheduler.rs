@@ -28,6 +28,12 @@ thread_local! {
 
 type Task = BoxFuture<'static, ()>;
 
+/// Whoever a task runs for.
+pub(crate) trait Stoppable: Send + Sync {
+    /// Whether the task has only to be polled to stop computing.
+    fn is_due_to_stop(&self) -> bool;
+}
+
 #[derive(Clone)]
 pub(crate) struct Scheduler {
     ticker: Arc<Ticker>,
@@ -61,11 +67,16 @@ impl Scheduler {
         });
     }
 
-    pub fn spawn(&self, runtime: &Handle, task: impl Future<Output = ()> + Send + 'static) {
-        runtime.spawn(self.clone().drive(Box::pin(task)));
+    pub fn spawn(
+        &self,
+        runtime: &Handle,
+        guest: Arc<dyn Stoppable>,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        runtime.spawn(self.clone().drive(guest, Box::pin(task)));
     }
 
-    async fn drive(self, mut task: Task) {
+    async fn drive(self, guest: Arc<dyn Stoppable>, mut task: Task) {
         loop {
             let preempted = poll_fn(|cx| match run_slice(&self.ticker, &mut task, cx) {
                 Slice::Finished => Poll::Ready(None),
@@ -78,6 +89,7 @@ impl Scheduler {
                 task,
                 waker,
                 home,
+                guest: guest.clone(),
                 runtime: Handle::current(),
                 ticker: self.ticker.clone(),
             };
@@ -116,11 +128,16 @@ struct Spinning {
     task: Task,
     waker: Waker,
     home: oneshot::Sender<Task>,
+    guest: Arc<dyn Stoppable>,
     runtime: Handle,
     ticker: Arc<Ticker>,
 }
 
 impl Job for Spinning {
+    fn is_due_to_stop(&self) -> bool {
+        self.guest.is_due_to_stop()
+    }
+
     fn step(mut self) -> Option<Self> {
         let runtime = self.runtime.clone();
         let _entered = runtime.enter();

@@ -16,6 +16,9 @@ static CORES: LazyLock<usize> =
 pub(super) trait Job: Sized + Send + 'static {
     /// Works for a few milliseconds, and returns itself if there is more to do.
     fn step(self) -> Option<Self>;
+
+    /// Whether its next step ends it, and should not wait behind the others.
+    fn is_due_to_stop(&self) -> bool;
 }
 
 pub(super) struct Spinners<J> {
@@ -27,6 +30,10 @@ struct State<J> {
     queue: VecDeque<J>,
     threads: usize,
     idle: usize,
+}
+
+fn take_next<J: Job>(queue: &mut VecDeque<J>) -> Option<J> {
+    queue.remove(queue.iter().position(J::is_due_to_stop).unwrap_or(0))
 }
 
 impl<J: Job> Spinners<J> {
@@ -60,7 +67,7 @@ impl<J: Job> Spinners<J> {
     fn work(&self) {
         let mut state = self.state.lock();
         loop {
-            if let Some(job) = state.queue.pop_front() {
+            if let Some(job) = take_next(&mut state.queue) {
                 let unfinished = MutexGuard::unlocked(&mut state, || job.step());
                 state.queue.extend(unfinished);
                 continue;
@@ -73,5 +80,27 @@ impl<J: Job> Spinners<J> {
                 return;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Job for &'static str {
+        fn step(self) -> Option<Self> {
+            None
+        }
+
+        fn is_due_to_stop(&self) -> bool {
+            self.starts_with("due")
+        }
+    }
+
+    #[test]
+    fn jobs_that_are_due_to_stop_go_first_and_the_rest_keep_their_order() {
+        let mut queue = VecDeque::from(["a", "due 1", "b", "due 2"]);
+        let order: Vec<_> = std::iter::from_fn(|| take_next(&mut queue)).collect();
+        assert_eq!(order, ["due 1", "due 2", "a", "b"]);
     }
 }

@@ -49,7 +49,10 @@ impl Node {
         let runtime = tokio::runtime::Handle::try_current()
             .map_err(|_| Error::Invalid("guests can only start inside a tokio runtime".into()))?;
         let task = Caller(self.clone()).scope(task);
-        self.commons.platform.scheduler.spawn(&runtime, task);
+        self.commons
+            .platform
+            .scheduler
+            .spawn(&runtime, self.clone(), task);
         Ok(())
     }
 }

@@ -19,6 +19,8 @@ struct State {
     reading: Duration,
     since: Instant,
     pauses: usize,
+    /// The reading that the last [`Clock::after`] waits for.
+    deadline: Duration,
 }
 
 impl State {
@@ -36,12 +38,16 @@ impl Clock {
             reading: Duration::ZERO,
             since: Instant::now(),
             pauses: 0,
+            deadline: Duration::MAX,
         }))
     }
 
     /// Resolves once `allowed` has passed on this clock, counted from this call.
     pub fn after(&self, allowed: Duration) -> impl Future<Output = ()> + '_ {
-        let deadline = self.0.lock().now().saturating_add(allowed);
+        let mut state = self.0.lock();
+        let deadline = state.now().saturating_add(allowed);
+        state.deadline = deadline;
+        drop(state);
         let mut timer = None;
         poll_fn(move |cx| {
             loop {
@@ -60,6 +66,11 @@ impl Clock {
         })
     }
 
+    pub fn has_expired(&self) -> bool {
+        let state = self.0.lock();
+        state.now() >= state.deadline
+    }
+
     pub fn pause(&self) {
         self.set_pauses(|pauses| pauses + 1);
     }
@@ -74,6 +85,7 @@ impl Clock {
             reading: state.now(),
             since: Instant::now(),
             pauses: change(state.pauses),
+            deadline: state.deadline,
         };
     }
 }

@@ -180,7 +180,7 @@ mod tests {
 
     fn lifecycle() -> (Arc<Lifecycle<Counted, ()>>, Counted) {
         let resource = Counted::default();
-        let dispose = |resource: Counted| drop(resource.fetch_add(1, SeqCst));
+        let dispose = |resource: Counted| _ = resource.fetch_add(1, SeqCst);
         (Lifecycle::new(resource.clone(), dispose), resource)
     }
 

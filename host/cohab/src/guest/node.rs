@@ -10,6 +10,7 @@ use tokio::sync::SetOnce;
 use super::clock::Clock;
 use super::commons::Commons;
 use super::turn::Turn;
+use crate::engine::Stoppable;
 use crate::error::{Error, Result};
 use crate::events::{Recorder, fields};
 use crate::limits::Allowance;
@@ -184,6 +185,12 @@ impl Node {
     /// The error for whoever needs this guest after its end.
     pub fn gone(&self) -> Error {
         Error::Closed(format!("{} has ended", self.name))
+    }
+}
+
+impl Stoppable for Node {
+    fn is_due_to_stop(&self) -> bool {
+        self.was_stopped() || self.clock.has_expired()
     }
 }
 

@@ -132,7 +132,7 @@ impl Sandbox {
         self.commons.check_unused()?;
         let fresh = Files::create(layout, self.limits()).await?;
         let old = self.commons.replace_files(fresh)?;
-        self.commons.log.emit("reset", || fields!({}));
+        self.commons.log.emit("reset", Vec::new);
         let disposal = tokio::task::spawn_blocking(move || old.dispose()).await;
         disposal.map_err(|cause| Error::io("cannot remove the old workspace", cause))?
     }
