@@ -58,6 +58,27 @@ def probe_team(wasm, entries, sandbox=""):
     return team
 
 
+def shell_team(scripts):
+    return "".join(
+        f"[agents.{name}]\nprogram = 'sh'\nargs = {json.dumps(['-c', script])}\n"
+        for name, script in scripts.items()
+    )
+
+
+@pytest.fixture
+def run_batch(cohab, tmp_path):
+    """Runs each task's `script` as the judge, and returns the output directory."""
+
+    def run(tasks):
+        team, task_file, out = tmp_path / "team.toml", tmp_path / "tasks.jsonl", tmp_path / "out"
+        team.write_text("score = 'judge'\n" + shell_team({"judge": "{{script}}"}))
+        task_file.write_text("".join(json.dumps(task) + "\n" for task in tasks))
+        assert cohab("run", team, "--tasks", task_file, "--out", out).returncode in (0, 1)
+        return out
+
+    return run
+
+
 def test_lanes_nest_under_their_launchers_and_fold(cohab, wasm, show):
     cohab.run(probe_team(wasm, {"lead": "agent name:worker {status name:job {exit 3}}"}))
     page = show(cohab.event_log)
@@ -82,6 +103,41 @@ def test_only_writes_at_overlapping_times_are_marked(cohab, wasm, show):
     page.locator("#files tbody tr").first.click()
     assert "probe-process#1: write /both" in page.inner_text("#details")
     assert page.locator(".track .overlap.chosen").count() == 1
+
+
+def test_work_on_a_draft_counts_for_the_file_that_it_replaces(cohab, show):
+    scripts = {
+        "a": "echo a > draft; touch begun; until [ -e edited ]; do sleep 0.01; done; mv draft f",
+        "b": "until [ -e begun ]; do sleep 0.01; done; echo b > f; touch edited",
+    }
+    cohab.run(shell_team(scripts))
+    files = {path: (who, mark) for path, who, _, mark in rows(show(cohab.event_log), "files")}
+    assert files == {"/f": ("a, b", "overlap"), "/begun": ("a", ""), "/edited": ("b", "")}
+
+
+def test_a_fork_has_its_own_lanes_and_files(cohab, show):
+    cohab.run(shell_team({"solver": "echo > f", "judge": "echo > f"}) + "fork = true\n")
+    page = show(cohab.event_log)
+    assert sorted(lanes(page)) == [(0, "(owner)"), (0, "judge (fork)"), (0, "solver")]
+    assert sorted(row[:2] for row in rows(page, "files")) == [
+        ["/f", "judge (fork)"],
+        ["/f", "solver"],
+    ]
+
+
+def test_guests_that_were_cut_short_are_counted(cohab, show):
+    cohab.run("sandbox.limits.timeout = '100ms'\n" + shell_team({"slow": "sleep 1000"}))
+    assert "1\ntimed out" in show(cohab.event_log).inner_text(".figures")
+
+
+def test_the_axis_tells_times_apart_at_any_zoom(show, tmp_path):
+    log, event = tmp_path / "long.jsonl", {"version": 1, "sandbox": "s", "kind": "reset"}
+    events = [{**event, "guest": None, "seq": n, "time_us": n * 3600 * 10**6} for n in (1, 2)]
+    log.write_text("".join(json.dumps(event) + "\n" for event in events))
+    page = show(log)
+    page.get_by_role("button", name="Zoom in").click(click_count=16)
+    ticks = page.locator(".axis span").all_inner_texts()
+    assert len(set(ticks)) == len(ticks) > 2 and any("1800.0" in tick for tick in ticks)
 
 
 def test_waits_for_the_gate_name_the_holder(cohab, wasm, show):
@@ -156,6 +212,40 @@ def test_a_batch_sorts_filters_and_opens_each_rollout(cohab, wasm, show, tmp_pat
     page.go_back()
     page.wait_for_selector("#table")
     assert [row[0] for row in rows(page, "table")] == ["broken"]
+
+
+def test_the_table_gives_the_cause_of_each_failure(run_batch, show):
+    scripts = ["echo 1", f"printf 'first\\n%s\\n' '{MARKUP}' >&2; exit 3", "echo high"]
+    page = show(run_batch({"script": script} for script in scripts))
+    assert [row[-1] for row in rows(page, "table")] == [
+        "",
+        f"judge: exit code 3: {MARKUP}",
+        'judge ended with "high", not a number',
+    ]
+
+
+def test_a_tasks_numbers_are_shown_as_written(run_batch, show):
+    page = show(run_batch([{"script": "echo 1", "answer": 2**60 + 1, "all": [3**50]}]))
+    assert f"answer\n{2**60 + 1}\nall\n[{3**50}]" in page.inner_text(".cards")
+
+
+def test_a_rollout_opens_at_its_top_and_the_table_keeps_its_place(run_batch, show):
+    page = show(run_batch([{"script": "seq 50; seq 50 >&2", "long": "x\n" * 50}] * 40))
+    page.set_viewport_size({"width": 600, "height": 400})
+    row = page.locator("#table tbody tr").last
+    row.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    row.click()
+    page.wait_for_selector(".cards")
+    assert page.evaluate("scrollY") == 0 < place
+    page.get_by_text("All rollouts").click()
+    page.wait_for_selector("#table")
+    assert page.evaluate("scrollY") == place
+
+
+def test_the_results_file_stands_for_its_batch(run_batch, show):
+    out = run_batch([{"script": "echo 1"}] * 2)
+    assert show(out / "results.jsonl").inner_text("main") == show(out).inner_text("main")
 
 
 @pytest.mark.parametrize(

@@ -7,34 +7,13 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::html::Page;
 use super::records::{self, MAX_LOG_MIB, Record};
+use super::shown::{self, Recorded};
 use crate::batch::{FORMAT_VERSION, RESULTS, TASKS};
 use crate::team::Status;
 use crate::terminal;
-
-/// What the table shows of a result.
-#[derive(Deserialize, Serialize)]
-struct Row {
-    #[serde(skip_serializing)]
-    version: u32,
-    #[serde(serialize_with = "as_text")]
-    id: Box<RawValue>,
-    repeat: u32,
-    index: usize,
-    status: Status,
-    score: Option<f64>,
-    duration_ms: Option<f64>,
-    events: Option<PathBuf>,
-}
-
-/// A browser would round a long numeric id.
-fn as_text<S: serde::Serializer>(id: &RawValue, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&serde_json::from_str(id.get()).unwrap_or_else(|_| id.to_string()))
-}
 
 struct Rollout {
     status: Status,
@@ -52,9 +31,9 @@ pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
     );
     let mut rollouts = Vec::new();
     page.block("rollouts", |block| {
-        records::for_each(&results, "a result", |record: Record<Row>| {
+        records::for_each(&results, "a result", |record: Record<Recorded>| {
             records::check_version(record.fields.version, FORMAT_VERSION)?;
-            block.line(&serde_json::to_string(&record.fields)?)?;
+            block.line(&serde_json::to_string(&record.fields.row())?)?;
             rollouts.push(Rollout {
                 result: record.span,
                 status: record.fields.status,
@@ -92,9 +71,12 @@ pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
             continue;
         };
         room = rest;
-        embed_span(&results, &rollout.result, &format!("result-{row}"), page)?;
+        let result = read_line(&results, &rollout.result)?;
+        page.block(&format!("result-{row}"), |block| block.line(&result))?;
         if let Some(task) = task {
-            embed_span(&tasks, task, &format!("task-{row}"), page)?;
+            let fields = shown::task_fields(&read_line(&tasks, task)?);
+            let fields = fields.with_context(|| records::cannot_read(&tasks))?;
+            page.value(&format!("task-{row}"), &fields)?;
         }
         if let Some((_, log)) = log {
             records::embed_log(&log, &format!("log-{row}"), page)?;
@@ -115,11 +97,9 @@ fn stays_inside(path: &Path) -> bool {
         .all(|part| matches!(part, Component::Normal(_)))
 }
 
-fn embed_span(path: &Path, span: &Range<u64>, id: &str, page: &mut Page) -> Result<()> {
+fn read_line(path: &Path, span: &Range<u64>) -> Result<String> {
     let mut line = vec![0; (span.end - span.start) as usize];
     let read = File::open(path).and_then(|file| file.read_exact_at(&mut line, span.start));
     read.with_context(|| records::cannot_read(path))?;
-    page.block(id, |block| {
-        block.line(records::json_of(&String::from_utf8_lossy(&line)))
-    })
+    Ok(records::json_of(&String::from_utf8_lossy(&line)).to_owned())
 }

@@ -5,6 +5,7 @@
 mod batch;
 mod html;
 mod records;
+mod shown;
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use self::html::Page;
+use crate::batch::RESULTS;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -41,10 +43,14 @@ pub fn run(Args { input, output }: &Args) -> Result<u8> {
     // The page is whole before the output is touched, and the output may be a pipe.
     let mut draft = BufWriter::new(tempfile::tempfile().with_context(cannot_write)?);
     let mut page = Page::begin(&mut draft)?;
-    let name = source.file_name().unwrap_or_default().to_string_lossy();
+    let subject = match source.parent() {
+        Some(batch) if source.is_file() && source.ends_with(RESULTS) => batch,
+        _ => &source,
+    };
+    let name = subject.file_name().unwrap_or_default().to_string_lossy();
     page.value("title", &name)?;
-    match source.is_dir() {
-        true => batch::embed(input, &mut page)?,
+    match subject.is_dir() {
+        true => batch::embed(subject, &mut page)?,
         false => records::embed_log(input, "log", &mut page)?,
     }
     page.finish()?;

@@ -14,6 +14,7 @@ import { table } from "./table.js";
  * @property {number | null} score
  * @property {number | null} duration_ms
  * @property {string | null} events
+ * @property {string | null} cause Why it is not ok, or has no score.
  */
 
 /** @param {string} status */
@@ -35,9 +36,13 @@ export function batchView(rollouts) {
       show: ({ duration_ms }) => duration_ms !== null && duration(duration_ms * 1e3),
     },
   ];
+  if (rollouts.some(({ cause }) => cause)) columns.push({ title: "Cause", value: ({ cause }) => cause });
   const inOrder = rollouts.toSorted((a, b) => a.index - b.index || a.repeat - b.repeat);
   const open = (/** @type {Rollout} */ { row }) => void (location.hash = String(row));
-  return el("div", "", batchHeadline(rollouts), table("table", columns, inOrder, open));
+  const [total] = block("total") ?? [];
+  const unfinished = `This batch is unfinished: ${rollouts.length} of ${total} rollouts are recorded.`;
+  const notice = total > rollouts.length && el("p", "notice", unfinished);
+  return el("div", "", notice, batchHeadline(rollouts), table("table", columns, inOrder, open));
 }
 
 /** @param {Rollout[]} rollouts */
@@ -58,6 +63,14 @@ function batchHeadline(rollouts) {
   return headline(figures);
 }
 
+/**
+ * @param {string} title
+ * @param {[string, unknown][]} entries
+ */
+function card(title, entries) {
+  return el("div", "card padded", el("h3", "", title), fields(entries));
+}
+
 /** @param {Rollout} rollout */
 export function rolloutView({ row, id, repeat, status, events }) {
   const back = Object.assign(el("a", "", "← All rollouts"), { href: "#all" });
@@ -70,10 +83,10 @@ export function rolloutView({ row, id, repeat, status, events }) {
   const [task] = block(`task-${row}`) ?? [];
   const { agents, score, score_error, error, workspace, workspace_error } = result;
   const outcome = { status, score, score_error, error, workspace, workspace_error };
-  /** @type {[string, object][]} */
-  const records = [["Task", task ?? {}], ["Result", outcome], ...Object.entries(agents ?? {})];
-  const cards = records.map(([title, record]) =>
-    el("div", "card padded", el("h3", "", title), fields(Object.entries(record))),
-  );
+  const cards = [
+    card("Task", task ?? []),
+    card("Result", Object.entries(outcome)),
+    ...Object.entries(agents).map(([name, agent]) => card(name, Object.entries(agent))),
+  ];
   return el("div", "", back, heading, el("div", "cards", ...cards), runView(`log-${row}`));
 }

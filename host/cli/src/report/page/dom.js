@@ -68,8 +68,12 @@ export function headline(figures) {
   return el("div", "figures", ...cards);
 }
 
-/** @param {number} micros */
-export function duration(micros) {
+/**
+ * @param {number} micros
+ * @param {number} step The least difference that must show.
+ */
+export function duration(micros, step = Infinity) {
   const [divisor, unit] = micros < 1e3 ? [1, "µs"] : micros < 1e6 ? [1e3, "ms"] : [1e6, "s"];
-  return `${Number((micros / divisor).toPrecision(4))} ${unit}`;
+  const digits = Math.min(17, Math.max(4, Math.ceil(Math.log10(Math.abs(micros) / step)) + 1));
+  return `${Number((micros / divisor).toPrecision(digits))} ${unit}`;
 }

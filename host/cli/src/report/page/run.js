@@ -90,6 +90,8 @@ function eventFields(event) {
  */
 function runHeadline({ marks, start, end }, files) {
   const count = (/** @type {string} */ type) => sum(marks, (mark) => mark.type === type);
+  const endedAs = (/** @type {string} */ status) =>
+    sum(marks, ({ type, events }) => type === "life" && events[1]?.status === status);
   const tokens = sum(marks, ({ type, events: [{ data }] }) => {
     const counts = type === "model" ? [data?.prompt_tokens, data?.completion_tokens] : [];
     return sum(counts, (count) => typeof count === "number" && count);
@@ -97,6 +99,8 @@ function runHeadline({ marks, start, end }, files) {
   /** @type {[string, number, boolean?][]} */
   const counts = [
     ["guests", count("life")],
+    ["trapped", endedAs("trapped"), true],
+    ["timed out", endedAs("timed-out"), true],
     ["messages", count("send")],
     ["model calls", count("model")],
     ["tokens", tokens],

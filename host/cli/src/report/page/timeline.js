@@ -142,7 +142,7 @@ export class Timeline {
     const step = power * ([1, 2, 5].find((factor) => power * factor >= rough) ?? 10);
     const first = Math.max(0, Math.ceil((this.from - this.run.start) / step));
     const ticks = Array.from({ length: Math.ceil(this.span / step) }, (_, i) => {
-      const tick = el("span", "", duration((first + i) * step));
+      const tick = el("span", "", duration((first + i) * step, step));
       tick.style.left = `${this.x(this.run.start + (first + i) * step)}px`;
       return tick;
     });

@@ -16,29 +16,48 @@
  * @param {Write[]} marks
  */
 export function toFiles(marks) {
-  /** @type {Map<string, WrittenFile>} */
-  const files = new Map();
+  /** @type {Map<string, {path: string, writes: Write[]}>} */
+  const histories = new Map();
   for (const mark of marks) {
-    const [event, closing] = mark.events;
+    const [event] = mark.events;
     if (mark.type !== "file" || event.type === "directory") continue;
-    const last = mark.isUnended ? Infinity : (closing ?? event).seq;
+    // Editors write a draft and rename it, so the work on the draft is work on the file.
+    const draftKey = `${event.sandbox} ${event.from}`;
+    const draft = (event.kind === "file.rename" && histories.get(draftKey)?.writes) || [];
+    const isOwnDraft = draft.every(({ lane }) => authorOf(lane) === authorOf(mark.lane));
+    if (isOwnDraft) histories.delete(draftKey);
+
     const path = String(event.path ?? event.to);
     const key = `${event.sandbox} ${path}`;
-    /** @type {WrittenFile} */
-    const file = files.get(key) ?? { path, writes: [], periods: new Map(), hasOverlap: false };
-    files.set(key, file);
-    file.writes.push(mark);
-    const author = authorOf(mark.lane);
-    const period = file.periods.get(author) ?? { first: event.seq, last };
-    file.periods.set(author, { first: period.first, last: Math.max(period.last, last) });
+    const history = histories.get(key) ?? { path, writes: [] };
+    histories.set(key, history);
+    if (isOwnDraft) for (const write of draft) history.writes.push(write);
+    history.writes.push(mark);
   }
-  for (const file of files.values()) {
-    // Periods are in the order that they begin, so any overlap shows between two neighbours.
-    const periods = [...file.periods.values()];
-    file.hasOverlap = periods.some((period, i) => i > 0 && period.first < periods[i - 1].last);
-    if (file.hasOverlap) for (const write of file.writes) write.type = "overlap";
+  const files = [...histories.values()].map(({ path, writes }) => toFile(path, writes));
+  return files.sort((a, b) => Number(b.hasOverlap) - Number(a.hasOverlap));
+}
+
+/**
+ * @param {string} path
+ * @param {Write[]} writes
+ * @returns {WrittenFile}
+ */
+function toFile(path, writes) {
+  /** @type {WrittenFile["periods"]} */
+  const periods = new Map();
+  for (const write of writes.sort((a, b) => a.events[0].seq - b.events[0].seq)) {
+    const [event, closing] = write.events;
+    const last = write.isUnended ? Infinity : (closing ?? event).seq;
+    const author = authorOf(write.lane);
+    const period = periods.get(author) ?? { first: event.seq, last };
+    periods.set(author, { first: period.first, last: Math.max(period.last, last) });
   }
-  return [...files.values()].sort((a, b) => Number(b.hasOverlap) - Number(a.hasOverlap));
+  // Periods are in the order that they begin, so any overlap shows between two neighbours.
+  const inOrder = [...periods.values()];
+  const hasOverlap = inOrder.some((period, i) => i > 0 && period.first < inOrder[i - 1].last);
+  if (hasOverlap) for (const write of writes) write.type = "overlap";
+  return { path, writes, periods, hasOverlap };
 }
 
 /**
