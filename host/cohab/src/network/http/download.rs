@@ -1,4 +1,4 @@
-//! A response's body on its way in. It owns the connection until the last byte.
+//! A response's body on its way in. It owns the connection until the last byte, either way.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -23,32 +23,95 @@ pub(super) struct Loan {
     pub _reservation: Reservation,
 }
 
+impl Loan {
+    fn give_back(self) {
+        self.pool.put(self.connection);
+    }
+}
+
 pub(crate) struct Download {
-    body: Incoming,
+    /// None once all of it has arrived.
+    body: Option<Incoming>,
+    trailers: Option<Frame<Bytes>>,
     loan: Option<Loan>,
+    /// Whether the server wants the rest of an upload that it has answered early.
+    accepted: bool,
     patience: Duration,
     /// Runs only while the guest waits, so a slow reader is never taken for a silent server.
     silence: Option<Pin<Box<Sleep>>>,
 }
 
 impl Download {
-    pub(super) fn new(body: Incoming, loan: Loan, patience: Duration) -> Self {
+    pub(super) fn new(body: Incoming, accepted: bool, loan: Loan, patience: Duration) -> Self {
+        let is_empty = body.is_end_stream();
         let mut download = Self {
-            body,
+            body: Some(body),
+            trailers: None,
             loan: Some(loan),
+            accepted,
             patience,
             silence: None,
         };
-        if download.body.is_end_stream() {
-            download.give_back();
+        if is_empty {
+            download.arrived();
         }
         download
     }
 
-    fn give_back(&mut self) {
-        // If the server answered before it had the whole request, the connection is out of step.
-        if let Some(loan) = self.loan.take().filter(|loan| loan.upload.is_over()) {
-            loan.pool.put(loan.connection);
+    /// Keeps the connection only if an accepted upload still needs it.
+    fn arrived(&mut self) {
+        self.body = None;
+        if let Some(loan) = self.loan.take_if(|loan| loan.upload.is_over()) {
+            loan.give_back();
+        } else if !self.accepted {
+            self.loan = None;
+        }
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        if let Some(body) = &mut self.body {
+            match ready!(Pin::new(&mut *body).poll_frame(cx)).transpose() {
+                Ok(Some(frame)) if frame.is_data() => {
+                    if body.is_end_stream() {
+                        self.arrived();
+                    }
+                    return Poll::Ready(Some(Ok(frame)));
+                }
+                Ok(trailers) => {
+                    self.trailers = trailers;
+                    self.arrived();
+                }
+                Err(error) => {
+                    self.loan = None;
+                    return Poll::Ready(Some(Err(error)));
+                }
+            }
+        }
+        // A guest takes the response's end for the exchange's, and may then end itself.
+        if let Some(mut loan) = self.loan.take() {
+            let is_sent = loan.upload.poll_over(cx).is_ready()
+                && loan.connection.sender.poll_ready(cx).is_ready();
+            if !is_sent {
+                self.loan = Some(loan);
+                return Poll::Pending;
+            }
+            loan.give_back();
+        }
+        Poll::Ready(self.trailers.take().map(Ok))
+    }
+
+    /// Ready once nothing has gone either way for too long.
+    fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let timer = || Box::pin(tokio::time::sleep(self.patience));
+        let silence = self.silence.get_or_insert_with(timer);
+        loop {
+            ready!(silence.as_mut().poll(cx));
+            match self.loan.as_ref().map(|loan| loan.upload.last_sent()) {
+                Some(sent) if sent + self.patience > silence.deadline() => {
+                    silence.as_mut().reset(sent + self.patience);
+                }
+                _ => return Poll::Ready(()),
+            }
         }
     }
 }
@@ -61,18 +124,11 @@ impl Body for Download {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let this = &mut *self;
-        let Poll::Ready(frame) = Pin::new(&mut this.body).poll_frame(cx) else {
-            let timer = || Box::pin(tokio::time::sleep(this.patience));
-            ready!(this.silence.get_or_insert_with(timer).as_mut().poll(cx));
+        let Poll::Ready(frame) = self.poll_next(cx) else {
+            ready!(self.poll_silence(cx));
             return Poll::Ready(Some(Err(Failure::Stalled)));
         };
-        this.silence = None;
-        match &frame {
-            Some(Ok(frame)) if frame.is_data() && !this.body.is_end_stream() => {}
-            Some(Err(_)) => this.loan = None,
-            _ => this.give_back(),
-        }
+        self.silence = None;
         Poll::Ready(frame.map(|frame| frame.map_err(Failure::from)))
     }
 }

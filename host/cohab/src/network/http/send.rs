@@ -62,7 +62,7 @@ impl Access {
 
         let (head, body) = request.into_parts();
         let (upload, progress) = Upload::new(body.map_err(Into::into).boxed_unsync());
-        let request = address(Request::from_parts(head, upload), &origin)?;
+        let request = for_the_wire(Request::from_parts(head, upload));
         let idle = self.network.pool.take(&origin);
         let exchange = Exchange {
             access: self.clone(),
@@ -84,12 +84,9 @@ impl Access {
     }
 }
 
-/// Rewrites `request` as it goes on the wire, with `Host` from the origin that was checked.
-fn address(mut request: Request<Upload>, origin: &Origin) -> Result<Request<Upload>, Failure> {
+fn for_the_wire(mut request: Request<Upload>) -> Request<Upload> {
     let path = request.uri().path_and_query().cloned();
     *request.uri_mut() = path.map_or_else(Uri::default, Uri::from);
-    let host = HeaderValue::try_from(origin.authority()).map_err(|_| Failure::BadDestination)?;
-    request.headers_mut().insert(HOST, host);
 
     // Some servers refuse these methods without a length, even when there is no body.
     let expects_body = matches!(
@@ -101,7 +98,7 @@ fn address(mut request: Request<Upload>, origin: &Origin) -> Result<Request<Uplo
             .headers_mut()
             .insert(CONTENT_LENGTH, HeaderValue::from(0));
     }
-    Ok(request)
+    request
 }
 
 /// Whether the request changes nothing and has no body. Without a length, hyper sends none for these.
@@ -156,6 +153,10 @@ impl Exchange {
         mut request: Request<Upload>,
     ) -> Result<Result<Response<Incoming>, TrySendError<Request<Upload>>>, Failure> {
         self.reveal_secrets(&mut request, connection.peer)?;
+        // Only now, since a name can spell a placeholder.
+        let host = HeaderValue::try_from(self.origin.authority());
+        let host = host.map_err(|_| Failure::BadDestination)?;
+        request.headers_mut().insert(HOST, host);
         self.unless_silent(connection.sender.try_send_request(request))
             .await
     }
@@ -168,7 +169,8 @@ impl Exchange {
             _reservation: self.reservation,
         };
         let patience = self.timeouts.between_bytes.unwrap_or(SILENCE_TIMEOUT);
-        response.map(|body| Download::new(body, loan, patience))
+        let accepted = response.status().is_success();
+        response.map(|body| Download::new(body, accepted, loan, patience))
     }
 
     /// `idle` if it still works, or else another from the pool.

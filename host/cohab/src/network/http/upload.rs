@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
@@ -15,17 +15,28 @@ pub(super) type BodyError = Box<dyn Error + Send + Sync>;
 
 pub(super) struct Upload {
     body: UnsyncBoxBody<Bytes, BodyError>,
-    last_sent: Arc<Mutex<Instant>>,
+    state: Arc<Mutex<State>>,
 }
 
 /// Watches an [`Upload`] that the connection has taken over.
-pub(super) struct Progress(Arc<Mutex<Instant>>);
+pub(super) struct Progress(Arc<Mutex<State>>);
+
+struct State {
+    last_sent: Instant,
+    /// The connection drops a body once it has no more use for it.
+    is_over: bool,
+    watcher: Option<Waker>,
+}
 
 impl Upload {
     pub fn new(body: UnsyncBoxBody<Bytes, BodyError>) -> (Self, Progress) {
-        let last_sent = Arc::new(Mutex::new(Instant::now()));
-        let progress = Progress(last_sent.clone());
-        (Self { body, last_sent }, progress)
+        let state = Arc::new(Mutex::new(State {
+            last_sent: Instant::now(),
+            is_over: false,
+            watcher: None,
+        }));
+        let progress = Progress(state.clone());
+        (Self { body, state }, progress)
     }
 
     pub fn empty() -> Self {
@@ -33,14 +44,34 @@ impl Upload {
     }
 }
 
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let mut state = self.state.lock();
+        state.is_over = true;
+        let watcher = state.watcher.take();
+        drop(state);
+        if let Some(watcher) = watcher {
+            watcher.wake();
+        }
+    }
+}
+
 impl Progress {
     pub fn last_sent(&self) -> Instant {
-        *self.0.lock()
+        self.0.lock().last_sent
     }
 
-    /// The connection drops a body once it has no more use for it.
     pub fn is_over(&self) -> bool {
-        Arc::strong_count(&self.0) == 1
+        self.0.lock().is_over
+    }
+
+    pub fn poll_over(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.0.lock();
+        if state.is_over {
+            return Poll::Ready(());
+        }
+        state.watcher = Some(cx.waker().clone());
+        Poll::Pending
     }
 }
 
@@ -53,7 +84,7 @@ impl Body for Upload {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        *self.last_sent.lock() = Instant::now();
+        self.state.lock().last_sent = Instant::now();
         Poll::Ready(frame)
     }
 

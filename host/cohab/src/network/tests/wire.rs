@@ -242,6 +242,24 @@ async fn a_secret_never_travels_in_the_clear_beyond_loopback() {
 }
 
 #[tokio::test]
+async fn a_placeholder_in_the_hosts_name_is_not_replaced() {
+    let script = Script::answering(&["127.0.0.1"]);
+    let server = serve_once(&script).await;
+    let mut settings = NetworkSettings::default();
+    settings.allow = vec!["*.example.com".to_owned(), "localhost".to_owned()];
+    let rules = settings.allow.clone();
+    settings.add_secret("KEY".to_owned(), "hunter2".to_owned(), rules);
+    let guest = guest(Network::on_wire(&settings, &Limits::default(), script.fork()).unwrap());
+    let name = format!("{}.example.com", guest.grants[0].placeholder());
+    get(&guest, &format!("http://{name}"), Timeouts::default())
+        .await
+        .unwrap();
+    let head = server.await.unwrap();
+    assert!(head.contains("key: hunter2\r\n"), "{head}");
+    assert!(head.contains(&format!("host: {name}\r\n")), "{head}");
+}
+
+#[tokio::test]
 async fn more_system_lookups_than_may_run_at_once_all_finish() {
     let system = System::default();
     // An address resolves to itself, so no name server is asked.
