@@ -1,5 +1,7 @@
 """An HTTP server on loopback, for the length of a `with` block."""
 
+import socket
+import struct
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -46,16 +48,24 @@ class Handler(BaseHTTPRequestHandler):
     def hang_up(self):
         self.close_connection = True
 
+    def reset(self):
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        # The server itself would end the stream cleanly first.
+        socket.close(self.connection.detach())
+        self.hang_up()
+
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
 
 @contextmanager
-def serving(respond):
+def serving(respond, tls=None):
     """Yields the server's `host:port`. `respond` takes a `Handler`, on a thread of its own."""
     with Server(("127.0.0.1", 0), Handler) as server:
         server.respond = respond
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"

@@ -123,6 +123,9 @@ def test_a_call_without_an_id_is_given_one(ask_llm, model):
         pytest.param(stream([chunk({"content": "par"})], hang_up=True), id="cut-off"),
         pytest.param(stream([chunk({"content": "par"}), b'data: {"cho']), id="ended-early"),
         pytest.param(stream([event({"error": {"type": "server_error"}})]), id="error-chunk"),
+        pytest.param(lambda http: http.reset(), id="reset"),
+        pytest.param(say("par", "error"), id="finished-in-error"),
+        pytest.param(say("par", "abort"), id="aborted"),
     ],
 )
 def test_passing_failures_are_retried(ask_llm, model, cohab, failure):
@@ -176,6 +179,7 @@ def test_retries_run_out(ask_llm, model):
         (refuse(404, "no such model", "model_not_found"), "check MODEL (scripted)"),
         (refuse(400, "too long", "context_length_exceeded"), "context is full: too long"),
         (refuse(500, "exceeds the available context size"), "context is full"),
+        (refuse(413, "too many bytes"), "context is full: too many bytes"),
         (refuse(429, "pay up", "insufficient_quota"), "pay up"),
         (refuse(429, "tomorrow", headers={"retry-after": "86400"}), "a wait of 86400 s"),
         (stream([event({"error": "bad template"})]), "failed while it answered: bad template"),
@@ -228,6 +232,12 @@ def test_a_bad_setting_is_named_before_any_request(ask_llm, model, name, value):
     assert model.requests == []
 
 
+def test_the_sandboxs_request_limit_is_not_waited_out(ask_llm, model, cohab):
+    model.script = [call(WRITE)]
+    assert "`requests` limit of 1" in error(ask_llm(flags=["--limit", "requests=1"]))
+    assert [call["retries"] for call in emitted(cohab, "model_call")] == [0, 0]
+
+
 def test_turns_are_limited(ask_llm, model):
     model.script = lambda _: call(WRITE)
     assert "after 3 turns, which is MAX_TURNS" in error(ask_llm(MAX_TURNS=3))
@@ -246,8 +256,9 @@ def test_tokens_are_estimated_when_the_server_reports_none(ask_llm, model, cohab
     assert (event["completion_tokens"], event["estimated"]) == (100, True)
 
 
-def test_an_answer_at_the_output_limit_says_so(ask_llm, model):
-    model.script = [say("It was a", "length")]
+@pytest.mark.parametrize("reason", ["length", "model_length"])
+def test_an_answer_at_the_output_limit_says_so(ask_llm, model, reason):
+    model.script = [say("It was a", reason)]
     assert reply(ask_llm()) == "It was a\n[cut off at the model's output limit]"
 
 

@@ -81,11 +81,34 @@ def test_delegation_stops_at_its_depth(ask_llm, model):
     assert openings[:3] == [("Lead.", True), ("Help.", True), ("Help.", False)]
 
 
+def test_delegates_spend_from_their_leads_tokens(ask_llm, model):
+    # Each call costs 107 tokens, and no agent would ever stop delegating.
+    model.script = lambda _: call(*map(delegate, "abc"))
+    done = ask_llm(MAX_TOTAL_TOKENS=2000, MAX_TURNS=5)
+    spent = 107 * len(model.requests)
+    assert f"after {spent} tokens; MAX_TOTAL_TOKENS is 2000" in done.stderr
+    assert spent < 4000
+
+
+def test_what_a_delegate_leaves_of_its_share_goes_back_to_the_lead(ask_llm, model):
+    turns = [call(delegate("x")), say("tokens spent: 0\nkept")] * 8
+    model.script = [*turns, say("done")]
+    assert ask_llm(MAX_TOTAL_TOKENS=107 * 17).stdout == "done\n"
+    assert results(model.requests[-1]) == ["tokens spent: 0\nkept"]
+
+
+def test_no_delegate_starts_once_the_tokens_are_spent(ask_llm, model, cohab):
+    model.script = [call(delegate("x"))]
+    assert "after 107 tokens" in ask_llm(MAX_TOTAL_TOKENS=100).stderr
+    assert len(cohab.events("launch")) == 1
+
+
 def test_a_delegates_failure_is_a_result(ask_llm, model):
     model.script = [call(delegate("x")), refuse(403, "not for you"), say("I see")]
     assert ask_llm().stdout.strip() == "I see"
     [result] = results(model.requests[2])
     assert result.startswith("error: ") and "not for you" in result
+    assert "tokens spent" not in result
 
 
 @pytest.mark.parametrize("gate", GATES)

@@ -1,6 +1,7 @@
 //! The loop: ask the model, run the tools that it calls, and ask again.
 
-use crate::model::{Completion, Message, Model};
+use crate::budget::Budget;
+use crate::model::{Completion, Message, Model, Turn};
 use crate::progress;
 use crate::settings::Settings;
 use crate::tools::Tools;
@@ -10,6 +11,7 @@ pub struct Conversation {
     tools: Tools,
     max_turns: u32,
     max_total_tokens: u64,
+    is_delegate: bool,
     /// Valid to send at any time: every tool call in it is followed by its result.
     history: Vec<Message>,
 }
@@ -22,21 +24,26 @@ impl Conversation {
             tools: Tools::new(settings.tools),
             max_turns: settings.max_turns,
             max_total_tokens: settings.max_total_tokens,
+            is_delegate: settings.is_delegate,
             history: Vec::from_iter(prompt.map(|content| Message::System { content })),
         }
     }
 
     pub fn answer(&mut self, content: String) -> Result<String, String> {
+        let mut budget = Budget::new(self.max_total_tokens);
+        let answer = self.work(content, &mut budget);
+        if !self.is_delegate {
+            return answer;
+        }
+        let with_receipt = |text| budget.with_receipt(text);
+        answer.map(with_receipt).map_err(with_receipt)
+    }
+
+    fn work(&mut self, content: String, budget: &mut Budget) -> Result<String, String> {
         let earlier = self.history.len();
         self.history.push(Message::User { content });
-        let mut tokens: u64 = 0;
         for turn in 0..self.max_turns {
-            if tokens >= self.max_total_tokens {
-                let limit = self.max_total_tokens;
-                return Err(format!(
-                    "stopped without an answer after {tokens} tokens; MAX_TOTAL_TOKENS is {limit}"
-                ));
-            }
+            budget.check()?;
             let completion = match self.model.complete(&self.history, self.tools.describe()) {
                 Ok(completion) => completion,
                 Err(failure) => {
@@ -47,11 +54,11 @@ impl Conversation {
                     return Err(failure.message);
                 }
             };
-            tokens = tokens.saturating_add(completion.usage.total());
+            budget.spend(completion.usage.total());
             if completion.turn.tool_calls.is_empty() {
                 return self.conclude(completion);
             }
-            self.use_tools(completion);
+            self.use_tools(completion.turn, budget);
         }
         Err(format!(
             "stopped without an answer after {} turns, which is MAX_TURNS",
@@ -59,11 +66,11 @@ impl Conversation {
         ))
     }
 
-    fn use_tools(&mut self, Completion { mut turn, .. }: Completion) {
+    fn use_tools(&mut self, mut turn: Turn, budget: &mut Budget) {
         if let Some(text) = turn.content.as_ref().filter(|text| !text.trim().is_empty()) {
             progress::show(text);
         }
-        let results = self.tools.run(&turn.tool_calls);
+        let results = self.tools.run(&turn.tool_calls, budget);
         turn.repair_arguments();
         self.history.push(Message::Assistant(turn));
         self.history.extend(results);
@@ -77,11 +84,11 @@ impl Conversation {
         }
         match completion.finish_reason.as_deref() {
             Some("content_filter") => Err("the server's content filter stopped the answer".into()),
-            Some("length") if text.is_empty() => Err(
+            Some("length" | "model_length") if text.is_empty() => Err(
                 "the model reached its output limit before it answered; see MAX_OUTPUT_TOKENS"
                     .into(),
             ),
-            Some("length") => Ok(text + "\n[cut off at the model's output limit]"),
+            Some("length" | "model_length") => Ok(text + "\n[cut off at the model's output limit]"),
             _ => Ok(text),
         }
     }

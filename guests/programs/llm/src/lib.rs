@@ -1,5 +1,6 @@
 //! An agent driven by any model behind an OpenAI-compatible chat completions API.
 
+mod budget;
 mod conversation;
 mod model;
 mod progress;

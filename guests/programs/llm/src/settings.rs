@@ -12,6 +12,9 @@ use serde_json::{Map, Value};
 pub const KEY: &str = "OPENAI_API_KEY";
 pub const SYSTEM_PROMPT: &str = "SYSTEM_PROMPT";
 pub const DELEGATION_DEPTH: &str = "MAX_DELEGATION_DEPTH";
+pub const TOTAL_TOKENS: &str = "MAX_TOTAL_TOKENS";
+/// Set by the agent that launches a delegate.
+pub const IS_DELEGATE: &str = "COHAB_LLM_DELEGATE";
 
 const DEFAULT_BASE_URL: &str = "https://api.openai.com/v1";
 
@@ -21,6 +24,7 @@ pub struct Settings {
     pub system_prompt: Option<String>,
     pub max_turns: u32,
     pub max_total_tokens: u64,
+    pub is_delegate: bool,
 }
 
 pub struct Server {
@@ -94,7 +98,8 @@ impl Settings {
             server,
             system_prompt: text(SYSTEM_PROMPT),
             max_turns: positive("MAX_TURNS")?.map_or(50, NonZeroU32::get),
-            max_total_tokens: positive("MAX_TOTAL_TOKENS")?.map_or(2_000_000, NonZeroU64::get),
+            max_total_tokens: positive(TOTAL_TOKENS)?.map_or(2_000_000, NonZeroU64::get),
+            is_delegate: text(IS_DELEGATE).is_some(),
         })
     }
 }

@@ -83,6 +83,10 @@ impl Failure {
             http::Error::Host(TlsCertificateError | TlsProtocolError | HttpRequestUriInvalid) => {
                 Kind::Protocol
             }
+            // It counts over the sandbox's life, so waiting cannot help.
+            http::Error::Host(InternalError(Some(cause))) if cause.contains("`requests` limit") => {
+                Kind::Denied
+            }
             _ => Kind::Connection,
         };
         Self::new(kind, format!("cannot reach {}: {error}", address(server)))
@@ -107,6 +111,7 @@ impl Failure {
             StatusCode::TOO_MANY_REQUESTS if error.mentions("insufficient_quota") => {
                 (Kind::Refused, format!("{said}: {detail}"))
             }
+            StatusCode::PAYLOAD_TOO_LARGE => return Self::context_full(&error),
             status if status != StatusCode::TOO_MANY_REQUESTS && error.is_context_full() => {
                 return Self::context_full(&error);
             }

@@ -18,6 +18,8 @@ const LONGEST_ANSWER: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
 const MOST_TOOL_CALLS: usize = 1024;
 /// How long to wait after `[DONE]` for the body's end, which frees the connection for reuse.
 const LINGER: Duration = Duration::from_millis(100);
+/// The finish reasons with which vLLM, Mistral and DeepSeek break off an answer.
+const BROKEN_OFF: [&str; 4] = ["error", "abort", "aborted", "insufficient_system_resource"];
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -128,6 +130,9 @@ impl Answer {
         self.usage = chunk.usage.or(self.usage.take());
         for choice in chunk.choices.into_iter().flatten() {
             let reason = choice.finish_reason.filter(|reason| !reason.is_empty());
+            if let Some(reason) = reason.as_deref().filter(|name| BROKEN_OFF.contains(name)) {
+                return Err(Failure::cut_off(&format!("its finish reason is {reason}")));
+            }
             self.finish_reason = reason.or(self.finish_reason.take());
             let Some(delta) = choice.delta.or(choice.message) else {
                 continue;

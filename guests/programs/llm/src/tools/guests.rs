@@ -7,6 +7,7 @@ use cohab_guest::{Agent, Command, Error, ErrorKind, Reply, context, pipe};
 use cohab_toolbox::{Excerpt, Outcome, command_outcome};
 use serde::Deserialize;
 
+use crate::budget::Budget;
 use crate::settings::{self, ToolSettings};
 
 #[derive(Deserialize)]
@@ -31,22 +32,29 @@ pub struct Delegate {
 /// A reply to come, and the handle that keeps a delegate alive until then.
 pub struct Pending {
     reply: Reply,
+    /// The tokens that a delegate was given. A peer spends its own.
+    share: Option<u64>,
     _agent: Agent,
 }
 
 impl Pending {
-    fn send(agent: Agent, message: &str) -> Result<Self, Error> {
+    fn send(agent: Agent, message: &str, share: Option<u64>) -> Result<Self, Error> {
         Ok(Self {
             reply: agent.send(message)?,
+            share,
             _agent: agent,
         })
     }
 
     /// Blocks rather than polls, because only then does the host see a deadlock.
-    pub fn wait(self) -> Outcome {
-        match self.reply.wait() {
+    pub fn wait(self, budget: &mut Budget) -> Outcome {
+        let mut settle = |text| match self.share {
+            Some(share) => budget.settle(text, share),
+            None => text,
+        };
+        match self.reply.wait().map(&mut settle) {
             Ok(reply) if reply.is_empty() => Ok("[empty reply]".into()),
-            reply => reply.map_err(|error| error.to_string()),
+            reply => reply.map_err(|error| settle(error.to_string())),
         }
     }
 }
@@ -88,18 +96,23 @@ pub fn ask(call: AskAgent) -> Result<Pending, String> {
             peers().join(", ")
         )
     })?;
-    Pending::send(agent, &call.message).map_err(|error| error.to_string())
+    Pending::send(agent, &call.message, None).map_err(|error| error.to_string())
 }
 
-pub fn delegate(call: Delegate, settings: &ToolSettings) -> Result<Pending, String> {
+pub fn delegate(call: Delegate, settings: &ToolSettings, share: u64) -> Result<Pending, String> {
+    if share == 0 {
+        return Err("no tokens are left for a delegate".into());
+    }
     let depth_left = settings.delegation_depth.saturating_sub(1);
     let prompt = settings.delegate_prompt.iter();
     with_own_environment("llm", &[])
         .name("delegate")
         .env(settings::DELEGATION_DEPTH, &depth_left.to_string())
+        .env(settings::TOTAL_TOKENS, &share.to_string())
+        .env(settings::IS_DELEGATE, "1")
         .envs(prompt.map(|prompt| (settings::SYSTEM_PROMPT, prompt)))
         .agent()
-        .and_then(|agent| Pending::send(agent, &call.task))
+        .and_then(|agent| Pending::send(agent, &call.task, Some(share)))
         .map_err(|error| error.to_string())
 }
 

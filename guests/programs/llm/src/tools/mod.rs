@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 use self::catalog::Catalog;
 use self::guests::Pending;
+use crate::budget::Budget;
 use crate::model::{Message, ToolCall};
 use crate::progress;
 use crate::settings::{Tool, ToolSettings};
@@ -40,8 +41,10 @@ impl Tools {
     }
 
     /// Starts one turn's calls in order, and only then waits for other agents' replies.
-    pub fn run(&self, calls: &[ToolCall]) -> Vec<Message> {
-        let started: Vec<_> = calls.iter().map(|call| self.start(call)).collect();
+    pub fn run(&self, calls: &[ToolCall], budget: &mut Budget) -> Vec<Message> {
+        let is_delegation = |call: &&ToolCall| call.function.name == Tool::Delegate.name();
+        let share = budget.share(calls.iter().filter(is_delegation).count());
+        let started: Vec<_> = calls.iter().map(|call| self.start(call, share)).collect();
         let results = calls
             .iter()
             .zip(started)
@@ -50,23 +53,24 @@ impl Tools {
                 content: match started {
                     Started::Done(content) => content,
                     Started::Waiting(pending, since) => {
-                        self.finish(call, since, self.cut(pending.wait()))
+                        self.finish(call, since, self.cut(pending.wait(budget)))
                     }
                 },
             });
         results.collect()
     }
 
-    fn start(&self, call: &ToolCall) -> Started {
+    /// `share` is the tokens that a delegate may spend.
+    fn start(&self, call: &ToolCall, share: u64) -> Started {
         let function = &call.function;
         progress::show(&format!("> {} {}", function.name, function.arguments));
         let since = Instant::now();
-        self.dispatch(call, since).unwrap_or_else(|problem| {
+        self.dispatch(call, since, share).unwrap_or_else(|problem| {
             Started::Done(self.finish(call, since, self.cut(Err(problem))))
         })
     }
 
-    fn dispatch(&self, call: &ToolCall, since: Instant) -> Result<Started, String> {
+    fn dispatch(&self, call: &ToolCall, since: Instant, share: u64) -> Result<Started, String> {
         let settings = &self.settings;
         let tool = Tool::find(&settings.enabled, &call.function.name)?;
         let arguments = call.function.parse_arguments().map_err(|error| {
@@ -80,7 +84,7 @@ impl Tools {
             Tool::EditFile => self.cut(files::edit(parse(arguments)?)),
             Tool::AskAgent => return Ok(Started::Waiting(guests::ask(parse(arguments)?)?, since)),
             Tool::Delegate => {
-                let pending = guests::delegate(parse(arguments)?, settings)?;
+                let pending = guests::delegate(parse(arguments)?, settings, share)?;
                 return Ok(Started::Waiting(pending, since));
             }
         };
