@@ -133,6 +133,15 @@ async def test_a_failure_is_a_result(connect, cohab, tmp_path):
     assert (cohab.workspace / "f").read_text() == "keep"
 
 
+async def test_an_edit_cannot_multiply_a_file_past_the_tools_limit(connect, cohab):
+    (cohab.workspace / "f").write_text("x" * 10_000)
+    edit = {"path": "f", "old_text": "x", "new_text": "y" * 10_000, "replace_all": True}
+    async with connect() as client:
+        failed, text = await use(client, "edit_file", **edit)
+    assert failed and "over this tool's 32 MiB" in text
+    assert (cohab.workspace / "f").read_text() == "x" * 10_000
+
+
 async def test_a_call_cannot_raise_the_owners_timeout(connect):
     async with connect("--timeout", "300ms") as client:
         outcome = await use(client, "bash", command="while :; do :; done", timeout=1e300)

@@ -139,6 +139,12 @@ impl EditFile {
                 "old_text occurs more than once in {path}; add the text around it, or set replace_all"
             ));
         }
+        let size = (text.len() - count * old.len()).saturating_add(count.saturating_mul(new.len()));
+        if size as u64 > LARGEST_FILE_MIB << 20 {
+            return Err(format!(
+                "the edit would take {path} over this tool's {LARGEST_FILE_MIB} MiB; use bash"
+            ));
+        }
         let plural = if count == 1 { "" } else { "s" };
         let receipt = format!("replaced {count} occurrence{plural} in {path}");
         Ok((text.replace(&old, &new), receipt))
