@@ -9,4 +9,5 @@ PYTEST_PROGRAMS = COHAB=$(COHAB) COHAB_WASM=$(WASM) PYTHONDONTWRITEBYTECODE=1 \
 test: test-programs
 
 test-programs: build test-guests $(TOOLS)/venv/ready
+	scripts/install-packages curl openssl
 	$(PYTEST_PROGRAMS) tests/programs $(TESTS)

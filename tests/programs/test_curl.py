@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import socket
+import ssl
 import subprocess
 import threading
 import zlib
@@ -47,6 +48,8 @@ def respond(http):
             http.reply(200, BINARY)
         case ["encoded", "broken"]:
             http.reply(200, b"this is no gzip", {"content-encoding": "gzip"})
+        case ["encoded", "empty"]:
+            http.reply(200, b"", {"content-encoding": "gzip"})
         case ["encoded", name]:
             body = {"gzip": gzip.compress, "deflate": zlib.compress}[name](b"text\n" * 99)
             http.reply(200, body, {"content-encoding": name})
@@ -58,6 +61,14 @@ def respond(http):
             http.send_chunk(b"half")
             http.hang_up()
         case ["drop"]:
+            http.hang_up()
+        case ["reset"]:
+            http.reset()
+        case ["short-reset"]:
+            http.reply(200, b"", {"content-length": 8})
+            http.reset()
+        case ["bad-length"]:
+            http.start(200, {"content-length": "many"})
             http.hang_up()
         case ["silent"]:
             http.rfile.read()
@@ -168,6 +179,7 @@ CASES = """
     -s --compressed HOST/encoded/gzip
     -s --compressed HOST/encoded/deflate
     -s --compressed HOST/encoded/broken
+    -s --compressed HOST/encoded/empty
     -s -o /dev/null -w %{http_code}·%{size_download}·%{content_type}\\n HOST/files/data
     -sL -w %{url_effective}·%{num_redirects}·%{method}·100%% HOST/status/302?location=/x
     -s -w %{redirect_url}·%header{location} HOST/status/302?location=/x
@@ -175,6 +187,9 @@ CASES = """
     -s -w %{http_code} CLOSED/
     -sS CLOSED/
     -s HOST/drop
+    -s HOST/reset
+    -s HOST/short-reset
+    -s HOST/bad-length
     -s HOST/short
     -s HOST/short-chunks
     -s -m 0.2 HOST/silent
@@ -236,6 +251,83 @@ def test_a_secret_passes_from_the_shell_to_a_header(cohab, hosts):
     script = f'curl -s -H "X-Token: $TOKEN" {host}'
     done = cohab.exec("sh", "-c", script, flags=flags, env={"TOKEN": "real"})
     assert ["x-token", "real"] in json.loads(done.stdout)["headers"]
+
+
+def test_https_carries_a_secret_only_to_a_trusted_server(cohab, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    making += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    subprocess.run([*making.split(), "-out", certificate, "-keyout", key], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    tokens = []
+
+    def respond(http):
+        tokens.append(http.headers["x-token"])
+        http.reply(200, http.body)
+
+    with serving(respond, tls) as host:
+        flags = ["--allow", f"https://{host}", "--secret", f"TOKEN@https://{host}"]
+        script = f'curl -sS -d hello -H "X-Token: $TOKEN" https://{host}'
+
+        def fetch(*trust, **env):
+            done = cohab.exec("sh", "-c", script, flags=[*flags, *trust], env={"TOKEN": "t", **env})
+            return done.returncode, done.stdout
+
+        assert (fetch(), tokens) == ((60, ""), [])
+        assert fetch("--ca", certificate) == (0, "hello")
+        assert fetch(SSL_CERT_FILE=str(certificate)) == (0, "hello")
+    assert tokens == ["t", "t"]
+
+
+def test_proxy_variables_are_not_used(curl, hosts):
+    proxies = dict.fromkeys(["http_proxy", "HTTP_PROXY", "ALL_PROXY"], f"http://{hosts['CLOSED']}")
+    done = curl(
+        "-sS", f"{hosts['HOST']}/status/200", env=proxies | {"no_proxy": "", "NO_PROXY": ""}
+    )
+    assert (done.returncode, done.stdout) == (0, "page\n")
+
+
+def test_a_request_over_the_sandboxs_limit_is_not_sent(cohab, hosts):
+    url = f"{hosts['HOST']}/status/200"
+    flags = ["--allow", hosts["HOST"], "--limit", "requests=1"]
+    done = cohab.exec("curl", "-sS", url, url, flags=flags)
+    assert (done.returncode, done.stdout) == (55, "page\n")
+    assert "Send failure" in done.stderr and "`requests` limit of 1" in done.stderr
+
+
+def test_headers_that_are_too_large_are_named(cohab):
+    with serving(lambda http: http.reply(200, b"", {"x": "x" * 100_000})) as host:
+        done = cohab.exec("curl", "-sS", host, flags=["--allow", host])
+    assert done.returncode == 56 and "headers are too large" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        (b"202 Accepted\r\ncontent-length: 0\r\n\r\n", 0),
+        (b"200 OK\r\ncontent-length: 2\r\n\r\nok", 0),
+        (b"200 OK\r\ntransfer-encoding: chunked\r\n\r\n0\r\nx: trailer\r\n\r\n", 0),
+        (b"413 Too Large\r\ncontent-length: 0\r\n\r\n", 22),
+    ],
+)
+def test_an_upload_that_is_answered_early_goes_on_only_if_accepted(cohab, answer, code):
+    size = 30_000_000  # More than the system's buffers hold.
+    (cohab.workspace / "big").write_bytes(bytes(size))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(300)
+        host = f"127.0.0.1:{server.getsockname()[1]}"
+        flags = [*cohab.sandbox_flags, "--allow", host]
+        command = [cohab.binary, "exec", *flags, "curl", "-sf", "-T", "big", host]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            connection, _ = server.accept()
+            with connection, connection.makefile("rb") as request:
+                while request.readline().strip():
+                    pass
+                connection.sendall(b"HTTP/1.1 " + answer)
+                if code == 0:
+                    assert len(request.read(size)) == size
+                assert process.wait(300) == code
 
 
 def test_a_retry_leaves_only_the_last_body_in_the_file(cohab):

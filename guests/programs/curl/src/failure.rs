@@ -71,8 +71,9 @@ impl Failure {
                 (BAD_CERTIFICATE, format!("SSL certificate problem: {error}"))
             }
             Error::Host(TlsProtocolError | TlsAlertReceived(_)) => (TLS_HANDSHAKE, connecting()),
-            Error::Host(ConnectionTerminated | HttpResponseIncomplete) => {
-                (EMPTY_REPLY, "Empty reply from server".into())
+            Error::Host(HttpResponseIncomplete) => (EMPTY_REPLY, "Empty reply from server".into()),
+            Error::Host(ConnectionTerminated | HttpResponseHeaderSectionSize(_)) => {
+                (CANNOT_RECEIVE, format!("Recv failure: {error}"))
             }
             Error::Host(HttpRequestUriInvalid) => (BAD_URL, error.to_string()),
             Error::Host(HttpProtocolError) => (WEIRD_REPLY, format!("Weird server reply: {error}")),

@@ -1,6 +1,6 @@
 //! Fetching one URL: retries, redirects and output.
 
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::time::{Duration, Instant};
 
 use cohab_guest::http::{Body, Client, HeaderMap, Response, header};
@@ -198,8 +198,11 @@ impl Transfer<'_> {
         Ok(response)
     }
 
-    fn save(&mut self, body: Body) -> Result<(), Failure> {
-        let has_body = self.report.method != "HEAD" && !matches!(self.report.status, 204 | 304);
+    fn save(&mut self, mut body: Body) -> Result<(), Failure> {
+        let start = body.fill_buf();
+        let has_body = !start
+            .map_err(|error| Failure::of_body(error, 0))?
+            .is_empty();
         let encoding = self.report.header(header::CONTENT_ENCODING.as_str());
         let encoding = encoding.filter(|_| self.options.compressed && has_body);
         let mut source: Box<dyn Read> = match encoding.map(|name| name.to_lowercase()).as_deref() {

@@ -42,10 +42,14 @@ impl fmt::Display for Error {
             ConnectionReadTimeout | ConnectionWriteTimeout | HttpResponseTimeout => {
                 "the server was silent for too long"
             }
-            ConnectionLimitReached => "the sandbox's limit on connections or requests was reached",
+            ConnectionLimitReached => "the sandbox's limit on connections was reached",
             TlsCertificateError => "the server's certificate is not trusted",
             TlsProtocolError | TlsAlertReceived(_) => "the TLS handshake failed",
             HttpResponseIncomplete => "the response was cut off",
+            HttpRequestHeaderSectionSize(_) => "the request's headers are too large",
+            HttpResponseHeaderSectionSize(_) => "the response's headers are too large",
+            HttpRequestBodySize(_) => "the request's body is not as long as its Content-Length",
+            HttpRequestMethodInvalid => "the method is not supported",
             HttpProtocolError => "the server broke the HTTP protocol",
             HttpRequestUriInvalid => "the URL is not a valid http or https URL",
             InternalError(Some(cause)) => cause,
