@@ -27,7 +27,13 @@ def rust(docs: Path) -> Iterator[str]:
             continue
         item = "::".join([*page.relative_to(docs.parent).parent.parts, page.stem.split(".")[1]])
         own, _, automatic = page.read_text().partition('id="synthetic-implementations"')
-        if "bindings" in page.parts or 'http-equiv="refresh"' in own:
+        if {"bindings", "header"} & {
+            *page.relative_to(docs).parts
+        } or 'http-equiv="refresh"' in own:
+            continue
+        if f"src/{docs.name}/" not in own.partition('<pre class="rust item-decl">')[0]:
+            # Another crate's item, which that crate keeps stable.
+            yield item
             continue
         for markup in re.findall(r'<pre class="rust item-decl">(.*?)</pre>', own, re.DOTALL):
             declaration = text_of(markup)

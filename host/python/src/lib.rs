@@ -1,7 +1,7 @@
 //! The native module of the `cohab` Python package.
 //!
-//! Only threads that Python owns ever touch the interpreter. Work is a [`call::Call`] that Python
-//! polls, and the host's threads tell an event loop of progress through a [`bell::Bell`]. So no
+//! Only threads that Python owns ever touch the interpreter. Work is a `Call` that Python
+//! polls, and the host's threads tell an event loop of progress through a `Bell`. So no
 //! guest waits for the GIL, and the interpreter may exit at any moment.
 
 mod batch;
