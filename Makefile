@@ -15,6 +15,12 @@ WASM := $(CARGO_TARGET_DIR)/guests/wasm32-wasip2/release
 # Build tools from other ecosystems.
 TOOLS := $(CARGO_TARGET_DIR)/tools
 
+# Puts the files $(1) among the bundled programs. One that is unchanged keeps its cached code.
+bundle = mkdir -p $(PROGRAMS) && for file in $(1); do \
+	target=$(PROGRAMS)/$$(basename $$file); \
+	cmp -s $$file $$target || { cp $$file $$target.new && mv $$target.new $$target; } || exit; \
+	done
+
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
 .PHONY: build host programs test-guests test lint wasm-target

@@ -8,12 +8,7 @@ programs: http-programs
 
 http-programs: wasm-target
 	cargo build $(GUEST) -p curl -p llm
-	mkdir -p $(PROGRAMS)
-	for name in curl llm; do \
-		cmp -s $(WASM)/$$name.wasm $(PROGRAMS)/$$name.wasm || { \
-			cp $(WASM)/$$name.wasm $(PROGRAMS)/.$$name && mv $(PROGRAMS)/.$$name $(PROGRAMS)/$$name.wasm; \
-		} || exit; \
-	done
+	@$(call bundle,$(WASM)/curl.wasm $(WASM)/llm.wasm)
 
 # Not part of `test`: it installs PyTorch, which is gigabytes, and downloads a model.
 test-model: build $(TOOLS)/venv/ready $(MODEL_VENV)/ready

@@ -8,8 +8,4 @@ programs: text-tools
 text-tools: wasm-target
 	cargo build $(GUEST) -p cohab-tools -p cohab-jq \
 		--config 'target.wasm32-wasip2.rustflags=["-Ctarget-feature=+simd128"]'
-	mkdir -p $(PROGRAMS)
-	for file in $(WASM)/tools.wasm $(WASM)/jq.wasm guests/programs/tools/tools.aliases; do \
-		target=$(PROGRAMS)/$$(basename $$file); \
-		cmp -s $$file $$target || { cp $$file $$target.new && mv $$target.new $$target; } || exit; \
-	done
+	@$(call bundle,$(WASM)/tools.wasm $(WASM)/jq.wasm guests/programs/tools/tools.aliases)
