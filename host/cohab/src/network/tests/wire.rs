@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::Empty;
+use http_body_util::{BodyExt, Empty, StreamBody};
+use hyper::body::Frame;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -257,6 +258,28 @@ async fn a_placeholder_in_the_hosts_name_is_not_replaced() {
     let head = server.await.unwrap();
     assert!(head.contains("key: hunter2\r\n"), "{head}");
     assert!(head.contains(&format!("host: {name}\r\n")), "{head}");
+}
+
+#[tokio::test]
+async fn an_accepted_upload_that_stalls_is_no_success() {
+    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let script = Script::default();
+    script.0.lock().server = server.local_addr().ok();
+    let guest = guest(script.network("127.0.0.1"));
+    let stalled = StreamBody::new(futures::stream::pending::<io::Result<Frame<Bytes>>>());
+    let request = http::Request::post("http://127.0.0.1").body(stalled);
+    let timeouts = Timeouts {
+        between_bytes: Some(Duration::from_millis(10)),
+        ..Timeouts::default()
+    };
+    let response = guest.send(request.unwrap(), timeouts).unwrap();
+
+    let mut stream = BufReader::new(server.accept().await.unwrap().0);
+    stream.read_line(&mut String::new()).await.unwrap();
+    let accepted = b"HTTP/1.1 204 No Content\r\n\r\n";
+    stream.write_all(accepted).await.unwrap();
+    let body = response.await.unwrap().into_body().collect().await;
+    assert!(matches!(body, Err(Failure::Stalled)));
 }
 
 #[tokio::test]
