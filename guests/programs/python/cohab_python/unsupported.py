@@ -8,15 +8,16 @@ import _thread
 import errno
 import glob
 import os
+import shutil
 import signal
 import sys
 import threading
-import time
 from typing import NoReturn
 
 from cohab_python.patching import replace, replace_builtins
 
 _NO_PROCESSES = "WASI has no fork or shared memory; use subprocess to run work in parallel"
+_NO_DISK_SIZE = "WASI cannot tell the size of a disk"
 _MODULES = {
     name: reason
     for names, reason in {
@@ -34,6 +35,8 @@ _FUNCTIONS = {
     (os, "fork"): _NO_PROCESSES,
     (os, "forkpty"): _NO_PROCESSES,
     (os, "mkfifo"): "WASI has no named pipes",
+    (os, "statvfs"): _NO_DISK_SIZE,
+    (shutil, "disk_usage"): _NO_DISK_SIZE,
     (signal, "alarm"): "WASI has no signals",
     (signal, "setitimer"): "WASI has no signals",
 }
@@ -82,15 +85,6 @@ def _start_thread(*args: object, **kwargs: object) -> NoReturn:
     raise RuntimeError("can't start new thread: WASI has no threads; use asyncio or subprocess")
 
 
-def _wait_for_nobody(self: threading.Condition, timeout: float | None = None) -> bool:
-    """Events, queues and futures all wait here. The C library's locks return at once."""
-    if timeout is None:
-        raise RuntimeError("this would wait for ever: WASI has no threads that could end the wait")
-    time.sleep(max(timeout, 0))
-    return False
-
-
 def install() -> None:
-    replace(threading.Condition, wait=_wait_for_nobody)
     replace_builtins(_thread, start_new_thread=_start_thread, start_joinable_thread=_start_thread)
     replace(threading, _start_joinable_thread=_start_thread)

@@ -4,7 +4,7 @@ import logging
 import time
 
 from cohab_python import preload, unsupported
-from cohab_python.adapters import event_loop, fillers, http_client, popen, recursion
+from cohab_python.adapters import event_loop, fillers, http_client, locks, popen, recursion
 from cohab_python.patching import replace
 
 
@@ -13,6 +13,7 @@ def install() -> None:
     event_loop.install()
     http_client.install()
     fillers.install()
+    locks.install()
     recursion.install()
     unsupported.install()
     preload.refresh["logging"] = lambda: replace(logging, _startTime=time.time_ns())
