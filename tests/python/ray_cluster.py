@@ -145,12 +145,18 @@ def test_the_manuals_example_runs(cluster, tmp_path, monkeypatch):
 
 def test_ray_can_bring_the_teams_files_to_the_workers(cluster, batch):
     batch.release()
-    flags = ["--tasks", "tasks.jsonl", "--out", "out", "--working-dir", "."]
-    on_ray = [sys.executable, "-m", "cohab.ray", "team.toml", *flags, "--address", cluster.address]
-    assert "mean score  7.5" in subprocess.check_output(on_ray, cwd=batch.team.parent, text=True)
+    flags = ["--working-dir", batch.team.parent, "--address", cluster.address]
+    on_ray = [sys.executable, "-m", "cohab.ray", *batch.arguments, *flags]
+    assert json.loads(subprocess.check_output(on_ray).splitlines()[-1])["mean_score"] == 7.5
     batch.assert_each_is_recorded_once()
     # The workers wrote to their own copies of the mount.
     assert [path.name for path in batch.shared.iterdir()] == ["go"]
+
+
+def test_results_are_never_kept_where_guests_can_write(batch):
+    batch.out = batch.shared / "out"
+    with pytest.raises(cohab.CohabError, match="--out"):
+        batch.run()
 
 
 def test_a_worker_that_stays_dead_costs_only_its_own_rollouts(batch, monkeypatch):

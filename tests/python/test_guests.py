@@ -121,6 +121,17 @@ async def test_what_a_function_raises_is_the_agents_error(box):
     assert await agent.ask("07") == "7"
 
 
+@pytest.mark.parametrize(
+    ("error", "told"), [(StopIteration(), "StopIteration"), (OSError("\udcff"), "OSError.*udcff")]
+)
+async def test_awkward_exceptions_are_the_agents_error_too(box, error, told):
+    def fail(message):
+        raise error
+
+    with pytest.raises(cohab.AgentError, match=told):
+        await asyncio.wait_for((await box.publish("fail", fail)).ask(""), 60)
+
+
 async def test_a_function_runs_on_its_callers_turn(probes):
     settings = {"allow": ["example.com"], "gate": "per-agent", "limits": {"timeout": 60}}
     async with cohab.Sandbox(programs=probes, **settings) as box:

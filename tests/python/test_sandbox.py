@@ -190,7 +190,8 @@ async def test_the_timeout_limit_is_seconds_or_text(probes, timeout):
         ({"gate": "open"}, cohab.InvalidError, "open"),
         ({"files": "a", "dir": "b"}, cohab.InvalidError, "not both"),
         ({"programs": {"p": "missing.wasm"}}, cohab.NotFoundError, "missing.wasm"),
-        ({"env": {"COUNT": 1}}, TypeError, "env"),
+        ({"env": {"COUNT": 1}}, TypeError, "'COUNT' in env must be str, not int"),
+        ({"ca_files": "ca.pem"}, TypeError, "ca_files must be a list"),
     ],
 )
 async def test_bad_settings_are_refused_with_their_cause(settings, error, cause):
@@ -203,6 +204,7 @@ async def test_bad_settings_are_refused_with_their_cause(settings, error, cause)
     [
         ("echo hi", {}, TypeError, "must be a list"),
         ([], {}, cohab.InvalidError, "empty"),
+        (probe("\udcff"), {}, cohab.InvalidError, "surrogate"),
         (["nonesuch"], {}, cohab.NotFoundError, "nonesuch"),
         (probe("echo"), {"secrets": ["KEY"]}, cohab.NotFoundError, "KEY"),
         (probe("echo"), {"timeout": float("nan")}, cohab.InvalidError, "timeout"),

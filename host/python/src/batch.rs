@@ -100,13 +100,15 @@ pub struct Runner {
 #[pymethods]
 impl Runner {
     #[staticmethod]
-    fn load(host: &Host, team: PathBuf, keep: &str) -> PyResult<Call> {
+    fn load(host: &Host, team: PathBuf, out: PathBuf, keep: &str) -> PyResult<Call> {
         let host = host.0.get()?.clone();
         let keep = keep.parse().map_err(invalid)?;
         Ok(Call::new(Place::Runtime, async move {
             let team = Team::load(&team).map_err(invalid)?;
             let team_digest = team.digest().map_err(invalid)?;
-            let runner = batch::Runner::new(&host, team).await.map_err(invalid)?;
+            let runner = batch::Runner::new(&host, team, &out)
+                .await
+                .map_err(invalid)?;
             Ok(Self {
                 runner: Owned::new(Arc::new(runner)),
                 keep,

@@ -46,9 +46,10 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// Compiles the team's programs, and refuses a team whose every rollout would be an error.
-    pub async fn new(host: &Host, team: Team) -> Result<Self> {
-        Self::checked(host, team, None, CancellationToken::new()).await
+    /// Compiles the team's programs, and refuses a team whose every rollout would be an error,
+    /// or whose guests could write to `out`.
+    pub async fn new(host: &Host, team: Team, out: &Path) -> Result<Self> {
+        Self::checked(host, team, out, CancellationToken::new()).await
     }
 
     pub(crate) async fn for_command(
@@ -57,19 +58,14 @@ impl Runner {
         out: &Path,
         context: &Context,
     ) -> Result<Self> {
-        let checking = Self::checked(host, team, Some(out), context.stop.clone());
+        let checking = Self::checked(host, team, out, context.stop.clone());
         context.unless_stopped(checking).await
     }
 
-    async fn checked(
-        host: &Host,
-        team: Team,
-        out: Option<&Path>,
-        stop: CancellationToken,
-    ) -> Result<Self> {
+    async fn checked(host: &Host, team: Team, out: &Path, stop: CancellationToken) -> Result<Self> {
         let team = LoadedTeam::new(host, team).await?;
         let trial = team.bare_sandbox().await?;
-        let placed = out.map_or(Ok(()), |out| refuse_writable(&trial, "--out", out));
+        let placed = refuse_writable(&trial, "--out", out);
         trial.close().await?;
         placed.map(|()| Self { team, stop })
     }

@@ -56,7 +56,7 @@ async def _answer(request: _cohab.Request, function: Function) -> None:
         if inspect.iscoroutinefunction(function):
             reply = function(message)
         else:
-            reply = await asyncio.to_thread(function, message)
+            reply = await asyncio.to_thread(_call, function, message)
         if inspect.isawaitable(reply):
             reply = await reply
         if not isinstance(reply, str):
@@ -64,6 +64,15 @@ async def _answer(request: _cohab.Request, function: Function) -> None:
         request.answer(reply, True)
     except Exception as error:
         _log.info("a published function raised", exc_info=True)
-        request.answer(f"{type(error).__name__}: {error}", False)
+        text = f"{type(error).__name__}: {error}"
+        request.answer(text.encode(errors="backslashreplace").decode(), False)
     finally:
         request.answer("the Python function was cancelled", False)
+
+
+def _call(function: Function, message: Message) -> object:
+    try:
+        return function(message)
+    except StopIteration as stop:
+        # A future cannot carry this exception, and would stay pending.
+        raise RuntimeError("the function raised StopIteration") from stop

@@ -16,7 +16,7 @@ from ._calls import block_on, finish, finish_read, let_other_tasks_run
 from ._errors import ForkedProcessError, InvalidError
 from ._paths import PROGRAMS
 from ._values import AnyPath, Change, Event, Limits, Mount, Policy, Secret
-from ._view import Lent, View, strings
+from ._view import Lent, View, strings, variables
 
 
 class Host:
@@ -98,14 +98,14 @@ class Sandbox(View):
             raise InvalidError("give `files` to copy a workspace or `dir` to use one, not both")
         self._host = host or shared_host()
         self._settings: _cohab._Settings = {
-            "env": dict(env or ()),
+            "env": variables(env),
             "files": files,
             "dir": dir,
             "mounts": [(mount.host, mount.guest, mount.read_only) for mount in mounts],
             "allow": strings("allow", allow),
             "block": strings("block", block),
             "gate": gate,
-            "ca_files": ca_files,
+            "ca_files": strings("ca_files", ca_files),
             "secrets": [
                 (name, secret.value, strings("destinations", secret.destinations))
                 for name, secret in (secrets or {}).items()

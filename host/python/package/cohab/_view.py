@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 from . import _cohab
 from ._calls import finish
@@ -13,6 +13,8 @@ from ._errors import ClosedError, InvalidError
 from ._function import Function, serve_in_background
 from ._guests import Agent, Process
 from ._values import PIPE, STDOUT, AnyPath, Output, Stat, Stream, to_bytes
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -48,7 +50,7 @@ class View:
 
     def with_env(self, env: Mapping[str, str]) -> View:
         """A view whose guests get the sandbox's variables and `env`, in place of this view's."""
-        return View((self._native.with_env(dict(env)), self._lent))
+        return View((self._native.with_env(variables(env)), self._lent))
 
     def require(self, *, allow: Sequence[str] = (), block: Sequence[str] = ()) -> View:
         """This view, if the sandbox has exactly that network policy. Else raises PlacementError."""
@@ -166,7 +168,24 @@ class View:
         await finish(self._native.copy_out(os.fspath(path), host_path))
 
 
-def strings(what: str, items: Sequence[str]) -> list[str]:
+def variables(env: Mapping[str, str] | None) -> dict[str, str]:
+    return {
+        _text("a variable's name", name): _text(f"the value of {name!r} in env", value)
+        for name, value in (env or {}).items()
+    }
+
+
+def _text(what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be str, not {type(value).__name__}")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise InvalidError(f"{what} has a lone surrogate, so it is not Unicode") from None
+    return value
+
+
+def strings(what: str, items: Sequence[T]) -> list[T]:
     if isinstance(items, str):
         raise TypeError(f"{what} must be a list of strings, not one string")
     return list(items)
@@ -191,9 +210,9 @@ def _command(
         raise InvalidError("a stream may be cohab.PIPE, and stderr may also be cohab.STDOUT")
     return {
         "program": argv[0],
-        "args": [os.fspath(argument) for argument in argv[1:]],
+        "args": [_text("an argument", os.fspath(argument)) for argument in argv[1:]],
         "name": name,
-        "env": dict(env or ()),
+        "env": variables(env),
         "cwd": None if cwd is None else os.fspath(cwd),
         "secrets": strings("secrets", secrets),
         "timeout": timeout,

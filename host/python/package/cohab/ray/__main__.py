@@ -43,12 +43,20 @@ class _Progress:
 
 
 def main() -> int:
-    flags = _parser().parse_args()
+    try:
+        flags = _parser().parse_args()
+    except SystemExit as usage:
+        return 125 if usage.code else 0
     try:
         runtime_env = None
         if flags.working_dir:
-            results = "/" + os.path.relpath(flags.out, flags.working_dir)
-            runtime_env = {"working_dir": flags.working_dir, "excludes": [results]}
+            # Workers start in their copies of it, so the driver starts there too.
+            flags.team, flags.out, flags.tasks = (
+                path and os.path.relpath(path, flags.working_dir)
+                for path in (flags.team, flags.out, flags.tasks)
+            )
+            os.chdir(flags.working_dir)
+            runtime_env = {"working_dir": ".", "excludes": [f"/{flags.out}"]}
         ray.init(flags.address, runtime_env=runtime_env)
         summary = run(
             flags.team,

@@ -47,7 +47,8 @@ def run(
     """Runs `team` on each task `repeat` times, on the cluster of `ray.init`. Call again to resume.
 
     Each node that has CPUs gets one worker, which runs `jobs` rollouts at once: by default, four
-    for each CPU. Workers need the team's files at the same path, or in Ray's `working_dir`.
+    for each CPU. Workers need the team's files at the same path, or in Ray's `working_dir`,
+    which must then be the current directory.
     `on_progress` is called at the start and after each rollout.
     """
     if repeat < 1 or (jobs is not None and jobs < 1):
@@ -64,13 +65,18 @@ def run(
 
         report()
         if first := ledger.next_rollout():
-            pool = _start_workers(cleanup, team, ledger.team_digest, keep, jobs)
+            pool = _start_workers(cleanup, team, ledger.team_digest, out, keep, jobs)
             _run_all(first, ledger, pool, Path(out), report)
         return Summary(ledger)
 
 
 def _start_workers(
-    cleanup: contextlib.ExitStack, team: AnyPath, digest: str, keep: str, jobs: int | None
+    cleanup: contextlib.ExitStack,
+    team: AnyPath,
+    digest: str,
+    out: AnyPath,
+    keep: str,
+    jobs: int | None,
 ) -> ActorPool:
     if not ray.is_initialized():
         raise CohabError("Ray is not initialised; call ray.init() first")
@@ -91,7 +97,7 @@ def _start_workers(
             max_restarts=_RESTARTS,
             # Any finite count could run out while Ray has yet to notice that a node is gone.
             max_task_retries=-1,
-        ).remote(path, digest, keep)
+        ).remote(path, digest, os.path.abspath(out), keep)
         cleanup.callback(ray.kill, worker)
         workers.append(worker)
         slots += [(turn, worker) for turn in range(count)]

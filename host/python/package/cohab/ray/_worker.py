@@ -32,8 +32,9 @@ class Finished:
             if (out / name).is_dir():
                 shutil.rmtree(out / name)
         with tarfile.open(fileobj=io.BytesIO(self.files)) as archive:
-            # A workspace's links may point anywhere. This filter keeps them, and follows none out.
-            archive.extractall(out, filter="tar")
+            # Older Pythons have no filters. A kept workspace has no link that leads out anyway.
+            archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+            archive.extractall(out)
 
 
 def _file_names(result: str) -> list[str]:
@@ -45,15 +46,18 @@ def _pack(result: str, directory: str) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for name in _file_names(result):
-            archive.add(os.path.join(directory, name), name)
+            # If the workspace could not be kept, the result says so.
+            if os.path.exists(path := os.path.join(directory, name)):
+                archive.add(path, name)
     return packed.getvalue()
 
 
 class Worker:
     """Keeps one host, and runs a sandbox for each call that is under way."""
 
-    def __init__(self, team: str, team_digest: str, keep: str) -> None:
-        self._runner = block_on(finish(_cohab.Runner.load(shared_host()._native, team, keep)))
+    def __init__(self, team: str, team_digest: str, out: str, keep: str) -> None:
+        loading = _cohab.Runner.load(shared_host()._native, team, out, keep)
+        self._runner = block_on(finish(loading))
         if self._runner.team_digest != team_digest:
             raise InvalidError(f"{team} or one of its programs differs from the driver's")
 
