@@ -8,6 +8,7 @@ import os
 import shutil
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def describe(times):
     return f"{median:.0f}µs ({low:.0f}µs to {high:.0f}µs)"
 
 
-async def row(name, ours, peer, target=None):
+async def row(name, ours, peer, target=None, peer_name="verifiers' subprocess runtime"):
     """Times the two in alternation, after a run of each. Returns whether `target` is met."""
     await ours()
     await peer()
@@ -49,7 +50,7 @@ async def row(name, ours, peer, target=None):
     ratio = statistics.median(peer_times) / statistics.median(our_times)
     is_met = target is None or ratio >= target
     goal = "none" if target is None else f"at least {target}" + ("" if is_met else ", **missed**")
-    figures = f"{describe(our_times)} | verifiers' subprocess runtime: {describe(peer_times)}"
+    figures = f"{describe(our_times)} | {peer_name}: {describe(peer_times)}"
     print(
         f"| {name} | {figures} | {ratio:.2f}\N{MULTIPLICATION SIGN} as fast | {goal} |", flush=True
     )
@@ -71,7 +72,7 @@ async def one_line_in_a_new_sandbox():
         check(await box.exec(ONE_LINE), "hi\n")
 
 
-async def main():
+async def main(scratch):
     peer, backend = SubprocessConfig(), CohabConfig(allow=[], programs={"empty": str(EMPTY)})
     print("| Work | cohab | Peer | Result | Target |\n|---|---|---|---|---|")
     async with cohab.Sandbox() as box, provision_runtime(peer) as runtime:
@@ -82,16 +83,22 @@ async def main():
         async def peers_one_line():
             check(await runtime.run(ONE_LINE, {}), "hi\n")
 
+        async def native_one_line():
+            pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
+            bash = await asyncio.create_subprocess_exec("bash", *ONE_LINE[1:], cwd=scratch, **pipes)
+            assert await bash.communicate() == (b"hi\n", b"")
+
         met = [
+            await row(
+                "From Python: a shell one-liner", one_line, native_one_line, 3, "native bash"
+            ),
             await row(
                 "From Python: create a sandbox, run an empty program, close it",
                 lifecycle,
                 lambda: runtime_lifecycle(peer, [NATIVE_EMPTY]),
                 TARGET,
             ),
-            await row(
-                "From Python: `sh -c 'echo hi > f; cat f'`", one_line, peers_one_line, TARGET
-            ),
+            await row("From Python: a shell one-liner", one_line, peers_one_line, TARGET),
             await row(
                 "From Python: create a sandbox, run that command, close it",
                 one_line_in_a_new_sandbox,
@@ -107,4 +114,5 @@ async def main():
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(main()))
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(asyncio.run(main(scratch)))
