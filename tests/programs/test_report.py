@@ -211,7 +211,7 @@ def test_a_batch_sorts_filters_and_opens_each_rollout(cohab, wasm, show, tmp_pat
     assert (0, "judge") in lanes(page) and "fail no" in page.inner_text(".cards")
     page.go_back()
     page.wait_for_selector("#table")
-    assert [row[0] for row in rows(page, "table")] == ["broken"]
+    assert [(row[0], row[-1]) for row in rows(page, "table")] == [("broken", "judge: no")]
 
 
 def test_the_table_gives_the_cause_of_each_failure(run_batch, show):

@@ -29,15 +29,16 @@ pub struct Block<'a>(&'a mut dyn Write);
 impl<'a> Page<'a> {
     pub fn begin(out: &'a mut dyn Write) -> Result<Self> {
         writeln!(out, "{SHELL}<style>\n{STYLE}</style>").context(NO_ROOM)?;
+        // One element holds every block, as a browser takes long over thousands of them.
+        writeln!(out, r#"<script type="text/plain" id="data">"#).context(NO_ROOM)?;
         Ok(Self(out))
     }
 
-    /// `id` is ours, never a user's.
+    /// A block lasts until the next line that starts with `#`, which no JSON does. `id` is ours,
+    /// never a user's.
     pub fn block<T>(&mut self, id: &str, fill: impl FnOnce(&mut Block) -> Result<T>) -> Result<T> {
-        write!(self.0, r#"<script type="application/jsonl" id="{id}">"#).context(NO_ROOM)?;
-        let result = fill(&mut Block(self.0))?;
-        writeln!(self.0, "</script>").context(NO_ROOM)?;
-        Ok(result)
+        writeln!(self.0, "#{id}").context(NO_ROOM)?;
+        fill(&mut Block(self.0))
     }
 
     pub fn value(&mut self, id: &str, value: &impl Serialize) -> Result<()> {
@@ -49,7 +50,7 @@ impl<'a> Page<'a> {
         let code: Vec<_> = lines.filter(|line| !line.starts_with("import ")).collect();
         writeln!(
             self.0,
-            "<script type=\"module\">\n{}\n</script>",
+            "#</script>\n<script type=\"module\">\n{}\n</script>",
             code.join("\n")
         )
         .context(NO_ROOM)
@@ -58,7 +59,7 @@ impl<'a> Page<'a> {
 
 impl Block<'_> {
     /// In valid JSON a `<` can only be within a string, where its escape means the same. Without
-    /// one, no text can end the block.
+    /// one, no text can end the element.
     pub fn line(&mut self, json: &str) -> Result<()> {
         writeln!(self.0, "{}", json.replace('<', "\\u003c")).context(NO_ROOM)
     }

@@ -54,20 +54,21 @@ impl Recorded {
     fn cause(&self) -> Option<String> {
         let mut entries = self.agents.iter();
         match entries.find(|(_, entry)| entry.status != Status::Ok) {
-            Some((name, entry)) => Some(format!("{name}: {}", entry.cause())),
+            Some((name, entry)) => Some(entry.cause(name)),
             None => self.error.clone().or_else(|| self.score_error.clone()),
         }
     }
 }
 
 impl Entry {
-    fn cause(&self) -> String {
+    fn cause(&self, name: &str) -> String {
         let last_words = self.stderr.trim_end().lines().last();
         match (&self.error, self.exit_code, last_words) {
-            (Some(error), ..) => error.clone(),
-            (None, Some(code), Some(words)) => format!("exit code {code}: {words}"),
-            (None, Some(code), None) => format!("exit code {code}"),
-            (None, None, _) => self.status.to_string(),
+            (Some(error), ..) if error.starts_with(&format!("{name} ")) => error.clone(),
+            (Some(error), ..) => format!("{name}: {error}"),
+            (None, Some(code), Some(words)) => format!("{name}: exit code {code}: {words}"),
+            (None, Some(code), None) => format!("{name}: exit code {code}"),
+            (None, None, _) => format!("{name}: {}", self.status),
         }
     }
 }

@@ -39,14 +39,19 @@ function visible(text) {
   return text.replace(/(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, escape);
 }
 
+const DATA = document.getElementById("data")?.textContent ?? "";
+
 /**
  * The values in one of the page's data blocks, or null if it has no such block.
  * @param {string} id
  * @returns {any[] | null}
  */
 export function block(id) {
-  const text = document.getElementById(id)?.textContent?.trim();
-  return text === undefined ? null : JSON.parse(`[${text.replaceAll("\n", ",")}]`);
+  const heading = `\n#${id}\n`;
+  const start = DATA.indexOf(heading);
+  if (start < 0) return null;
+  const lines = DATA.slice(start + heading.length, DATA.indexOf("\n#", start + 1));
+  return JSON.parse(`[${lines.replaceAll("\n", ",")}]`);
 }
 
 /** @param {Iterable<[string, unknown]>} entries */
