@@ -68,6 +68,8 @@ def test_a_script_saved_with_a_bom_and_crlf_runs_like_a_clean_one(cohab):
         ("trap : DEBUG", "DEBUG"),
         ("touch f; chmod 400 f", "400"),
         ("sort --debug", "--debug"),
+        ("ls -l --author", "--author"),
+        ("unzip a.zip", "unzip: command not found; try `python3 -m zipfile`"),
         ("cp -i a b", "-i"),
         ("stat -c %t /", "%t"),
         ("dd conv=swab", "swab"),
@@ -134,3 +136,13 @@ def test_ask_names_an_agent_that_is_not_there(cohab):
 def test_tree_draws_a_directory(cohab):
     done = cohab.exec("sh", "-c", "mkdir -p p/a p/c/skip; touch p/a/x p/b p/.h; tree -I skip p")
     assert done.stdout == "p\n├── a\n│   └── x\n├── b\n└── c\n\n3 directories, 2 files\n"
+
+
+@pytest.mark.parametrize("name", ["python3", "ls", "sed"])
+def test_a_bundled_program_that_is_missing_comes_with_the_command_to_add_it(cohab, wasm, name):
+    programs = cohab.workspace.parent / "programs"
+    programs.mkdir()
+    (programs / "sh.wasm").symlink_to(wasm / "sh.wasm")
+    done = cohab.exec("sh", "-c", name, env={"COHAB_PROGRAMS_DIR": str(programs)})
+    assert done.returncode == 127
+    assert "make install-programs" in done.stderr

@@ -71,12 +71,12 @@ fn render(mut format: &str, path: &Path, status: &Status) -> UResult<String> {
 }
 
 fn directive(letter: char, path: &Path, status: &Status) -> UResult<String> {
-    let (kind, mark) = match status.0.st_mode & libc::S_IFMT {
-        S_IFDIR => ("directory", 'd'),
-        S_IFLNK => ("symbolic link", 'l'),
-        S_IFREG if status.size() == 0 => ("regular empty file", '-'),
-        S_IFREG => ("regular file", '-'),
-        _ => ("character special file", 'c'),
+    let kind = match status.0.st_mode & libc::S_IFMT {
+        S_IFDIR => "directory",
+        S_IFLNK => "symbolic link",
+        S_IFREG if status.size() == 0 => "regular empty file",
+        S_IFREG => "regular file",
+        _ => "character special file",
     };
     let time = match letter {
         'x' | 'X' => status.0.st_atim,
@@ -86,7 +86,9 @@ fn directive(letter: char, path: &Path, status: &Status) -> UResult<String> {
     Ok(match letter {
         '%' => "%".into(),
         'n' => path.display().to_string(),
-        'N' if mark == 'l' => format!("{} -> {}", path.quote(), std::fs::read_link(path)?.quote()),
+        'N' if status.is(S_IFLNK) => {
+            format!("{} -> {}", path.quote(), std::fs::read_link(path)?.quote())
+        }
         'N' => path.quote().to_string(),
         'F' => kind.into(),
         's' => status.size().to_string(),
@@ -96,17 +98,7 @@ fn directive(letter: char, path: &Path, status: &Status) -> UResult<String> {
         'h' => status.0.st_nlink.to_string(),
         'i' => status.0.st_ino.to_string(),
         'a' => format!("{:o}", status.permissions(path)),
-        'A' => {
-            let permissions = status.permissions(path);
-            let letters = "rwxrwxrwx".char_indices().map(|(index, c)| {
-                if permissions & 0o400 >> index != 0 {
-                    c
-                } else {
-                    '-'
-                }
-            });
-            [mark].into_iter().chain(letters).collect()
-        }
+        'A' => status.mode_letters(path),
         'u' | 'g' => "0".into(),
         'U' | 'G' => "root".into(),
         'X' | 'Y' | 'Z' => time.tv_sec.to_string(),

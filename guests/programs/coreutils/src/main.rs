@@ -4,11 +4,13 @@ mod bc;
 mod bytes;
 mod cli;
 mod copy;
+mod filters;
 mod getopt;
 mod iconv;
 mod inspect;
 mod libc_fixes;
 mod lines;
+mod listing;
 mod sandbox;
 mod sort;
 mod status;
@@ -86,13 +88,16 @@ fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
         "cp" => copy::cp,
         "dd" => bytes::dd,
         "du" => inspect::du,
+        "envsubst" => filters::envsubst,
         "getopt" => getopt::run,
         "hexdump" => bytes::hexdump,
         "hostname" | "id" | "nproc" | "whoami" => sandbox::describe,
         "install" => copy::install,
+        "less" | "more" => filters::page,
         "rev" => lines::rev,
         "sort" => sort::run,
         "stat" => inspect::stat,
+        "strings" => filters::strings,
         "tac" => lines::tac,
         "tree" => inspect::tree,
         "unlink" => copy::unlink,
@@ -110,6 +115,11 @@ fn run(name: &str) -> UResult<()> {
     };
     uucore::locale::setup_localization(name).or_else(cli::fail)?;
     let arguments = || std::env::args_os().collect::<Vec<_>>().into_iter();
+    if name == "ls"
+        && let Some(result) = listing::with_details()
+    {
+        return result;
+    }
     if name == "tail"
         && let Ok(settings) = uu_tail::args::parse_args(arguments())
         && settings.follow.is_some()

@@ -74,6 +74,22 @@ impl Status {
         }
     }
 
+    /// Such as `-rw-r--r--`.
+    pub fn mode_letters(&self, path: &Path) -> String {
+        let kind = match self.0.st_mode & libc::S_IFMT {
+            libc::S_IFDIR => 'd',
+            libc::S_IFLNK => 'l',
+            libc::S_IFREG => '-',
+            _ => 'c',
+        };
+        let permissions = self.permissions(path);
+        let letters = "rwxrwxrwx".char_indices().map(|(index, letter)| {
+            let is_set = permissions & 0o400 >> index != 0;
+            if is_set { letter } else { '-' }
+        });
+        [kind].into_iter().chain(letters).collect()
+    }
+
     pub fn copy_times_to(&self, path: &Path) -> io::Result<()> {
         let (path, times) = (c_string(path)?, [self.0.st_atim, self.0.st_mtim]);
         // SAFETY: `path` is a C string, and `times` has the two entries that are read.

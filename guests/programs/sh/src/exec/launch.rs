@@ -122,9 +122,7 @@ impl Shell {
                     None => self.launch(&program, arguments).await,
                 },
                 Some(Location::File(path)) => self.run_file(path, arguments).await,
-                None if !name.contains('/') => {
-                    Err(Unwind::Failed(127, format!("{name}: command not found")))
-                }
+                None if !name.contains('/') => Err(Unwind::Failed(127, not_found(name))),
                 None => Err(match self.metadata(name) {
                     Ok(_) => Unwind::Failed(126, format!("{name}: Is a directory")),
                     Err(error) => Unwind::Failed(127, format!("{name}: {}", describe(&error))),
@@ -232,4 +230,36 @@ impl Shell {
         runtime::ready(process.subscribe()).await;
         process.wait().map_err(|error| failed(error.into()))
     }
+}
+
+const BUNDLED: [&str; 3] = [
+    "curl jq llm python python3",
+    include_str!("../../../coreutils/coreutils.aliases"),
+    include_str!("../../../tools/tools.aliases"),
+];
+
+fn not_found(name: &str) -> String {
+    let message = format!("{name}: command not found");
+    let mut bundled = BUNDLED.iter().flat_map(|names| names.split_whitespace());
+    if bundled.any(|known| known == name) {
+        format!("{message}; to install it, run `make install-programs` in cohab's source")
+    } else if let Some(other) = stand_in(name) {
+        format!("{message}; try `{other}`")
+    } else {
+        message
+    }
+}
+
+/// What does the job of a well-known program that is not bundled.
+fn stand_in(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "pytest" => "python3 -m pytest",
+        "sqlite3" => "python3 -m sqlite3",
+        "zip" | "unzip" => "python3 -m zipfile",
+        "perl" => "python3",
+        "rg" | "ag" => "grep -rn",
+        "wget" => "curl -LO",
+        "ps" => "jobs",
+        _ => return None,
+    })
 }
