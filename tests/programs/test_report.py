@@ -272,3 +272,11 @@ def test_the_page_never_replaces_its_log(cohab, tmp_path):
     log.write_text("\n")
     assert cohab("report", log, "-o", log).returncode == 125
     assert log.read_text() == "\n"
+
+
+@pytest.mark.parametrize("name", ["batch.json", "results.jsonl"])
+def test_the_page_never_replaces_a_batchs_records(cohab, run_batch, name):
+    out = run_batch([{"script": "echo 1"}])
+    before = (out / name).read_text()
+    assert cohab("report", out, "-o", out / name).returncode == 125
+    assert (out / name).read_text() == before

@@ -33,7 +33,7 @@ pub fn run(Args { input, output }: &Args) -> Result<u8> {
         .with_context(|| records::cannot_read(input))?;
     let is_a_record = output
         .extension()
-        .is_some_and(|extension| extension == "jsonl");
+        .is_some_and(|extension| extension == "jsonl" || extension == "json");
     ensure!(
         !is_a_record && output.canonicalize().ok().as_ref() != Some(&source),
         "the page would replace {}; give it a name that ends in .html",
