@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use cohab::{Events, Sandbox};
@@ -13,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::denials::Denials;
 use crate::event_log::EventLog;
-use crate::signals::unless_stopped;
+use crate::signals::{self, unless_stopped};
 
 pub struct Session {
     sandbox: Sandbox,
@@ -101,7 +100,7 @@ impl Session {
             .unwrap_or_else(PoisonError::into_inner)
             .clone();
         let all = forks.iter().map(Arc::as_ref).chain([&self.sandbox]);
-        let closed = join_all(all.map(|sandbox| sandbox.shutdown(Duration::ZERO))).await;
+        let closed = join_all(all.map(|sandbox| signals::remove(sandbox))).await;
         Ok(closed.into_iter().collect::<cohab::Result<()>>()?)
     }
 }

@@ -1,17 +1,35 @@
 //! Turns Ctrl-C and SIGTERM into an orderly stop.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
+use cohab::Sandbox;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-/// How long cleaning up may take, as when a write to stdout is blocked. The next cohab to start
-/// removes what is left.
+/// How long stopping may take, as when a write to stdout is blocked.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Sandboxes that are being removed, which takes as long as the disk needs.
+static REMOVALS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// Stops a sandbox's guests and removes it. Only a second Ctrl-C cuts this short.
+pub async fn remove(sandbox: &Sandbox) -> cohab::Result<()> {
+    REMOVALS
+        .track_future(sandbox.shutdown(Duration::ZERO))
+        .await
+}
+
+async fn out_of_patience() {
+    tokio::time::sleep(PATIENCE).await;
+    while !REMOVALS.is_empty() {
+        tokio::time::sleep(PATIENCE).await;
+    }
+}
 
 /// The work was cut short on request.
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +75,10 @@ impl Signals {
                 let _ = tokio::time::timeout(Duration::from_secs(1), echo).await;
                 interrupt.recv().await
             };
-            let _ = tokio::time::timeout(PATIENCE, asked_again).await;
+            tokio::select! {
+                _ = asked_again => {}
+                () = out_of_patience() => {}
+            }
             std::process::exit(code.into());
         });
         Ok(signals)

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use cohab::{Agent, Launch, Process, Sandbox, Stdin, Stdio, Stdout, View};
@@ -15,6 +14,7 @@ use super::model::Entry;
 use super::outcome::{Report, Reports};
 use super::task::Task;
 use crate::session::Session;
+use crate::signals;
 
 /// An entry's text, filled in.
 pub struct Inputs {
@@ -214,7 +214,7 @@ impl<'a> Member<'a> {
             self.report.stderr = String::from_utf8_lossy(&guest.stdio().stderr()).into_owned();
         }
         if let Some(fork) = self.fork {
-            fork.shutdown(Duration::ZERO).await?;
+            signals::remove(&fork).await?;
         }
         Ok(self.report)
     }
