@@ -30,7 +30,7 @@ pub struct Event {
     pub(super) sandbox: Arc<str>,
     pub(super) guest: Option<Arc<str>>,
     pub(super) kind: Cow<'static, str>,
-    pub(super) fields: Arc<Fields>,
+    pub(super) fields: Fields,
 }
 
 impl Event {

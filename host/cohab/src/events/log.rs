@@ -92,7 +92,7 @@ impl Recorder {
             log.seq.fetch_add(1, Relaxed);
             return;
         }
-        let fields = Arc::new(fields());
+        let fields = fields();
         let mut subscribers = log.subscribers.lock();
         let Some(subscribers) = &mut *subscribers else {
             return;
@@ -105,7 +105,11 @@ impl Recorder {
             kind: kind.into(),
             fields,
         };
-        subscribers.retain(|queue| queue.upgrade().map(|queue| queue.push(&event)).is_some());
+        subscribers.retain(|queue| queue.strong_count() > 0);
+        let copies = std::iter::repeat_n(event, subscribers.len());
+        for (queue, event) in subscribers.iter().filter_map(Weak::upgrade).zip(copies) {
+            queue.push(event);
+        }
         log.watched.store(!subscribers.is_empty(), Relaxed);
     }
 }
@@ -130,12 +134,12 @@ enum Entry {
 }
 
 impl Queue {
-    fn push(&self, event: &Event) {
+    fn push(&self, event: Event) {
         let weight = event.weight();
         let mut backlog = self.state.lock();
+        let was_empty = backlog.entries.is_empty();
         if backlog.weight + weight <= BACKLOG {
             backlog.weight += weight;
-            let event = event.clone();
             backlog.entries.push_back(Entry::Kept { event, weight });
         } else if let Some(Entry::Lost { count, .. }) = backlog.entries.back_mut() {
             *count += 1;
@@ -143,13 +147,16 @@ impl Queue {
             let first = Event {
                 guest: None,
                 kind: "lost".into(),
-                fields: Arc::default(),
-                ..event.clone()
+                fields: Fields::new(),
+                ..event
             };
             backlog.entries.push_back(Entry::Lost { first, count: 1 });
         }
         drop(backlog);
-        self.changed.notify_one();
+        // The subscriber waits only when it has found nothing.
+        if was_empty {
+            self.changed.notify_one();
+        }
     }
 
     fn end(&self) {
@@ -166,7 +173,7 @@ impl Backlog {
                 event
             }
             Entry::Lost { first, count } => Event {
-                fields: Arc::new(fields!({ "count": count })),
+                fields: fields!({ "count": count }),
                 ..first
             },
         })

@@ -1,6 +1,7 @@
 //! Opening files, and reading and writing them within the quota.
 
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -263,6 +264,20 @@ impl OpenFile {
             Ok(())
         };
         self.resize(|_| status.size, fill)
+    }
+
+    /// Empties a file that is about to be written anew.
+    pub async fn truncate(self: &Arc<Self>) -> Outcome<()> {
+        self.set_size(0).await?;
+        // ext4 writes an emptied file to the disk when it is next closed, in case of a crash, which
+        // a temporary file need not survive. Closing it now, while it is empty, costs far less.
+        if cfg!(target_os = "linux") && self.volume.needs_deleting() {
+            drop(File::open(format!(
+                "/proc/self/fd/{}",
+                self.file.as_raw_fd()
+            )));
+        }
+        Ok(())
     }
 
     pub async fn set_size(self: &Arc<Self>, size: u64) -> Outcome<()> {

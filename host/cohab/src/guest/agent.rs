@@ -183,23 +183,25 @@ impl Tenure {
     /// Also returns the message that the agent was working on, if it was cut short.
     async fn answer_all(&self, mut responder: impl Responder) -> (Outcome, Option<Envelope>) {
         let node = &self.life.node;
-        loop {
-            let mut envelope = match node.unless_stopped(self.mailbox.receive()).await {
-                Ok(Some(envelope)) => envelope,
-                Ok(None) => return (Ok(0), None),
-                Err(outcome) => return (outcome, None),
-            };
-            let (request, errand) = envelope.open();
-            let errand = node.take_on(errand);
-            // Boxed, so that an idle agent holds none of it.
-            let answer = Box::pin(async { responder.respond(request).await.map_err(Err) });
-            let answer = node.in_time(answer).await;
-            drop(errand);
-            match answer {
-                Ok(answer) => drop(envelope.seal(answer.map_err(Error::Failed))),
-                Err(outcome) => return (outcome, Some(envelope)),
+        let mut current = None;
+        let answering = async {
+            while let Some(envelope) = self.mailbox.receive().await {
+                let (request, errand) = current.insert(envelope).open();
+                let errand = node.take_on(errand);
+                let answer = async { responder.respond(request).await.map_err(Err) };
+                let answer = node.unless_late(std::pin::pin!(answer)).await?;
+                drop(errand);
+                let answer = answer.map_err(Error::Failed);
+                drop(current.take().map(|envelope| envelope.seal(answer)));
             }
-        }
+            Ok(0)
+        };
+        let ended = {
+            node.unless_stopped(std::pin::pin!(answering))
+                .await
+                .flatten()
+        };
+        (ended.or_else(|outcome| outcome), current)
     }
 }
 

@@ -99,10 +99,17 @@ impl Node {
         &self,
         work: impl Future<Output = Result<T, Outcome>>,
     ) -> Result<T, Outcome> {
+        self.unless_stopped(self.unless_late(work)).await?
+    }
+
+    /// Drops `work` if the guest's timeout passes first.
+    pub async fn unless_late<T>(
+        &self,
+        work: impl Future<Output = Result<T, Outcome>>,
+    ) -> Result<T, Outcome> {
         let expiry = self.clock.after(self.timeout);
         tokio::select! {
             biased;
-            outcome = self.stop.wait() => Err(outcome.clone()),
             done = work => done,
             () = expiry => Err(Err(Error::TimedOut {
                 what: self.name.to_string(),

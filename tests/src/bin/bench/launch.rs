@@ -21,14 +21,16 @@ pub async fn run(table: &mut Table) -> Result<()> {
         let floor = floor.clone();
         tokio::spawn(async move { floor.run().await }).await?
     };
-    against_peers(table, "", as_a_task).await?;
-    against_a_small_crowd(table).await
+    against_peers(table, "", as_a_task).await
 }
 
 /// On one thread, where nothing hides cohab's own costs.
 pub fn run_on_one_thread(table: &mut Table) -> Result<()> {
     let floor = Floor::new(&guest("empty_process"))?;
-    let work = against_peers(table, ", on one thread", async || floor.run().await);
+    let work = async {
+        against_peers(table, ", on one thread", async || floor.run().await).await?;
+        against_a_small_crowd(table).await
+    };
     tokio::task::block_in_place(|| {
         Builder::new_current_thread()
             .enable_all()

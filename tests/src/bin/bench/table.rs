@@ -19,7 +19,7 @@ impl Samples {
     }
 
     pub fn percentile(&self, percent: usize) -> Duration {
-        self.0[(self.0.len() - 1) * percent / 100]
+        self.0[(self.0.len() * percent).div_ceil(100) - 1]
     }
 
     pub fn median(&self) -> Duration {
@@ -74,7 +74,13 @@ impl Table {
 
     /// With `AtMost`, the result is our time over the peer's. With `AtLeast`, it is how many times
     /// faster we are.
-    pub fn ratio(&mut self, work: &str, peer_name: &str, times: (Samples, Samples), target: Target) {
+    pub fn ratio(
+        &mut self,
+        work: &str,
+        peer_name: &str,
+        times: (Samples, Samples),
+        target: Target,
+    ) {
         let (ours, peer) = times;
         let slowdown = ours.median().div_duration_f64(peer.median());
         let (value, unit) = match target {
@@ -98,7 +104,10 @@ impl Table {
         };
         let verdict = if is_met { "" } else { ", **missed**" };
         let digits = if value < 100.0 { 2 } else { 0 };
-        println!("| {} | {value:.digits$}{unit} | {goal}{verdict} |", cells.join(" | "));
+        println!(
+            "| {} | {value:.digits$}{unit} | {goal}{verdict} |",
+            cells.join(" | ")
+        );
         if !is_met {
             self.missed.push(cells[0].to_owned());
         }

@@ -137,7 +137,7 @@ impl types::HostDescriptor for FilesystemView<'_> {
             && truncate
             && !file.was_created()
         {
-            file.set_size(0).await?;
+            file.truncate().await?;
         }
         Ok(push(self.table, descriptor)?)
     }
