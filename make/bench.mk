@@ -1,8 +1,13 @@
-# Outside CI. `make bench GROUPS='launch files'` picks groups.
+# Outside CI. `make bench-rust GROUPS='launch files'` picks groups.
 
 .PHONY: bench bench-rust bubblewrap soak
 
 bench: bench-rust
+
+# A missed target fails its group, and the other groups still run.
+ifeq ($(MAKECMDGOALS),bench)
+MAKEFLAGS += --keep-going
+endif
 
 bench-rust: build test-guests bubblewrap
 	cargo build $(HOST) --bin bench
