@@ -243,6 +243,14 @@ def test_a_rollout_opens_at_its_top_and_the_table_keeps_its_place(run_batch, sho
     assert page.evaluate("scrollY") == place
 
 
+def test_an_unfinished_batch_says_so(run_batch, show):
+    out = run_batch([{"script": "echo 1"}] * 3)
+    assert show(out).locator(".notice").count() == 0
+    results = out / "results.jsonl"
+    results.write_bytes(results.read_bytes()[:-20])
+    assert "2 of 3 rollouts are recorded" in show(out).inner_text(".notice")
+
+
 def test_the_results_file_stands_for_its_batch(run_batch, show):
     out = run_batch([{"script": "echo 1"}] * 2)
     assert show(out / "results.jsonl").inner_text("main") == show(out).inner_text("main")

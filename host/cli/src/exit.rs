@@ -1,5 +1,7 @@
 //! Exit codes, and errors that carry one.
 
+use std::io::ErrorKind;
+
 pub const AGENT_FAILED: u8 = 1;
 pub const TIMED_OUT: u8 = 124;
 pub const OWN_ERROR: u8 = 125;
@@ -44,6 +46,20 @@ pub fn from_guest(error: cohab::Error) -> anyhow::Error {
         _ if is_trap(&error) => with_code(TRAPPED, error),
         _ => error.into(),
     }
+}
+
+/// Whether the machine is out of disk or open files. That says nothing about a team, so it must
+/// not be recorded as its result.
+pub fn is_shortage(error: &anyhow::Error) -> bool {
+    const ENFILE: i32 = 23;
+    const EMFILE: i32 = 24;
+    let Some(cohab::Error::Io { cause, .. }) = error.downcast_ref() else {
+        return false;
+    };
+    matches!(
+        cause.kind(),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+    ) || matches!(cause.raw_os_error(), Some(ENFILE | EMFILE))
 }
 
 /// Whether the guest crashed, or was ended for what it took.

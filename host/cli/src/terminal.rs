@@ -45,6 +45,13 @@ pub fn excerpt(text: &str, width: usize) -> String {
     printable(&shown)
 }
 
+/// The parser saw one line of a file, so the line number that it gives would mislead.
+pub fn json_error_in_line(error: &serde_json::Error) -> String {
+    error
+        .to_string()
+        .replace(" at line 1 column ", " at column ")
+}
+
 /// `text` as one word of a command that the user can paste into a shell.
 pub fn shell_word(text: &str) -> String {
     if text

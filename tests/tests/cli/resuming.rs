@@ -176,3 +176,31 @@ fn a_batch_that_cannot_write_its_results_stops_and_resumes() {
         json!((1..=200).collect::<Vec<_>>())
     );
 }
+
+#[test]
+fn a_rollout_that_finds_no_room_for_its_files_is_not_recorded() {
+    for team in [
+        "sandbox.files = 'large'\nagents.a.program = 'true'",
+        "agents.a = { program = 'true', fork = true, files = 'large' }",
+    ] {
+        let project = batch(team, "{}\n{}\n");
+        project.write("large/file", vec![1; 2 << 20]);
+        project.write("small/mount-point", "");
+        let script = r#"mount -t tmpfs -o size=1m none small && TMPDIR=$PWD/small exec "$0" "$@""#;
+        let mut cramped = std::process::Command::new("unshare");
+        cramped.args(["--map-root-user", "--mount", "sh", "-c", script]);
+        cramped.arg(cohab_tests::cohab_binary()).args(BATCH);
+        let stopped = Ran(cramped.current_dir(project.path("")).output().unwrap());
+        stopped.refuses(&["No space left", "0 of 2 rollouts are recorded"]);
+        run(&project, &[]).exits(0);
+        assert_eq!(column(&project, "/status"), json!(["ok", "ok"]));
+    }
+}
+
+#[test]
+fn results_that_an_editor_saved_still_count() {
+    let project = finished();
+    let saved = project.read("out/results.jsonl").replace('\n', "\r\n");
+    project.write("out/results.jsonl", format!("\u{feff}{saved}"));
+    run(&project, &[]).exits(0).says(&["5 of 5 rollouts"]);
+}

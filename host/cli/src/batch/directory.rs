@@ -25,6 +25,25 @@ pub struct Manifest {
     pub repeat: u32,
 }
 
+impl Manifest {
+    pub fn read(directory: &Path) -> Result<Option<Self>> {
+        let path = directory.join(MANIFEST);
+        let shown = path.display();
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            text => text.with_context(|| format!("cannot read {shown}"))?,
+        };
+        let manifest: Manifest = serde_json::from_slice(&text)
+            .with_context(|| format!("{shown} is damaged or not cohab's; give another --out"))?;
+        ensure!(
+            manifest.version == FORMAT_VERSION,
+            "{shown} has format version {}, which needs a newer cohab",
+            manifest.version
+        );
+        Ok(Some(manifest))
+    }
+}
+
 /// An output directory that this process alone may write.
 pub struct Directory {
     path: PathBuf,
@@ -55,7 +74,7 @@ impl Directory {
             path: path.to_owned(),
             results,
         };
-        let manifest = directory.read_manifest()?;
+        let manifest = Manifest::read(path)?;
         if manifest.is_none() {
             directory.refuse_foreign_files()?;
         }
@@ -64,23 +83,6 @@ impl Directory {
 
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    fn read_manifest(&self) -> Result<Option<Manifest>> {
-        let path = self.path.join(MANIFEST);
-        let shown = path.display();
-        let text = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            text => text.with_context(|| format!("cannot read {shown}"))?,
-        };
-        let manifest: Manifest = serde_json::from_slice(&text)
-            .with_context(|| format!("{shown} is damaged or not cohab's; give another --out"))?;
-        ensure!(
-            manifest.version == FORMAT_VERSION,
-            "{shown} has format version {}, which needs a newer cohab",
-            manifest.version
-        );
-        Ok(Some(manifest))
     }
 
     /// A batch replaces and deletes under these names, so they must be its own.

@@ -91,9 +91,11 @@ impl Ledger {
                 "the team has changed (its file, its programs or the limit flags); \
                  restore it, or give another --out"
             );
-            if !line.trim_ascii().is_empty() {
+            // The manual invites people to delete lines, and their editors may add this mark.
+            let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+            if !json.trim_ascii().is_empty() {
                 let counted = self
-                    .parse(&line)
+                    .parse(json)
                     .map(|(slot, result)| self.count(slot, &result));
                 let is_new = counted.with_context(|| format!("{RESULTS}, line {number}"))?;
                 ensure!(

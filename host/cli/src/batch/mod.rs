@@ -12,7 +12,7 @@ mod runner;
 mod summary;
 mod tasks;
 
-pub(crate) use directory::{RESULTS, TASKS};
+pub(crate) use directory::{Manifest, RESULTS, TASKS};
 pub(crate) use drive::drive;
 pub use ledger::Ledger;
 pub use rollout::Rollout;

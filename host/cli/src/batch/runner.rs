@@ -1,7 +1,6 @@
 //! Turns one rollout into one result.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Instant;
@@ -14,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::directory::{EVENTS, WORKSPACES, cannot_write};
 use super::rollout::{Ending, Rollout};
 use crate::context::Context;
+use crate::exit::is_shortage;
 use crate::session::{Session, refuse_writable};
 use crate::signals::unless_stopped;
 use crate::team::{Console, LoadedTeam, Team};
@@ -88,7 +88,8 @@ impl Runner {
     /// Its events and any kept workspace go below `out`, where the line says.
     ///
     /// # Errors
-    /// If its events cannot be written, or after [`stop`](Self::stop). It has no result then.
+    /// If its events cannot be written, if the machine is out of disk or open files, or after
+    /// [`stop`](Self::stop). It has no result then.
     pub async fn run(&self, rollout: &Rollout, out: &Path, keep: Keep) -> Result<String> {
         self.run_shown(rollout, out, keep, None, None).await
     }
@@ -106,7 +107,7 @@ impl Runner {
         let creating = self.team.sandbox(&rollout.task);
         let sandbox = match unless_stopped(&self.stop, creating).await {
             Ok(sandbox) => sandbox,
-            Err(error) if self.stop.is_cancelled() => return Err(error),
+            Err(error) if self.stop.is_cancelled() || is_shortage(&error) => return Err(error),
             Err(error) => return Ok(rollout.failure(&format!("{error:#}"))),
         };
         let events = format!("{EVENTS}/{}.jsonl", rollout.file_stem());
@@ -122,7 +123,7 @@ impl Runner {
             };
             match self.team.run(&session, &rollout.task, console).await {
                 Ok(outcome) => ending.outcome = outcome,
-                Err(error) if error.is::<cohab::Error>() => {
+                Err(error) if error.is::<cohab::Error>() && !is_shortage(&error) => {
                     ending.error = Some(format!("{error:#}"))
                 }
                 Err(error) => return Err(error),
@@ -154,14 +155,10 @@ async fn remove_earlier_copy(path: &Path) -> Result<()> {
 /// A guest can make a workspace that cannot be copied. That must not stop the batch, so it is
 /// returned as text. A full disk is an error.
 async fn keep_workspace(sandbox: &Sandbox, path: &Path) -> Result<Option<String>> {
-    match sandbox.view().copy_out("/", path).await {
+    let copied = sandbox.view().copy_out("/", path).await;
+    match copied.map_err(anyhow::Error::from) {
         Ok(()) => Ok(None),
-        Err(error) if is_full_disk(&error) => Err(error).with_context(|| cannot_write(path)),
+        Err(error) if is_shortage(&error) => Err(error).with_context(|| cannot_write(path)),
         Err(error) => Ok(Some(error.to_string())),
     }
-}
-
-fn is_full_disk(error: &cohab::Error) -> bool {
-    matches!(error, cohab::Error::Io { cause, .. }
-        if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
 }

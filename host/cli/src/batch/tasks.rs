@@ -125,10 +125,7 @@ fn parse(line: &str) -> Result<Task> {
         terminal::excerpt(line, 40)
     );
     serde_json::from_str(line).map_err(|error| {
-        // The parser saw one line, so the line number that it gives would mislead.
-        let cause = error
-            .to_string()
-            .replace(" at line 1 column ", " at column ");
+        let cause = terminal::json_error_in_line(&error);
         let at = line.floor_char_boundary(error.column().saturating_sub(1));
         anyhow!(
             "{cause}, at `{}`; {advice}",

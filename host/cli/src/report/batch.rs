@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use super::html::Page;
 use super::records::{self, MAX_LOG_MIB, Record};
 use super::shown::{self, Recorded};
-use crate::batch::{FORMAT_VERSION, RESULTS, TASKS};
+use crate::batch::{FORMAT_VERSION, Manifest, RESULTS, TASKS};
 use crate::team::Status;
 use crate::terminal;
 
@@ -43,6 +43,10 @@ pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
             Ok(())
         })
     })?;
+    if let Some(manifest) = Manifest::read(dir)? {
+        let total = manifest.tasks.saturating_mul(manifest.repeat.into());
+        page.value("total", &total)?;
+    }
     let mut task_spans = Vec::new();
     if tasks.exists() {
         records::for_each(&tasks, "a task", |task: Record<IgnoredAny>| {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::html::Page;
+use crate::terminal;
 
 /// Browsers cannot hold a string of much more than twice this.
 pub const MAX_LOG_MIB: u64 = 256;
@@ -49,7 +50,10 @@ pub fn for_each<T: DeserializeOwned>(
             }
             Err(_) if json.is_empty() => {}
             Err(error) if error.is_eof() && !line.ends_with(b"\n") => return Ok(true),
-            Err(error) => bail!("{}: this is not {what}: {error}", place()),
+            Err(error) => {
+                let cause = terminal::json_error_in_line(&error);
+                bail!("{}: this is not {what}: {cause}", place())
+            }
         }
     }
     Ok(false)

@@ -13,6 +13,7 @@ use super::loaded::{LoadedTeam, Role};
 use super::model::Entry;
 use super::outcome::{Report, Reports};
 use super::task::Task;
+use crate::exit::is_shortage;
 use crate::session::Session;
 use crate::signals;
 
@@ -101,7 +102,7 @@ impl<'a> Member<'a> {
         session: &Session,
         inputs: Result<Inputs>,
         together: Arc<Barrier>,
-    ) -> Self {
+    ) -> Result<Self> {
         let prepared = async {
             let inputs = inputs?;
             let view = self.view(session, &inputs).await?;
@@ -124,8 +125,11 @@ impl<'a> Member<'a> {
             Ok((view, inputs)) => self.finish(&view, inputs).await,
             Err(error) => Err(error),
         };
-        self.report = report.unwrap_or_else(Report::failed);
-        self
+        self.report = match report {
+            Err(error) if is_shortage(&error) => return Err(error),
+            report => report.unwrap_or_else(Report::failed),
+        };
+        Ok(self)
     }
 
     pub async fn show_reply(&self) {

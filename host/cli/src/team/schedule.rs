@@ -63,7 +63,7 @@ impl LoadedTeam {
                     together.clone(),
                 ));
             }
-            let Some(member) = working.next().await else {
+            let Some(member) = working.next().await.transpose()? else {
                 break;
             };
             is_done[member.index] = true;
