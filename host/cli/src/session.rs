@@ -100,7 +100,7 @@ impl Session {
             .unwrap_or_else(PoisonError::into_inner)
             .clone();
         let all = forks.iter().map(Arc::as_ref).chain([&self.sandbox]);
-        let closed = join_all(all.map(|sandbox| signals::remove(sandbox))).await;
+        let closed = join_all(all.map(signals::remove)).await;
         Ok(closed.into_iter().collect::<cohab::Result<()>>()?)
     }
 }
