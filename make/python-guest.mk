@@ -31,9 +31,9 @@ $(PYTHON_BUILD)/wit/python.wit: $(PYTHON_GUEST)/wit/python.wit wit/sandbox.wit
 $(PROGRAMS)/python3.wasm: $(PYTHON_SOURCES) $(PYTHON_BUILD)/wit/python.wit $(TOOLS)/venv/ready
 	rm -rf $(PYTHON_BUILD)/app
 	mkdir -p $(PYTHON_BUILD)/app $(@D)
-	cp -R $(PYTHON_GUEST)/app.py $(PYTHON_GUEST)/cohab_python \
+	cp -R $(PYTHON_GUEST)/cohab_snapshot.py $(PYTHON_GUEST)/cohab_python \
 		$(TOOLS)/venv/lib/python3*/site-packages/tzdata $(PYTHON_BUILD)/app
-	$(COMPONENTIZE_PY) $(PYTHON_WORLD) componentize --python-path $(PYTHON_BUILD)/app app \
+	$(COMPONENTIZE_PY) $(PYTHON_WORLD) componentize --python-path $(PYTHON_BUILD)/app cohab_snapshot \
 		--output $(PYTHON_BUILD)/snapshot.wasm
 	$(TOOLS)/venv/bin/python $(PYTHON_GUEST)/mend.py $(PYTHON_BUILD)/snapshot.wasm \
 		$(PYTHON_BUILD)/python3.wasm
