@@ -20,7 +20,11 @@ pub fn host() -> Host {
 /// The component that `make test-guests` built as `test_NAME.wasm`.
 pub fn guest(name: &str) -> PathBuf {
     let path = built(format!("guests/wasm32-wasip2/release/test_{name}.wasm"));
-    assert!(path.exists(), "{} is missing; run `make test-guests`", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing; run `make test-guests`",
+        path.display()
+    );
     path
 }
 

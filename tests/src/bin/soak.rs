@@ -8,6 +8,7 @@ use cohab::{Gate, Host, Limits, View};
 use cohab_tests::{probing, usage};
 use futures::{StreamExt, TryStreamExt, stream};
 
+const SLOTS: usize = 64;
 const ROUNDS: usize = 10;
 const SANDBOXES_PER_ROUND: usize = 100;
 const GUESTS_PER_SANDBOX: usize = 100;
@@ -108,8 +109,23 @@ async fn one_sandbox(host: &Host, n: usize) -> Result<()> {
     Ok(())
 }
 
+/// A slot keeps its mappings and its stack when its guest ends. Left to chance, a slot that is first
+/// used in a late round would look like a leak.
+async fn warm_every_slot(host: &Host) -> Result<()> {
+    let sandbox = probing(host).create().await?;
+    let (view, script) = (sandbox.view(), format!("meet /all {SLOTS}; recurse"));
+    let ends = futures::future::join_all((0..SLOTS).map(|_| view.exec("probe-process", [&script])));
+    let is_overflow = |end: &cohab::Result<_>| matches!(end, Err(cohab::Error::Trapped { .. }));
+    ensure!(ends.await.iter().all(is_overflow), "the pool did not fill");
+    Ok(sandbox.close().await?)
+}
+
 async fn soak() -> Result<()> {
-    let (host, start) = (Host::builder().max_guests(64).build()?, Instant::now());
+    let (host, start) = (
+        Host::builder().max_guests(SLOTS as u32).build()?,
+        Instant::now(),
+    );
+    warm_every_slot(&host).await?;
     let mut history = Vec::new();
     for round in 1..=ROUNDS {
         let sandboxes = stream::iter(0..SANDBOXES_PER_ROUND).map(|n| one_sandbox(&host, n));
@@ -119,7 +135,7 @@ async fn soak() -> Result<()> {
         println!("{guests:>6} guests, {:>4.0?}: {held:?}", start.elapsed());
         history.push(held);
     }
-    // The first round compiles, starts the compiler's threads and warms the pool.
+    // The first round starts the threads that stay.
     let (first, middle, last) = (&history[0], &history[ROUNDS / 2], &history[ROUNDS - 1]);
     ensure!(last.descriptors <= first.descriptors, "descriptors leaked");
     ensure!(last.threads <= first.threads, "threads leaked");
@@ -127,13 +143,9 @@ async fn soak() -> Result<()> {
         last.temporary_files <= first.temporary_files,
         "temporary files leaked"
     );
-    // A slot keeps its mappings when its guest ends, and a later round may reach a few more slots.
+    ensure!(last.mappings <= first.mappings + SLOTS, "mappings leaked");
     ensure!(
-        last.mappings <= first.mappings + first.mappings / 5,
-        "mappings leaked"
-    );
-    ensure!(
-        last.resident_kib <= middle.resident_kib + middle.resident_kib / 5,
+        last.resident_kib <= middle.resident_kib + middle.resident_kib / 10,
         "memory grows"
     );
     println!("nothing was left behind");
