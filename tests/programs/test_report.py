@@ -1,6 +1,9 @@
 """`cohab report`, looked at in headless Chromium."""
 
 import json
+import os
+import signal
+import subprocess
 
 import pytest
 from browser import chromium
@@ -249,6 +252,32 @@ def test_an_unfinished_batch_says_so(run_batch, show):
     results = out / "results.jsonl"
     results.write_bytes(results.read_bytes()[:-20])
     assert "2 of 3 rollouts are recorded" in show(out).inner_text(".notice")
+
+
+def test_one_damaged_log_leaves_the_rest_of_a_batch(cohab, run_batch, show, tmp_path):
+    out = run_batch([{"script": "echo 1"}] * 2)
+    log = out / json.loads((out / "results.jsonl").read_text().splitlines()[0])["events"]
+    lines = log.read_text().splitlines(keepends=True)
+    log.write_text("".join([*lines[:-1], "\0\0\0\n", lines[-1]]))
+    done = cohab("report", out, "-o", tmp_path / "page.html")
+    assert f"{log}, line {len(lines)}: this is not an event" in done.stderr
+    page, notices = show(out), []
+    for row in range(2):
+        page.locator("#table tbody tr").nth(row).click()
+        page.wait_for_selector(".cards")
+        notices.append(page.locator(".notice:visible").count())
+        page.get_by_text("All rollouts").click()
+    assert sorted(notices) == [0, 1]
+
+
+def test_ctrl_c_stops_a_report_that_is_still_reading(cohab, tmp_path):
+    log, page = tmp_path / "endless", tmp_path / "page.html"
+    os.mkfifo(log)
+    command = [cohab.binary, "report", log, "-o", page]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as report, log.open("w"):
+        report.send_signal(signal.SIGINT)
+        assert report.wait() == 130 and "interrupted" in report.stderr.read()
+    assert not page.exists()
 
 
 def test_the_results_file_stands_for_its_batch(run_batch, show):

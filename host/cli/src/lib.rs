@@ -82,7 +82,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Ask(args) => commands::ask::run(args, context).await,
         Command::Run(args) => commands::run::run(args, context).await,
         Command::Mcp(args) => mcp::run(args, context).await,
-        Command::Report(args) => report::run(&args),
+        Command::Report(args) => report::run(args, context).await,
         Command::New(args) => commands::new::run(args),
         Command::Inspect(args) => commands::inspect::run(args, context).await,
         Command::Compile(args) => commands::compile::run(args, context).await,

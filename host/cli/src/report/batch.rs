@@ -83,7 +83,7 @@ pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
             page.value(&format!("task-{row}"), &fields)?;
         }
         if let Some((_, log)) = log {
-            records::embed_log(&log, &format!("log-{row}"), page)?;
+            embed_up_to_damage(&log, &format!("log-{row}"), page)?;
         }
     }
     if left_out > 0 {
@@ -93,6 +93,17 @@ pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// One damaged log must not hide the rest of a batch.
+fn embed_up_to_damage(log: &Path, id: &str, page: &mut Page) -> Result<()> {
+    match records::embed_log(log, id, page) {
+        Err(damage) if !damage.is::<std::io::Error>() => {
+            terminal::note(format_args!("{damage:#}; the page shows what comes before"));
+            records::mark_torn(id, page)
+        }
+        embedded => embedded,
+    }
 }
 
 /// Results may be someone else's, and must not draw other files into a page that is passed on.

@@ -10,10 +10,11 @@ mod shown;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use self::html::Page;
 use crate::batch::RESULTS;
+use crate::context::Context;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -26,7 +27,12 @@ pub struct Args {
     output: PathBuf,
 }
 
-pub fn run(Args { input, output }: &Args) -> Result<u8> {
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    let writing = tokio::task::spawn_blocking(move || write(&args));
+    context.unless_stopped(async { writing.await? }).await
+}
+
+fn write(Args { input, output }: &Args) -> Result<u8> {
     let cannot_write = || format!("cannot write {}", output.display());
     let source = input
         .canonicalize()

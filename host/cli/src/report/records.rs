@@ -90,9 +90,13 @@ pub fn embed_log(path: &Path, id: &str, page: &mut Page) -> Result<()> {
         })
     })?;
     if is_torn {
-        page.value(&format!("{id}-torn"), &true)?;
+        mark_torn(id, page)?;
     }
     Ok(())
+}
+
+pub fn mark_torn(id: &str, page: &mut Page) -> Result<()> {
+    page.value(&format!("{id}-torn"), &true)
 }
 
 pub fn check_version(version: u32, newest: u32) -> Result<()> {
