@@ -32,9 +32,9 @@ pub struct SandboxFlags {
     #[arg(long, value_name = "KEY[=VALUE]")]
     env: Vec<String>,
 
-    /// Let guests launch a program by this name
+    /// Let guests launch a file, or a bundled program, by this name
     #[arg(long = "program", value_name = "NAME=PATH", value_parser = parse_program)]
-    pub programs: Vec<(String, PathBuf)>,
+    pub programs: Vec<(String, String)>,
 
     /// Write what happens to a file, as JSON Lines
     #[arg(long, value_name = "FILE")]
@@ -147,13 +147,9 @@ impl SandboxFlags {
 
     /// The program that `--program` gave this name, or else the bundled one, or else the file.
     pub async fn program(&self, host: &Host, name: &str, context: &Context) -> Result<Program> {
-        let loading = async {
-            let program = match self.programs.iter().rfind(|(known, _)| known == name) {
-                Some((_, path)) => host.program(path).await,
-                None => host.program(name).await,
-            };
-            program.map_err(exit::from_loading)
-        };
+        let given = self.programs.iter().rfind(|(known, _)| known == name);
+        let source = given.map_or(name, |(_, source)| source);
+        let loading = async { host.program(source).await.map_err(exit::from_loading) };
         context.unless_stopped(loading).await
     }
 
@@ -292,7 +288,7 @@ impl Directory {
     }
 }
 
-fn parse_program(flag: &str) -> Result<(String, PathBuf)> {
+fn parse_program(flag: &str) -> Result<(String, String)> {
     flag.split_once('=')
         .filter(|(name, path)| !name.is_empty() && !path.is_empty())
         .map(|(name, path)| (name.to_owned(), path.into()))

@@ -226,6 +226,12 @@ fn guests_launch_registered_programs_by_name() {
 }
 
 #[test]
+fn a_bundled_program_can_be_given_another_name() {
+    let args = ["exec", "--program", "my=sh", "sh", "-c", "my -c 'echo 1'"];
+    assert_eq!(Project::new().run(&args).exits(0).stdout(), "1\n");
+}
+
+#[test]
 fn limit_flags_reach_the_sandbox() {
     let project = Project::new();
     let write = ["sh", "-c", "printf %02000d 0 > big"];
