@@ -9,4 +9,4 @@ differential: build reference-tools
 
 # Debian's base system has the other GNU tools, but its awk is mawk.
 reference-tools:
-	scripts/install-packages gawk jq patch bc xxd column=bsdextrautils
+	scripts/install-packages gawk jq patch bc xxd file zip unzip column=bsdextrautils

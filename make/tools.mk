@@ -1,4 +1,5 @@
-# grep, sed, awk, find, xargs, diff, cmp, patch, tar and gzip as one program, and jq as another.
+# grep, sed, awk, find, xargs, diff, cmp, patch, tar, gzip, zip, unzip and file as one program,
+# and jq as another.
 
 .PHONY: text-tools
 

@@ -2,24 +2,26 @@
 
 mod bc;
 mod bytes;
+mod checksums;
 mod cli;
 mod copy;
+mod files;
 mod filters;
 mod getopt;
 mod iconv;
 mod inspect;
-mod libc_fixes;
 mod lines;
 mod listing;
 mod sandbox;
 mod sort;
 mod status;
+mod wrapped_calls;
 
 use std::ffi::OsString;
 
 use cohab_guest::program;
+use libc_fixes as _;
 use uucore::error::{UResult, get_exit_code, set_exit_code};
-use write_errno as _;
 
 type Uutil = fn(std::vec::IntoIter<OsString>) -> i32;
 
@@ -45,7 +47,6 @@ fn find_uutil(name: &str) -> Option<Uutil> {
         "ln" => uu_ln::uumain,
         "ls" => uu_ls::uumain,
         "md5sum" => uu_md5sum::uumain,
-        "mkdir" => uu_mkdir::uumain,
         "mktemp" => uu_mktemp::uumain,
         "mv" => uu_mv::uumain,
         "nl" => uu_nl::uumain,
@@ -82,6 +83,7 @@ fn find_uutil(name: &str) -> Option<Uutil> {
 fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
     Some(match name {
         "ask" => sandbox::ask,
+        "b2sum" | "sha224sum" | "sha384sum" => checksums::run,
         "bc" => bc::run,
         "iconv" => iconv::run,
         "column" => lines::column,
@@ -94,10 +96,12 @@ fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
         "hostname" | "id" | "nproc" | "whoami" => sandbox::describe,
         "install" => copy::install,
         "less" | "more" => filters::page,
+        "mkdir" => files::mkdir,
         "rev" => lines::rev,
         "sort" => sort::run,
         "stat" => inspect::stat,
         "strings" => filters::strings,
+        "sync" => files::sync,
         "tac" => lines::tac,
         "tree" => inspect::tree,
         "unlink" => copy::unlink,

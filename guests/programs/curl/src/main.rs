@@ -8,8 +8,8 @@ mod request;
 mod transfer;
 mod write_out;
 
+use libc_fixes as _;
 use options::{Invocation, Options};
-use write_errno as _;
 
 fn main() {
     cohab_guest::program::run(|| match options::parse() {

@@ -10,7 +10,7 @@ mod paths;
 mod value;
 
 use jaq_core::{Ctx, Filter, ValT, Vars};
-use write_errno as _;
+use libc_fixes as _;
 
 use natives::Data;
 use options::{Options, Request};

@@ -8,7 +8,7 @@ mod settings;
 mod tools;
 
 use cohab_guest::{Answer, Handler, Request};
-use write_errno as _;
+use libc_fixes as _;
 
 use crate::conversation::Conversation;
 use crate::settings::Settings;

@@ -12,9 +12,9 @@ mod text;
 use std::rc::Rc;
 
 use exec::Then;
+use libc_fixes as _;
 use state::options::{self, SHOPT};
 use state::{Exec, Script, Shell, Unwind};
-use write_errno as _;
 
 fn main() {
     let decode = |word: &String| text::decode(word.as_bytes());

@@ -4,6 +4,7 @@ mod awk;
 mod cmp;
 mod common;
 mod diff;
+mod file;
 mod find;
 mod grep;
 mod gzip;
@@ -11,8 +12,9 @@ mod patch;
 mod sed;
 mod tar;
 mod xargs;
+mod zip;
 
-use write_errno as _;
+use libc_fixes as _;
 
 use common::{Tool, report, stdout};
 
@@ -24,6 +26,7 @@ fn find_tool(name: &str) -> Option<(&'static Tool, &'static [&'static str])> {
         "diff" => (&diff::TOOL, &[]),
         "egrep" => (&grep::TOOL, &["-E"]),
         "fgrep" => (&grep::TOOL, &["-F"]),
+        "file" => (&file::TOOL, &[]),
         "find" => (&find::TOOL, &[]),
         "grep" => (&grep::TOOL, &[]),
         "gunzip" => (&gzip::TOOL, &["-d"]),
@@ -31,9 +34,11 @@ fn find_tool(name: &str) -> Option<(&'static Tool, &'static [&'static str])> {
         "patch" => (&patch::TOOL, &[]),
         "sed" => (&sed::TOOL, &[]),
         "tar" => (&tar::TOOL, &[]),
+        "unzip" => (&zip::UNZIP, &[]),
         "xargs" => (&xargs::TOOL, &[]),
         "zcat" => (&gzip::TOOL, &["-dc"]),
         "zgrep" => (&grep::TOOL, &["--decompress"]),
+        "zip" => (&zip::ZIP, &[]),
         _ => return None,
     })
 }

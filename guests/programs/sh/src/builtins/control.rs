@@ -69,6 +69,22 @@ pub async fn exec(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     Err(Unwind::Exit(shell.report(result).await?))
 }
 
+pub async fn caller(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let depth = arguments.first().map(|text| number(text)).transpose()?;
+    let mut frames = shell.frames.iter().rev().skip(depth.unwrap_or(0));
+    let Some(frame) = frames.next() else {
+        return Ok(1);
+    };
+    let (line, path) = (frame.line, frame.caller.path.as_deref());
+    let main = shell.mode.is_empty().then_some("main");
+    let out = match (depth, frames.next().map(|outer| &*outer.name).or(main)) {
+        (None, _) => format!("{line} {}\n", path.unwrap_or("NULL")),
+        (_, Some(name)) => format!("{line} {name} {}\n", path.unwrap_or("environment")),
+        (_, None) => return Ok(1),
+    };
+    shell.print(&out).await
+}
+
 /// `exit` and `return`
 pub async fn leave(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
     let status = match arguments.first().map(|text| (text, number::<i64>(text))) {

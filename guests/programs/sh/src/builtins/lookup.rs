@@ -14,9 +14,14 @@ fn path_of(shell: &Shell, name: &str) -> Option<String> {
     shell.locate(name).as_ref().map(Location::path)
 }
 
+fn alias_of<'a>(shell: &'a Shell, name: &str) -> Option<&'a String> {
+    shell.active_aliases()?.get(name)
+}
+
 /// As `type -t` puts it.
 fn kind_of(shell: &Shell, name: &str) -> Option<&'static str> {
     match name {
+        _ if alias_of(shell, name).is_some() => Some("alias"),
         _ if KEYWORDS.contains(&name) => Some("keyword"),
         _ if shell.functions.contains_key(name) => Some("function"),
         _ if super::find(name).is_some() => Some("builtin"),
@@ -32,6 +37,7 @@ pub async fn command(shell: &mut Shell, own_name: &str, arguments: &[String]) ->
     }
     if flags.has('v') {
         let shown = |name: &String| match kind_of(shell, name)? {
+            "alias" => Some(super::alias::definition(name, alias_of(shell, name)?)),
             "file" => path_of(shell, name),
             _ => Some(name.clone()),
         };
@@ -75,6 +81,7 @@ pub async fn describe(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec 
             Some("file") if is_terse => out += &format!("{path}\n"),
             Some(_) if is_terse => {}
             Some("file") => out += &format!("{name} is {path}\n"),
+            Some("alias") => out += &format!("{name} is aliased to `{}'\n", shell.aliases[name]),
             Some("function") => {
                 out += &format!(
                     "{name} is a function\n{name} () \n{}\n",

@@ -1,5 +1,6 @@
 //! The commands that run inside the shell.
 
+mod alias;
 mod control;
 pub mod declare;
 mod directory;
@@ -34,9 +35,10 @@ pub fn find(name: &str) -> Option<Builtin> {
         ":" | "true" | "false" => control::constant,
         "." | "source" => control::source,
         "[" | "test" => control::test,
-        "alias" | "unalias" => set::alias,
+        "alias" => alias::alias,
         "break" | "continue" => control::leave_loop,
         "builtin" | "command" => lookup::command,
+        "caller" => control::caller,
         "cd" => directory::cd,
         "compgen" => lookup::compgen,
         "declare" | "export" | "local" | "readonly" | "typeset" => declare::run_with_words,
@@ -61,9 +63,10 @@ pub fn find(name: &str) -> Option<Builtin> {
         "trap" => set::trap,
         "type" => lookup::describe,
         "umask" => files::umask,
+        "unalias" => alias::unalias,
         "unset" => declare::unset,
         "wait" => jobs::wait,
-        "bg" | "bind" | "caller" | "complete" | "enable" | "fc" | "fg" | "history" | "times" | "ulimit" => control::unsupported,
+        "bg" | "bind" | "complete" | "enable" | "fc" | "fg" | "history" | "times" | "ulimit" => control::unsupported,
     }
 }
 

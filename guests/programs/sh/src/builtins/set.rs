@@ -122,12 +122,3 @@ pub async fn trap(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     }
     Ok(0)
 }
-
-/// bash does not expand aliases in a script either, unless `expand_aliases` is set.
-pub async fn alias(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
-    let defines = arguments.iter().all(|argument| argument.contains('='));
-    if name == "alias" && (!defines || shell.mode == "i") {
-        return Err(Unwind::failed("not supported: use a function"));
-    }
-    Ok(0)
-}

@@ -255,7 +255,8 @@ fn stand_in(name: &str) -> Option<&'static str> {
     Some(match name {
         "pytest" => "python3 -m pytest",
         "sqlite3" => "python3 -m sqlite3",
-        "zip" | "unzip" => "python3 -m zipfile",
+        "df" => "du -sh",
+        "flock" => "until mkdir lock; do sleep 0.1; done",
         "perl" => "python3",
         "rg" | "ag" => "grep -rn",
         "wget" => "curl -LO",

@@ -151,6 +151,7 @@ impl Shell {
             let mut parser = Parser::new(&script.text, first_line, true);
             let mut status = 0;
             loop {
+                parser.use_aliases(self.active_aliases().cloned());
                 let program = match parser.next_command() {
                     Ok(Some(program)) => program,
                     Ok(None) => return Ok(status),

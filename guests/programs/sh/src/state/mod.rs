@@ -82,6 +82,7 @@ pub struct Shell {
     pub variables: Variables,
     pub functions: Rc<BTreeMap<String, Rc<Function>>>,
     pub exported_functions: Vec<String>,
+    pub aliases: crate::syntax::Aliases,
     pub options: Options,
     pub fds: Fds,
     pub cwd: String,
@@ -142,6 +143,11 @@ impl Drop for Temporary {
 impl Shell {
     pub fn has(&self, switch: Switch) -> bool {
         self.options.has(switch)
+    }
+
+    /// The aliases, if they are to be expanded.
+    pub fn active_aliases(&self) -> Option<&crate::syntax::Aliases> {
+        (self.has(Switch::ExpandAliases) || self.mode == "i").then_some(&self.aliases)
     }
 
     pub fn subshell(&self) -> Self {

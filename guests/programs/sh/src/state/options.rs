@@ -17,6 +17,7 @@ pub enum Switch {
     HistExpand,
     Monitor,
     DotGlob,
+    ExpandAliases,
     /// Extended patterns are always recognised.
     ExtGlob,
     FailGlob,
@@ -45,8 +46,9 @@ pub const SET: [(&str, Option<char>, Switch); 13] = [
     ("xtrace", Some('x'), Switch::XTrace),
 ];
 
-pub const SHOPT: [(&str, Option<char>, Switch); 9] = [
+pub const SHOPT: [(&str, Option<char>, Switch); 10] = [
     ("dotglob", None, Switch::DotGlob),
+    ("expand_aliases", None, Switch::ExpandAliases),
     ("extglob", None, Switch::ExtGlob),
     ("failglob", None, Switch::FailGlob),
     ("globstar", None, Switch::GlobStar),

@@ -1,11 +1,13 @@
 //! Splits source text into the tokens that brush-parser's grammar expects.
 
+mod alias;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use brush_parser::{SourcePosition, SourceSpan, Token};
 
-use super::{NAMED_DESCRIPTOR, SyntaxError, Wants, scan};
+use super::{Aliases, NAMED_DESCRIPTOR, SyntaxError, Wants, scan};
 use crate::text::{is_name, name_length};
 
 /// Longest first.
@@ -36,6 +38,8 @@ struct Pending {
 
 pub struct Lexer<'a> {
     pub tokens: Vec<Token>,
+    pub aliases: Option<Aliases>,
+    expansion: alias::Expansion,
     source: &'a str,
     whole: bool,
     at: usize,
@@ -51,6 +55,8 @@ impl<'a> Lexer<'a> {
     pub fn new(source: &'a str, line: usize, whole: bool) -> Self {
         Self {
             tokens: Vec::new(),
+            aliases: None,
+            expansion: alias::Expansion::default(),
             source,
             whole,
             at: 0,
@@ -130,17 +136,23 @@ impl<'a> Lexer<'a> {
                 [] => return false,
                 [b' ' | b'\t', ..] => 1,
                 [b'\\', b'\n', ..] => 2,
-                [b'#', ..] => self.rest().find('\n').unwrap_or(self.rest().len()),
+                [b'#', ..] => self.comment_length(),
                 _ => return true,
             };
         }
+    }
+
+    fn comment_length(&mut self) -> usize {
+        let length = self.rest().find('\n');
+        self.expansion.ends_in_comment = length.is_none();
+        length.unwrap_or(self.rest().len())
     }
 
     fn push(&mut self, kind: fn(String, SourceSpan) -> Token, text: &str, range: Range<usize>) {
         let line = self.line();
         let position = |index| {
             Arc::new(SourcePosition {
-                index,
+                index: self.expansion.place(index),
                 line,
                 column: 0,
             })
@@ -225,6 +237,7 @@ impl<'a> Lexer<'a> {
             // The grammar would take an empty list for `"$@"`.
             self.insert(Token::Word, "");
         }
+        self.expansion.forget_command();
         let follows_equals = self.source[..self.at].ends_with('=');
         self.take(Token::Operator, self.at + operator.len());
         match operator {
@@ -248,6 +261,9 @@ impl<'a> Lexer<'a> {
 
     fn read_word(&mut self, in_test: bool) -> Result<(), SyntaxError> {
         let end = self.word_end()?;
+        if self.expand_alias(end)? {
+            return Ok(());
+        }
         let word = self.take(Token::Word, end);
         if self.rest().starts_with(['<', '>']) {
             self.read_descriptor(word)?;

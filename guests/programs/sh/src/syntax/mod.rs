@@ -9,12 +9,17 @@ mod lexer;
 mod scan;
 pub mod word;
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use brush_parser::{ParseError, ParserOptions, ast, parse_tokens};
 
 use lexer::Lexer;
 
 /// Stands for `{name}` in a redirection, whose target is then the name, a blank and the word.
 pub const NAMED_DESCRIPTOR: i32 = 100_000;
+
+pub type Aliases = Rc<BTreeMap<String, String>>;
 
 pub struct SyntaxError {
     pub message: String,
@@ -58,6 +63,10 @@ impl<'a> Parser<'a> {
     /// `whole` says that no more text will follow `source`.
     pub fn new(source: &'a str, first_line: usize, whole: bool) -> Self {
         Self(Lexer::new(source, first_line, whole))
+    }
+
+    pub fn use_aliases(&mut self, aliases: Option<Aliases>) {
+        self.0.aliases = aliases;
     }
 
     pub fn line(&mut self) -> usize {

@@ -129,7 +129,13 @@ impl Side {
 }
 
 fn compare(options: &Options, [old, new]: [String; 2], is_top: bool) -> Result<u8> {
-    let sides = [Side::new(old, options)?, Side::new(new, options)?];
+    let sides = match [old, new].map(|path| Side::new(path, options)) {
+        [Err(first), Err(second)] => {
+            warn!("{first:#}");
+            return Err(second);
+        }
+        [old, new] => [old?, new?],
+    };
     let [old, new] = &sides;
     ensure!(
         !old.is_absent() || !new.is_absent(),

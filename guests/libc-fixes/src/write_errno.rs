@@ -1,10 +1,7 @@
-//! Makes a failed `write` report its true cause, and an empty path name no file.
+//! Makes a failed `write` report its true cause.
 //!
 //! wasi-libc drops a stream's error unread and reports `EIO`, so a full disk would not say "No
-//! space left on device". These wrappers read the error as it is dropped. A program opts in with
-//! `use write_errno as _;` and `link.rs` as its build script.
-
-mod empty_path;
+//! space left on device". These wrappers read the error as it is dropped.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};

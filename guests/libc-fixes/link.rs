@@ -1,7 +1,7 @@
-//! The build script of every program that uses `write-errno`.
+//! The build script of every program that uses `libc-fixes`.
 
-fn main() {
-    println!("cargo::rerun-if-changed=../../write-errno/link.rs");
+pub fn main() {
+    println!("cargo::rerun-if-changed=../../libc-fixes/link.rs");
     for function in [
         "write",
         "io_error_error_drop_own",
