@@ -1,6 +1,7 @@
 """Fixtures for the tests of the installed `cohab` package."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,9 @@ import pytest
 REPOSITORY = Path(__file__).absolute().parents[2]
 # The scripted model server is shared with the tests of the bundled programs.
 sys.path.append(str(REPOSITORY / "tests/programs"))
+
+# A background job starts with SIGINT ignored, which the interpreters we interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Generous, since the first run of a program compiles it, perhaps on a loaded machine.
 PATIENCE = 300
