@@ -153,6 +153,17 @@ def test_ray_can_bring_the_teams_files_to_the_workers(cluster, batch):
     assert [path.name for path in batch.shared.iterdir()] == ["go"]
 
 
+# Several times, since workers that were placed at random would pass half the time.
+@pytest.mark.parametrize("attempt", range(5))
+def test_each_node_gets_one_worker(batch, attempt):
+    earlier = ray._private.state.actors()
+    batch.release()
+    batch.run()
+    workers = [actor for id, actor in ray._private.state.actors().items() if id not in earlier]
+    used = [worker["Address"]["NodeID"] for worker in workers]
+    assert sorted(used) == sorted(node["NodeID"] for node in ray.nodes())
+
+
 def test_results_are_never_kept_where_guests_can_write(batch):
     batch.out = batch.shared / "out"
     with pytest.raises(cohab.CohabError, match="--out"):

@@ -90,8 +90,10 @@ def _start_workers(
             continue
         count = jobs or max(1, int(4 * cpus))
         worker = actor.options(
-            # It reserves nothing, so that if its node is lost Ray can restart it on any other.
+            # It reserves no CPU, so that if its node is lost Ray can restart it on any other.
             num_cpus=0,
+            # One byte, because Ray places an actor that reserves nothing on a random node.
+            memory=1,
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True),
             max_concurrency=count,
             max_restarts=_RESTARTS,
