@@ -2,7 +2,6 @@
 
 mod bc;
 mod bytes;
-mod checksums;
 mod cli;
 mod copy;
 mod files;
@@ -27,6 +26,7 @@ type Uutil = fn(std::vec::IntoIter<OsString>) -> i32;
 
 fn find_uutil(name: &str) -> Option<Uutil> {
     Some(match name {
+        "b2sum" => uu_b2sum::uumain,
         "base32" => uu_base32::uumain,
         "base64" => uu_base64::uumain,
         "basename" => uu_basename::uumain,
@@ -60,7 +60,9 @@ fn find_uutil(name: &str) -> Option<Uutil> {
         "rmdir" => uu_rmdir::uumain,
         "seq" => uu_seq::uumain,
         "sha1sum" => uu_sha1sum::uumain,
+        "sha224sum" => uu_sha224sum::uumain,
         "sha256sum" => uu_sha256sum::uumain,
+        "sha384sum" => uu_sha384sum::uumain,
         "sha512sum" => uu_sha512sum::uumain,
         "shuf" => uu_shuf::uumain,
         "split" => uu_split::uumain,
@@ -83,7 +85,6 @@ fn find_uutil(name: &str) -> Option<Uutil> {
 fn find_own(name: &str) -> Option<fn() -> UResult<()>> {
     Some(match name {
         "ask" => sandbox::ask,
-        "b2sum" | "sha224sum" | "sha384sum" => checksums::run,
         "bc" => bc::run,
         "iconv" => iconv::run,
         "column" => lines::column,
