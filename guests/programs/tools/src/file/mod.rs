@@ -85,8 +85,8 @@ fn main(arguments: Vec<String>) -> Result<u8> {
 }
 
 fn examine(path: &str, follows: bool) -> io::Result<Verdict> {
-    let mut size = None;
-    if !matches!(path, "-" | "/dev/stdin") {
+    let is_file = !matches!(path, "-" | "/dev/stdin");
+    if is_file {
         if !follows && fs::symlink_metadata(path)?.is_symlink() {
             let state = if fs::metadata(path).is_ok() {
                 ""
@@ -103,7 +103,6 @@ fn examine(path: &str, follows: bool) -> io::Result<Verdict> {
         if !metadata.is_file() {
             return Ok(Verdict::binary("special file", "application/octet-stream"));
         }
-        size = Some(metadata.len());
     }
     let mut bytes = Vec::new();
     Input::open(path)?
@@ -113,16 +112,13 @@ fn examine(path: &str, follows: bool) -> io::Result<Verdict> {
     Ok(match bytes.len() {
         0 => Verdict::binary("empty", "inode/x-empty"),
         1 => Verdict::binary("very short file (no magic)", "application/octet-stream"),
-        _ => {
-            let as_text = text::examine(&bytes, is_whole);
-            match as_text {
-                Some(found) if bytes.starts_with(b"%PDF-") => Verdict {
-                    charset: found.charset,
-                    ..binary::examine(&bytes, false)
-                },
-                Some(found) => found,
-                None => binary::examine(&bytes, is_whole && size.is_some()),
-            }
-        }
+        _ => match text::examine(&bytes, is_whole) {
+            Some(found) if bytes.starts_with(b"%PDF-") => Verdict {
+                charset: found.charset,
+                ..binary::examine(&bytes, false)
+            },
+            Some(found) => found,
+            None => binary::examine(&bytes, is_whole && is_file),
+        },
     })
 }

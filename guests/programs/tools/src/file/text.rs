@@ -1,6 +1,7 @@
 //! Text: its encoding, its line ends, and the language that it seems to be in.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use bstr::ByteSlice;
 use regex_automata::{meta::Regex, util::syntax};
@@ -172,12 +173,17 @@ fn script(text: &str) -> Option<(String, &'static str)> {
 }
 
 fn language(text: &str) -> Option<(String, &'static str)> {
+    static SIGNS: [OnceLock<Regex>; LANGUAGES.len()] = [const { OnceLock::new() }; _];
     let start = &text.as_bytes()[..text.len().min(SEARCHED)];
     let on_bytes = syntax::Config::new().unicode(false).utf8(false);
-    let (_, description, mime) = LANGUAGES.into_iter().find(|(sign, ..)| {
+    let compile = |sign| {
         let sign = Regex::builder().syntax(on_bytes).build(sign);
-        sign.expect("the patterns are valid").is_match(start)
-    })?;
+        sign.expect("the patterns are valid")
+    };
+    let ((_, description, mime), _) = LANGUAGES
+        .into_iter()
+        .zip(&SIGNS)
+        .find(|((sign, ..), compiled)| compiled.get_or_init(|| compile(sign)).is_match(start))?;
     Some((description.into(), mime))
 }
 
