@@ -34,6 +34,11 @@ pub fn base_name(path: &str) -> &str {
         .unwrap_or(path)
 }
 
+/// Whether a name from an archive could lead out of the directory that it is extracted to.
+pub fn has_parent_step(path: &str) -> bool {
+    path.split('/').any(|part| part == "..")
+}
+
 /// Sorted by name, so that the same tree always gives the same output.
 pub fn list(directory: &str) -> io::Result<Vec<(String, FileType)>> {
     let mut entries = Vec::new();
@@ -50,6 +55,11 @@ pub fn list(directory: &str) -> io::Result<Vec<(String, FileType)>> {
 
 pub fn create_parents(path: &str) -> io::Result<()> {
     Path::new(path).parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+#[allow(deprecated, reason = "its replacement is not stable on WASI")]
+pub fn symlink(target: &str, path: &str) -> io::Result<()> {
+    fs::soft_link(target, path)
 }
 
 /// Whether following `path` leads back to a directory that `path` itself passes through.

@@ -101,10 +101,9 @@ pub fn read(options: &Options, extracts: bool, problems: &mut Problems) -> Resul
     // gzip's checksum comes after the archive's end.
     io::copy(&mut archive.into_inner(), &mut io::sink()).context("the archive is damaged")?;
     for (path, target) in reader.links {
-        #[allow(deprecated, reason = "its replacement is not stable on WASI")]
         problems.check(
             &path,
-            fs::soft_link(&target, &path)
+            files::symlink(&target, &path)
                 .with_context(|| format!("Cannot create symlink to '{target}'")),
         );
     }
@@ -153,7 +152,7 @@ impl Reader<'_> {
             .renamer
             .rename(self.stripped(name).context("nothing is left of the name")?);
         ensure!(
-            self.options.keeps_absolute || !relative.split('/').any(|part| part == ".."),
+            self.options.keeps_absolute || !files::has_parent_step(relative),
             "Member name contains '..'"
         );
         Ok(within(directory, relative))

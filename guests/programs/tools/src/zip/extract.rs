@@ -183,10 +183,9 @@ fn read(options: &Options, archive: &mut Archive, members: &[(usize, String)]) -
     }
     for (path, target) in links {
         reader.progress(format_args!("  {path:<22} -> {target}"));
-        #[allow(deprecated, reason = "its replacement is not stable on WASI")]
         reader.check(
             &path,
-            fs::soft_link(&target, &path).context("cannot make the link"),
+            files::symlink(&target, &path).context("cannot make the link"),
         );
     }
     if options.action == Action::Test && options.quietness < 2 {
@@ -233,7 +232,7 @@ impl Reader<'_> {
             name.trim_start_matches('/')
         };
         ensure!(
-            !relative.split('/').any(|part| part == ".."),
+            !files::has_parent_step(relative),
             "not extracted: the name contains '..'"
         );
         Ok(files::join(&self.options.directory, relative))
