@@ -4,6 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::Errno;
+
 use crate::limits::Limit;
 
 /// The result of a cohab operation.
@@ -93,6 +95,10 @@ pub enum Error {
         /// The system's error.
         cause: Arc<io::Error>,
     },
+    /// The host failed while a guest ran: its disk was full, it had no descriptors or memory left,
+    /// or its own code panicked. This says nothing about the guest.
+    #[error("infrastructure error: {0}")]
+    Infrastructure(String),
 }
 
 impl Error {
@@ -111,7 +117,27 @@ impl Error {
             Self::Placement { .. } => "placement",
             Self::Busy { .. } => "busy",
             Self::Io { .. } => "io",
+            Self::Infrastructure(_) => "infrastructure",
         }
+    }
+
+    /// Whether the host is at fault, so that the work should be run again and not scored.
+    ///
+    /// That is [`Error::Infrastructure`], an [`Error::Limit`] on a capacity of the host, and an
+    /// [`Error::Io`] for want of disk space, descriptors or memory.
+    pub fn is_infrastructure(&self) -> bool {
+        match self {
+            Self::Infrastructure(_) | Self::Limit { limit: None, .. } => true,
+            Self::Io { cause, .. } => Errno::from_io_error(cause).and_then(shortage).is_some(),
+            _ => false,
+        }
+    }
+
+    /// The error that ends a guest if `errno`, which the kernel gave the host, means a shortage.
+    /// `what` completes "cannot …".
+    pub(crate) fn from_shortage(errno: Errno, what: impl std::fmt::Display) -> Option<Self> {
+        let cause = shortage(errno)?;
+        Some(Self::Infrastructure(format!("cannot {what}: {cause}")))
     }
 
     pub(crate) fn io(context: impl Into<String>, cause: impl Into<io::Error>) -> Self {
@@ -148,6 +174,16 @@ impl Error {
             limit: None,
             message,
         }
+    }
+}
+
+/// What the host has run out of, if that is what `errno` says.
+fn shortage(errno: Errno) -> Option<&'static str> {
+    match errno {
+        Errno::NOSPC | Errno::DQUOT => Some("the host's disk is full"),
+        Errno::MFILE | Errno::NFILE => Some("the host has no file descriptors left"),
+        Errno::NOMEM | Errno::NOBUFS => Some("the host has no memory left"),
+        _ => None,
     }
 }
 

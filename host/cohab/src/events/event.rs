@@ -1,24 +1,14 @@
 //! One event, and its JSON form.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::record::Record;
+
 const FORMAT_VERSION: u32 = 1;
-
-/// An event's own fields. A list is much cheaper to build than a JSON object.
-pub(crate) type Fields = Vec<(&'static str, Value)>;
-
-/// Makes [`Fields`] from what looks like a JSON object.
-macro_rules! fields {
-    ({ $($name:literal: $value:expr),* $(,)? }) => {
-        vec![$(($name, serde_json::json!($value))),*]
-    };
-}
-pub(crate) use fields;
 
 /// Something that happened in a sandbox. It serialises to one line of an event log.
 ///
@@ -29,8 +19,9 @@ pub struct Event {
     pub(super) time: SystemTime,
     pub(super) sandbox: Arc<str>,
     pub(super) guest: Option<Arc<str>>,
-    pub(super) kind: Cow<'static, str>,
-    pub(super) fields: Fields,
+    pub(super) record: Record,
+    /// The record as JSON, made on the first call of [`Self::field`].
+    pub(super) fields: OnceLock<Box<Value>>,
 }
 
 impl Event {
@@ -51,45 +42,40 @@ impl Event {
 
     /// What happened, such as `launch` or `file.create`.
     pub fn kind(&self) -> &str {
-        &self.kind
+        self.record.kind()
     }
 
     /// One of the fields that this kind has, or null.
     pub fn field(&self, name: &str) -> &Value {
-        let found = self.fields.iter().find(|(known, _)| *known == name);
-        found.map_or(&Value::Null, |(_, value)| value)
-    }
-
-    /// Roughly the bytes that keeping this event takes.
-    pub(super) fn weight(&self) -> usize {
-        let fields: usize = self.fields.iter().map(|(_, value)| weigh(value)).sum();
-        size_of::<Self>() + self.kind.len() + fields
+        let to_json = || Box::new(serde_json::to_value(&self.record).unwrap_or_default());
+        &self.fields.get_or_init(to_json)[name]
     }
 }
 
-fn weigh(value: &Value) -> usize {
-    size_of::<Value>()
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weigh).sum(),
-            Value::Object(fields) => fields.iter().map(|(key, v)| key.len() + weigh(v)).sum(),
-            _ => 0,
-        }
+#[derive(Serialize)]
+struct Line<'a> {
+    version: u32,
+    sandbox: &'a str,
+    seq: u64,
+    time_us: u64,
+    guest: Option<&'a str>,
+    kind: &'a str,
+    #[serde(flatten)]
+    record: &'a Record,
 }
 
 impl Serialize for Event {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let since_epoch = self.time.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("version", &FORMAT_VERSION)?;
-        map.serialize_entry("sandbox", &*self.sandbox)?;
-        map.serialize_entry("seq", &self.seq)?;
-        map.serialize_entry("time_us", &(since_epoch.as_micros() as u64))?;
-        map.serialize_entry("guest", &self.guest())?;
-        map.serialize_entry("kind", &self.kind)?;
-        for (name, value) in self.fields.iter() {
-            map.serialize_entry(name, value)?;
-        }
-        map.end()
+        let line = Line {
+            version: FORMAT_VERSION,
+            sandbox: &self.sandbox,
+            seq: self.seq,
+            time_us: since_epoch.as_micros() as u64,
+            guest: self.guest(),
+            kind: self.kind(),
+            record: &self.record,
+        };
+        line.serialize(serializer)
     }
 }

@@ -1,17 +1,17 @@
 //! Numbers a sandbox's events and queues them for each subscriber, without ever waiting for one.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Event, Fields, fields};
+use super::event::Event;
+use super::record::{Class, Record};
 
-/// The bytes of events that may wait for one subscriber.
+/// The bytes of events of one class that may wait for one subscriber.
 const BACKLOG: usize = 32 << 20;
 
 /// One sandbox's log.
@@ -84,15 +84,15 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    /// Appends an event. `fields` is called only if someone listens.
+    /// Appends an event. `record` is called only if someone listens.
     /// This never blocks and runs no subscriber's code, so it may be called under any lock.
-    pub fn emit(&self, kind: impl Into<Cow<'static, str>>, fields: impl FnOnce() -> Fields) {
+    pub fn emit(&self, record: impl FnOnce() -> Record) {
         let log = &*self.log.0;
         if !log.watched.load(Relaxed) {
             log.seq.fetch_add(1, Relaxed);
             return;
         }
-        let fields = fields();
+        let record = record();
         let mut subscribers = log.subscribers.lock();
         let Some(subscribers) = &mut *subscribers else {
             return;
@@ -102,8 +102,8 @@ impl Recorder {
             time: SystemTime::now(),
             sandbox: log.sandbox.clone(),
             guest: self.guest.clone(),
-            kind: kind.into(),
-            fields,
+            record,
+            fields: OnceLock::new(),
         };
         subscribers.retain(|queue| queue.strong_count() > 0);
         let copies = std::iter::repeat_n(event, subscribers.len());
@@ -123,31 +123,42 @@ struct Queue {
 #[derive(Debug, Default)]
 struct Backlog {
     entries: VecDeque<Entry>,
-    weight: usize,
+    weights: [usize; Class::COUNT],
     ended: bool,
 }
 
 #[derive(Debug)]
 enum Entry {
-    Kept { event: Event, weight: usize },
-    Lost { first: Event, count: u64 },
+    Kept {
+        event: Event,
+        class: Class,
+        weight: usize,
+    },
+    Lost {
+        first: Event,
+        count: u64,
+    },
 }
 
 impl Queue {
     fn push(&self, event: Event) {
-        let weight = event.weight();
+        let (class, heap) = event.record.weigh();
+        let weight = size_of::<Entry>() + heap;
         let mut backlog = self.state.lock();
         let was_empty = backlog.entries.is_empty();
-        if backlog.weight + weight <= BACKLOG {
-            backlog.weight += weight;
-            backlog.entries.push_back(Entry::Kept { event, weight });
+        if backlog.weights[class as usize] + weight <= BACKLOG {
+            backlog.weights[class as usize] += weight;
+            backlog.entries.push_back(Entry::Kept {
+                event,
+                class,
+                weight,
+            });
         } else if let Some(Entry::Lost { count, .. }) = backlog.entries.back_mut() {
             *count += 1;
         } else {
             let first = Event {
                 guest: None,
-                kind: "lost".into(),
-                fields: Fields::new(),
+                record: Record::Lost { count: 0 },
                 ..event
             };
             backlog.entries.push_back(Entry::Lost { first, count: 1 });
@@ -168,12 +179,16 @@ impl Queue {
 impl Backlog {
     fn pop(&mut self) -> Option<Event> {
         Some(match self.entries.pop_front()? {
-            Entry::Kept { event, weight } => {
-                self.weight -= weight;
+            Entry::Kept {
+                event,
+                class,
+                weight,
+            } => {
+                self.weights[class as usize] -= weight;
                 event
             }
             Entry::Lost { first, count } => Event {
-                fields: fields!({ "count": count }),
+                record: Record::Lost { count },
                 ..first
             },
         })
@@ -183,7 +198,8 @@ impl Backlog {
 /// A subscription to a sandbox's events, from the moment it was made until the sandbox closes.
 ///
 /// Guests never wait for a subscriber. One that falls 32 MiB behind gets a `lost` event, whose
-/// `count` says how many it missed at that place.
+/// `count` says how many it missed at that place. File events, network events, guests' own events
+/// and all others each have 32 MiB to themselves, so a flood of one kind loses none of another.
 #[derive(Debug)]
 pub struct Events(Arc<Queue>);
 

@@ -2,8 +2,9 @@
 
 mod event;
 mod log;
+mod record;
 
 pub use event::Event;
-pub(crate) use event::{Fields, fields};
 pub use log::Events;
 pub(crate) use log::{EventLog, Recorder};
+pub(crate) use record::{Record, Role, Status};

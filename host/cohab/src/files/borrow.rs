@@ -11,7 +11,7 @@ use super::fault::{Fault, Outcome};
 use super::ledger::{Ledger, Quota, Reservation};
 use super::shared::{Files, off_thread};
 use crate::error::{Error, Result};
-use crate::events::{Recorder, fields};
+use crate::events::{Record, Recorder};
 use crate::limits::Limit;
 
 /// A lease on the sandbox, which keeps it from closing.
@@ -119,8 +119,10 @@ impl Borrow {
             let bit = 1 << limit.map_or(31, |limit| limit as u32);
             if self.0.reported.fetch_or(bit, Relaxed) & bit == 0 {
                 tracing::warn!("{message}");
-                let fields = || fields!({ "limit": limit.map(Limit::name), "message": message });
-                self.recorder().emit("limit", fields);
+                self.recorder().emit(|| Record::Limit {
+                    limit: limit.map(Limit::name),
+                    message: message.clone(),
+                });
             }
         }
         let error = Box::new(error);

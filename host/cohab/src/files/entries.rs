@@ -17,7 +17,7 @@ use super::ledger::Books;
 use super::metadata::FileKind;
 use super::resolve::{Entry, Place, check_path};
 use super::sys::{self, Handle, SlowToFree};
-use crate::events::fields;
+use crate::events::Record;
 
 impl Borrow {
     pub fn make_dir(&self, base: &Dir, path: &str) -> Outcome<()> {
@@ -93,8 +93,10 @@ impl Borrow {
         if entry.is_journaled(books) {
             books.journal.note(&entry.path, None);
         }
-        let fields = || fields!({ "path": entry.path, "type": kind.name() });
-        self.recorder().emit("file.create", fields);
+        self.recorder().emit(|| Record::FileCreate {
+            path: entry.path.to_string(),
+            r#type: kind.name(),
+        });
         Ok(made)
     }
 
@@ -163,8 +165,9 @@ impl Borrow {
         if entry.is_journaled(books) {
             books.journal.note_removal(&entry.path, status.kind());
         }
-        let fields = || fields!({ "path": entry.path });
-        self.recorder().emit("file.delete", fields);
+        self.recorder().emit(|| Record::FileDelete {
+            path: entry.path.to_string(),
+        });
         Ok(())
     }
 
@@ -262,8 +265,10 @@ impl Borrow {
             let was = replaced.map(|status| status.kind());
             books.journal.note(&new.path, was);
         }
-        let fields = || fields!({ "from": old.path, "to": new.path });
-        self.recorder().emit("file.rename", fields);
+        self.recorder().emit(|| Record::FileRename {
+            from: old.path.to_string(),
+            to: new.path.to_string(),
+        });
         Ok(true)
     }
 

@@ -20,7 +20,7 @@ use super::resolve::{Entry, Last, Place};
 use super::shared::off_thread;
 use super::sys::{self, Handle, SlowToFree};
 use super::volume::Volume;
-use crate::events::fields;
+use crate::events::Record;
 
 /// How often to look again when a name changes between looking it up and opening it.
 const ATTEMPTS: usize = 100;
@@ -101,8 +101,9 @@ impl Borrow {
         let mut untouched = false;
         if options.write {
             untouched = books.journal.is_untouched(&entry.path) && entry.is_journaled(books);
-            let fields = || fields!({ "path": entry.path });
-            self.recorder().emit("file.open", fields);
+            self.recorder().emit(|| Record::FileOpen {
+                path: entry.path.to_string(),
+            });
         }
         Ok(OpenFile {
             file,
@@ -351,8 +352,10 @@ impl Drop for OpenFile {
             self.last = Some(SlowToFree::file(&self.file, &status));
         }
         if self.writable {
-            let fields = || fields!({ "path": self.path, "bytes": self.written.load(Relaxed) });
-            self.borrow.recorder().emit("file.close", fields);
+            self.borrow.recorder().emit(|| Record::FileClose {
+                path: self.path.to_string(),
+                bytes: self.written.load(Relaxed),
+            });
         }
     }
 }

@@ -134,7 +134,7 @@ where
 {
     let (parent, timeout) = (Caller::within(commons), commons.settings.limits.timeout);
     let mut life = Life::admit(commons, Naming::Chosen(name), parent, timeout)?;
-    life.announce("host", Role::Agent.name());
+    life.announce("host", Role::Agent);
     let node = life.node.clone();
     let handle = AgentHandle(Mailbox::new(node.clone()));
     let responder = HostResponder(answer, node.name.clone());

@@ -11,6 +11,7 @@ use super::life::{Life, Naming};
 use super::node::Node;
 use super::program::{Program, ProgramSource};
 use crate::error::{Error, Result};
+pub(super) use crate::events::Role;
 use crate::limits::Charge;
 use crate::network::Grant;
 use crate::wasi::invocation::{Env, Invocation};
@@ -30,21 +31,6 @@ pub(crate) struct Plan {
     pub cwd: Option<String>,
     pub timeout: Duration,
     pub streams: Streams,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Agent,
-    Process,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Agent => "agent",
-            Self::Process => "process",
-        }
-    }
 }
 
 /// A guest that is admitted, compiled, on its turn and logged.
@@ -104,7 +90,7 @@ impl Plan {
             role,
             invocation,
         };
-        life.announce(seed.program.name(), role.name());
+        life.announce(seed.program.name(), role);
         Ok(Ready {
             seed,
             standing,

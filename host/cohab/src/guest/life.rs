@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::commons::{Commons, FilesLease, User};
 use super::node::{Node, Outcome};
 use crate::error::{Error, Result, excerpt};
-use crate::events::fields;
+use crate::events::{Record, Role, Status};
 use crate::files::{Borrow, Files};
 use crate::limits::{Charge, Limit};
 
@@ -75,10 +75,12 @@ impl Life {
     }
 
     /// Logs the launch, after which the end is logged too.
-    pub fn announce(&mut self, program: &str, role: &'static str) {
-        let parent = self.node.parent.as_ref().map(|parent| &parent.name);
-        let fields = || fields!({ "program": program, "role": role, "parent": parent });
-        self.node.log.emit("launch", fields);
+    pub fn announce(&mut self, program: &str, role: Role) {
+        self.node.log.emit(|| Record::Launch {
+            program: program.into(),
+            role,
+            parent: self.node.parent.as_ref().map(|parent| parent.name.clone()),
+        });
         self.is_announced = true;
     }
 
@@ -91,26 +93,31 @@ impl Life {
     }
 
     fn log_exit(&self, outcome: &Outcome) {
-        self.node.log.emit("exit", || {
+        self.node.log.emit(|| {
             let status = match outcome {
-                Ok(0) => "ok",
-                Ok(_) if self.node.was_stopped() => "stopped",
-                Ok(_) => "failed",
+                Ok(0) => Status::Ok,
+                Ok(_) if self.node.was_stopped() => Status::Stopped,
+                Ok(_) => Status::Failed,
                 Err(error) => status_of(error),
             };
             let error = outcome.as_ref().err().map(Error::to_string);
-            fields!({ "status": status, "exit_code": outcome.as_ref().ok(), "error": error })
+            Record::Exit {
+                status,
+                exit_code: outcome.as_ref().ok().copied(),
+                error,
+            }
         });
     }
 }
 
 /// The word for `error` in an event's `status`.
-pub(super) fn status_of(error: &Error) -> &'static str {
+pub(super) fn status_of(error: &Error) -> Status {
     match error {
-        Error::TimedOut { .. } => "timed-out",
-        Error::Trapped { .. } | Error::Limit { .. } => "trapped",
-        Error::Closed(_) => "stopped",
-        _ => "failed",
+        _ if error.is_infrastructure() => Status::Infrastructure,
+        Error::TimedOut { .. } => Status::TimedOut,
+        Error::Trapped { .. } | Error::Limit { .. } => Status::Trapped,
+        Error::Closed(_) => Status::Stopped,
+        _ => Status::Failed,
     }
 }
 

@@ -13,7 +13,7 @@ use super::life::status_of;
 use super::node::{Errand, Node};
 use super::turn::{Background, Call};
 use crate::error::{Error, Result};
-use crate::events::fields;
+use crate::events::{Record, Status};
 use crate::limits::{Charge, Limit};
 
 /// What the host keeps for a message, beside its text.
@@ -118,10 +118,11 @@ impl Mailbox {
             return Err(Error::over(Limit::Mailbox, limits.mailbox, &subject));
         }
         let (id, answer) = (commons.number_message(), Arc::<SetOnce<_>>::default());
-        log.emit(
-            "message",
-            || fields!({ "id": id, "to": agent.name, "bytes": bytes }),
-        );
+        log.emit(|| Record::Message {
+            id,
+            to: agent.name.clone(),
+            bytes,
+        });
         let ticket = match standing {
             Standing::Free => Ticket::None,
             Standing::TopLevel(call) => Ticket::Call(call),
@@ -213,7 +214,7 @@ impl Mailbox {
             .sender
             .as_ref()
             .map_or(&self.agent.commons.log, |sender| &sender.log);
-        log.emit("message.withdrawn", || fields!({ "id": id }));
+        log.emit(|| Record::MessageWithdrawn { id });
         envelope.deliver(Err(Error::Closed(format!(
             "the message to {} was withdrawn when the call that sent it ended",
             self.agent.name
@@ -227,9 +228,7 @@ impl Envelope {
         if let Ticket::Queued(queued) = &self.ticket {
             self.ticket = Ticket::Call(queued.turn().call());
         }
-        self.agent
-            .log
-            .emit("message.start", || fields!({ "id": self.id }));
+        self.agent.log.emit(|| Record::MessageStart { id: self.id });
         let request = Request {
             text: std::mem::take(&mut self.text),
             sender: self.sender.as_ref().map(|sender| sender.name.to_string()),
@@ -249,9 +248,10 @@ impl Envelope {
             Err(_) => 0,
         };
         let result = self.afford(bytes).and(result);
-        self.agent.log.emit("reply", || {
-            let status = result.as_ref().map_or_else(status_of, |_| "ok");
-            fields!({ "id": self.id, "status": status, "bytes": bytes })
+        self.agent.log.emit(|| Record::Reply {
+            id: self.id,
+            status: result.as_ref().map_or_else(status_of, |_| Status::Ok),
+            bytes,
         });
         Sealed(self, Some(result))
     }

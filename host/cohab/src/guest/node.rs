@@ -12,7 +12,7 @@ use super::commons::Commons;
 use super::turn::Turn;
 use crate::engine::Stoppable;
 use crate::error::{Error, Result};
-use crate::events::{Recorder, fields};
+use crate::events::{Record, Recorder};
 use crate::limits::Allowance;
 
 /// How a guest ended: with an exit code, or cut short.
@@ -129,7 +129,9 @@ impl Node {
             .waits
             .enter(&self.name, &target.name, cell.clone());
         let _waiting = waiting.map_err(|cycle| {
-            self.log.emit("deadlock", || fields!({ "cycle": cycle }));
+            self.log.emit(|| Record::Deadlock {
+                cycle: cycle.clone(),
+            });
             Error::Deadlock { cycle }
         })?;
         cell.wait().await;

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use tokio::sync::{Mutex as FairMutex, OwnedMutexGuard};
 
 use crate::error::{Error, Result};
-use crate::events::{Recorder, fields};
+use crate::events::{Record, Recorder};
 use crate::sync::Mutex;
 
 /// One sandbox's queue for the turn.
@@ -53,9 +53,10 @@ impl Turns {
             None => {
                 let (since, holder) = (Instant::now(), self.holder.lock().clone());
                 let waited = tokio::time::timeout(patience, queued).await;
-                log.emit("turn.wait", || {
-                    let duration_us = since.elapsed().as_micros() as u64;
-                    fields!({ "for": guest, "holder": holder, "duration_us": duration_us })
+                log.emit(|| Record::TurnWait {
+                    r#for: guest.clone(),
+                    holder,
+                    duration_us: since.elapsed().as_micros() as u64,
                 });
                 waited.map_err(|_| Error::TimedOut {
                     what: format!(

@@ -15,7 +15,7 @@ use super::failure::Failure;
 use super::policy::{Denial, Policy, Verdict};
 use super::target::{Host, Origin};
 use crate::error::{Error, Result};
-use crate::events::{Recorder, fields};
+use crate::events::{Record, Recorder};
 use crate::limits::{Budget, Charge, Limit};
 use crate::sync::Mutex;
 
@@ -258,17 +258,16 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn record(self, denial: Option<Denial>) {
-        self.by.emit("network", || {
+        self.by.emit(|| {
             let (reason, rule) = denial.map(|denial| (denial.reason, denial.rule)).unzip();
-            let mut fields = fields!({
-                "action": self.action,
-                "destination": self.destination.to_string(),
-                "allowed": reason.is_none(),
-                "reason": reason,
-                "rule": rule.flatten(),
-            });
-            fields.extend(self.secret.map(|name| ("secret", name.into())));
-            fields
+            Record::Network {
+                action: self.action,
+                destination: self.destination.to_string(),
+                allowed: reason.is_none(),
+                reason: reason.map(|reason| reason.to_string()),
+                rule: rule.flatten(),
+                secret: self.secret.map(str::to_owned),
+            }
         });
     }
 

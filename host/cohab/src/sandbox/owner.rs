@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::View;
 use crate::error::{Error, Result};
-use crate::events::{Events, fields};
+use crate::events::{Events, Record};
 use crate::files::{Change, Files, Layout, Workspace};
 use crate::guest::Commons;
 use crate::limits::Limits;
@@ -132,7 +132,7 @@ impl Sandbox {
         self.commons.check_unused()?;
         let fresh = Files::create(layout, self.limits()).await?;
         let old = self.commons.replace_files(fresh)?;
-        self.commons.log.emit("reset", Vec::new);
+        self.commons.log.emit(|| Record::Reset {});
         let disposal = tokio::task::spawn_blocking(move || old.dispose()).await;
         disposal.map_err(|cause| Error::io("cannot remove the old workspace", cause))?
     }
@@ -148,7 +148,9 @@ impl Sandbox {
         let files = borrow.fork().await?;
         let (platform, settings) = (ours.platform.clone(), ours.settings.clone());
         let commons = Commons::open(platform, settings, ours.network.fork(), files);
-        ours.log.emit("fork", || fields!({ "child": commons.id }));
+        ours.log.emit(|| Record::Fork {
+            child: commons.id.clone(),
+        });
         Ok(Self {
             commons,
             origin: None,

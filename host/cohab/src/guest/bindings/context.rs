@@ -6,7 +6,7 @@ use serde_json::Value;
 use wasmtime::Result;
 
 use super::generated::cohab::sandbox::context;
-use crate::events::fields;
+use crate::events::Record;
 use crate::guest::state::GuestState;
 
 const MAX_EVENT_KIND: usize = 64;
@@ -62,13 +62,20 @@ impl context::Host for GuestState {
             "guest.{}",
             &kind[..kind.floor_char_boundary(MAX_EVENT_KIND)]
         );
-        self.node.log.emit(kind, || {
-            if data.len() > MAX_EVENT_DATA {
-                return fields!({ "data": Value::Null, "omitted_bytes": data.len() });
+        self.node.log.emit(|| {
+            let omitted_bytes = Some(data.len()).filter(|bytes| *bytes > MAX_EVENT_DATA);
+            let data = match omitted_bytes {
+                Some(_) => Value::Null,
+                None => serde_json::from_str(&data)
+                    .ok()
+                    .filter(|value| depth(value) <= MAX_EVENT_DEPTH)
+                    .unwrap_or(Value::String(data)),
+            };
+            Record::Guest {
+                kind,
+                data,
+                omitted_bytes,
             }
-            let parsed = serde_json::from_str(&data).ok();
-            let shallow = parsed.filter(|value| depth(value) <= MAX_EVENT_DEPTH);
-            fields!({ "data": shallow.unwrap_or(Value::String(data)) })
         });
         Ok(())
     }
