@@ -1,0 +1,23 @@
+//! The jail, where there can be one.
+
+mod advice;
+pub mod call;
+mod cgroup;
+mod channel;
+pub mod child;
+pub mod diagnose;
+mod driver;
+pub mod file_owner;
+pub mod host_image;
+mod ids;
+mod init_process;
+pub mod jail;
+pub mod reclaim;
+mod seccomp;
+mod sources;
+mod spawn;
+mod start;
+pub mod terminal;
+mod users;
+#[path = "../../init/wire.rs"]
+mod wire;
