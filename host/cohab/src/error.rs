@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use crate::limits::Limit;
+use crate::limit_name::Limit;
 
 /// The result of a cohab operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -131,6 +131,12 @@ impl Error {
             Self::Io { cause, .. } => Errno::from_io_error(cause).and_then(shortage).is_some(),
             _ => false,
         }
+    }
+
+    /// Whether this ends every guest that waits on the one that met it. A full host does not,
+    /// since a guest may go on with fewer others.
+    pub(crate) fn ends_callers(&self) -> bool {
+        self.is_infrastructure() && !matches!(self, Self::Limit { .. })
     }
 
     /// The error that ends a guest if `errno`, which the kernel gave the host, means a shortage.

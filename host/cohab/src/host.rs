@@ -10,14 +10,15 @@ use crate::code::{Bundle, Cache, Compiler, SlowCompile};
 use crate::engine::{mappable_guests, new_engine};
 use crate::error::{Error, Result};
 use crate::files::survive_file_size_limit;
-use crate::guest::{GuestState, Inspection, Platform, Program, ProgramSource, new_linker};
 use crate::sandbox::SandboxBuilder;
+use crate::state::HostState;
+use crate::wasm::{GuestState, Inspection, Program, ProgramSource, Runtime, new_linker};
 
 /// Makes sandboxes. Keep one per process, and clone it freely.
 ///
 /// Guests run on the tokio runtime of whoever launches them, which needs its time and I/O drivers.
 #[derive(Clone)]
-pub struct Host(Arc<Platform>);
+pub struct Host(Arc<HostState>);
 
 impl Host {
     /// A host with the default settings.
@@ -51,7 +52,7 @@ impl Host {
     /// # Errors
     /// [`Error::NotFound`], or [`Error::Invalid`] for a file that this host cannot run.
     pub async fn program(&self, source: impl Into<ProgramSource>) -> Result<Program> {
-        self.0.program(&source.into()).await
+        self.0.wasm.program(&source.into()).await
     }
 
     /// Describes a program, even one that this host cannot link.
@@ -59,12 +60,12 @@ impl Host {
     /// # Errors
     /// [`Error::NotFound`], or [`Error::Invalid`] for a file that is not valid WebAssembly.
     pub async fn inspect(&self, source: impl Into<ProgramSource>) -> Result<Inspection> {
-        self.0.inspect(&source.into()).await
+        self.0.wasm.inspect(&source.into()).await
     }
 
     /// The names of the bundled programs that are installed.
     pub fn bundled(&self) -> Vec<String> {
-        self.0.bundle.names().cloned().collect()
+        self.0.wasm.bundle.names().cloned().collect()
     }
 }
 
@@ -152,8 +153,8 @@ impl HostBuilder {
             engine,
         };
         let bundle = Bundle::new(self.programs_dir);
-        let platform = Platform::new(compiler, bundle, linker, max_guests)?;
-        Ok(Host(Arc::new(platform)))
+        let wasm = Runtime::new(compiler, bundle, linker)?;
+        Ok(Host(Arc::new(HostState::new(wasm, max_guests))))
     }
 }
 

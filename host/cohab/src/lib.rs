@@ -19,24 +19,26 @@
 
 mod code;
 mod engine;
+mod env;
 mod error;
 mod events;
 mod files;
-mod guest;
 mod host;
+mod launch;
+mod limit_name;
 mod limits;
 mod network;
 mod sandbox;
+mod state;
 mod streams;
+mod supervisor;
 mod sync;
 mod wasi;
+mod wasm;
 
 pub use error::{Error, Result};
 pub use events::{Event, Events};
 pub use files::{Change, ChangeKind, DirEntry, FileKind, Metadata};
-#[cfg(feature = "linker")]
-pub use guest::GuestState;
-pub use guest::{Caller, Inspection, Program, ProgramSource, Request};
 pub use host::{Host, HostBuilder};
 pub use limits::{Limit, Limits};
 pub use network::{Gate, Policy};
@@ -44,5 +46,9 @@ pub use sandbox::{
     Agent, Launch, Output, Process, Sandbox, SandboxBuilder, Stdin, Stdio, Stdout, View,
 };
 pub use streams::{PipeReader, PipeWriter};
+pub use supervisor::{Caller, Request};
+#[cfg(feature = "linker")]
+pub use wasm::GuestState;
+pub use wasm::{Inspection, Program, ProgramSource};
 #[cfg(feature = "linker")]
 pub use wasmtime;

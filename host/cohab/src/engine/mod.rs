@@ -6,4 +6,4 @@ mod spinners;
 mod ticker;
 
 pub(crate) use config::{mappable_guests, new_engine};
-pub(crate) use scheduler::{Scheduler, Stoppable, is_preempted};
+pub(crate) use scheduler::{Scheduler, Stoppable};

@@ -107,11 +107,6 @@ impl Scheduler {
     }
 }
 
-/// Whether the guest that is being polled has used up its slice, and so will be polled again.
-pub(crate) fn is_preempted() -> bool {
-    PREEMPTED.get()
-}
-
 fn run_slice(ticker: &Ticker, task: &mut Task, cx: &mut Context<'_>) -> Slice {
     let _ticking = ticker.keep_ticking();
     SLICE_START.set(ticker.now());

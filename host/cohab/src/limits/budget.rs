@@ -1,10 +1,11 @@
 //! Counters that refuse to pass a maximum, and guards that give back what they took.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use super::Limit;
+use super::host_faults::HostFaults;
 use crate::error::{Error, Result};
+use crate::limit_name::Limit;
 
 /// An amount that may be spent, which may also draw on a wider budget: a guest's on its sandbox's.
 #[derive(Clone, Debug)]
@@ -16,6 +17,7 @@ struct Account {
     max: u64,
     refusal: Refusal,
     parent: Option<Budget>,
+    faults: OnceLock<HostFaults>,
 }
 
 #[derive(Debug)]
@@ -41,7 +43,14 @@ impl Budget {
             max,
             refusal,
             parent: parent.cloned(),
+            faults: OnceLock::new(),
         }))
+    }
+
+    /// Records each refusal that a capacity of the host causes, here or in a wider budget.
+    pub(super) fn reporting_to(self, faults: &HostFaults) -> Self {
+        self.0.faults.get_or_init(|| faults.clone());
+        self
     }
 
     pub fn max(&self) -> u64 {
@@ -64,6 +73,14 @@ impl Budget {
     }
 
     fn take(&self, amount: u64) -> Result<()> {
+        self.try_take(amount).inspect_err(|refusal| {
+            if let Some(faults) = self.0.faults.get() {
+                faults.record(refusal);
+            }
+        })
+    }
+
+    fn try_take(&self, amount: u64) -> Result<()> {
         let account = &*self.0;
         let within = |used: u64| used.checked_add(amount).filter(|sum| *sum <= account.max);
         if account.used.fetch_update(Relaxed, Relaxed, within).is_err() {

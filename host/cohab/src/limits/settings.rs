@@ -6,8 +6,17 @@ use std::time::Duration;
 use bytesize::{ByteSize, GIB, MIB};
 
 use crate::error::{Error, Result};
+use crate::limit_name::{Limit, NAMES};
 
 /// A sandbox's limits. Start from [`Limits::default`] and change what you need.
+///
+/// ```
+/// let mut limits = cohab::Limits::default();
+/// limits.guests = 64;
+/// limits.set(cohab::Limit::Memory, "256MiB")?;
+/// assert_eq!(limits.memory, 256 << 20);
+/// # Ok::<(), cohab::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -102,73 +111,7 @@ fn parse_timeout(text: &str) -> Result<Duration> {
         .ok_or_else(|| Limit::Timeout.refuse(text, "a duration above zero, such as 30s or 5m"))
 }
 
-/// Names one of the fields of [`Limits`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each is documented as a field of `Limits`")]
-pub enum Limit {
-    Timeout,
-    Memory,
-    Handles,
-    Output,
-    Message,
-    Mailbox,
-    Disk,
-    Files,
-    TotalMemory,
-    Guests,
-    Depth,
-    Connections,
-    Requests,
-}
-
-const NAMES: [(Limit, &str); 13] = [
-    (Limit::Timeout, "timeout"),
-    (Limit::Memory, "memory"),
-    (Limit::Handles, "handles"),
-    (Limit::Output, "output"),
-    (Limit::Message, "message"),
-    (Limit::Mailbox, "mailbox"),
-    (Limit::Disk, "disk"),
-    (Limit::Files, "files"),
-    (Limit::TotalMemory, "total_memory"),
-    (Limit::Guests, "guests"),
-    (Limit::Depth, "depth"),
-    (Limit::Connections, "connections"),
-    (Limit::Requests, "requests"),
-];
-
 impl Limit {
-    /// The name of the field, which is also its key in a team file.
-    pub fn name(self) -> &'static str {
-        NAMES[self as usize].1
-    }
-
-    fn is_size(self) -> bool {
-        matches!(
-            self,
-            Self::Memory | Self::Output | Self::Message | Self::Disk | Self::TotalMemory
-        )
-    }
-
-    pub(crate) fn display(self, value: u64) -> String {
-        if self.is_size() {
-            ByteSize(value).display().iec().to_string()
-        } else {
-            value.to_string()
-        }
-    }
-
-    pub(crate) fn how_to_raise(self) -> String {
-        let name = self.name();
-        match self {
-            Self::Timeout | Self::Memory | Self::Disk => {
-                format!("raise it with --{name} or `limits.{name}`")
-            }
-            _ => format!("raise it with --limit {name}=… or `limits.{name}`"),
-        }
-    }
-
     fn refuse(self, text: &str, expected: &str) -> Error {
         Error::Invalid(format!("{} {text:?} is not {expected}", self.name()))
     }

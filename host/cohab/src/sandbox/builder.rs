@@ -5,20 +5,21 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Sandbox;
+use super::owner::Sandbox;
+use crate::env::{Env, check_variables};
 use crate::error::{Error, Result};
 use crate::files::{Files, Layout, Mount, Workspace};
-use crate::guest::{Commons, Platform, ProgramSource, Settings, check_variables};
 use crate::limits::Limits;
 use crate::network::{Gate, Network, NetworkSettings};
-use crate::wasi::invocation::Env;
+use crate::state::{HostState, SandboxState, Settings};
+use crate::wasm::ProgramSource;
 
 /// The settings of a [`Sandbox`], from [`Host::sandbox`](crate::Host::sandbox). Mistakes in them are
 /// reported by [`create`](Self::create). Clone it to make many alike.
 #[derive(Clone)]
 #[must_use]
 pub struct SandboxBuilder {
-    platform: Arc<Platform>,
+    host: Arc<HostState>,
     env: Env,
     limits: Limits,
     programs: BTreeMap<String, ProgramSource>,
@@ -28,9 +29,9 @@ pub struct SandboxBuilder {
 }
 
 impl SandboxBuilder {
-    pub(crate) fn new(platform: Arc<Platform>) -> Self {
+    pub(crate) fn new(host: Arc<HostState>) -> Self {
         Self {
-            platform,
+            host,
             env: Env::new(),
             limits: Limits::default(),
             programs: BTreeMap::new(),
@@ -145,11 +146,11 @@ impl SandboxBuilder {
                     "a program cannot be called {name:?}"
                 )));
             }
-            let program = self.platform.program(&source).await?.renamed(&name);
+            let program = self.host.wasm.program(&source).await?.renamed(&name);
             programs.insert(name, program);
         }
         let files = Files::create(&self.layout, &self.limits).await?;
-        if let Some(cache) = &self.platform.compiler.cache
+        if let Some(cache) = &self.host.wasm.compiler.cache
             && files.guests_can_write(cache.dir())
         {
             return Err(Error::Invalid(format!(
@@ -164,8 +165,8 @@ impl SandboxBuilder {
             gate: self.gate,
             programs,
         });
-        let commons = Commons::open(self.platform, settings, network, files);
-        Ok(Sandbox::new(commons, self.layout))
+        let state = SandboxState::open(self.host, settings, network, files);
+        Ok(Sandbox::new(state, self.layout))
     }
 }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Stdio;
+use super::stdio::Stdio;
 use crate::error::{Error, Result};
-use crate::guest::{AgentHandle, Caller, ProcessHandle};
+use crate::supervisor::{AgentHandle, Caller, ProcessHandle};
 
 /// What a finished process left.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,9 +50,9 @@ impl Process {
     ///
     /// # Errors
     /// [`Error::TimedOut`], [`Error::Trapped`], [`Error::Limit`] or [`Error::Closed`] if it ended
-    /// without one.
+    /// without one, and [`Error::Infrastructure`] if the host failed it or a guest that it waited on.
     pub async fn wait(&self) -> Result<u8> {
-        let caller = Caller::within(&self.handle.0.commons);
+        let caller = Caller::within(&self.handle.0.shared);
         self.handle.wait(caller.as_deref()).await
     }
 }
@@ -74,7 +74,7 @@ impl Agent {
 
     /// What events call it.
     pub fn name(&self) -> &str {
-        &self.handle().node().name
+        &self.handle().guest().name
     }
 
     /// Its input and output.
@@ -97,22 +97,22 @@ impl Agent {
 
     /// The trap, timeout or limit that ended it. None while it lives, or if it was let go.
     pub fn fault(&self) -> Option<Error> {
-        let error = self.handle().node().outcome.get()?.clone().err();
+        let error = self.handle().guest().ended().get()?.code().err();
         error.filter(|error| !matches!(error, Error::Closed(_)))
     }
 
     /// Ends it now, with all that it launched, and waits until they are gone.
     pub async fn stop(&self) {
-        let node = self.handle().node();
-        node.dismiss("by its launcher");
-        node.outcome.wait().await;
+        let guest = self.handle().guest();
+        guest.dismiss("by its launcher");
+        guest.ended().wait().await;
     }
 
     /// Drops this handle and waits for the agent's end, which other clones delay.
     pub async fn finish(self) {
-        let outcome = self.handle().node().outcome.clone();
+        let guest = self.handle().guest().clone();
         drop(self);
-        outcome.wait().await;
+        guest.ended().wait().await;
     }
 }
 

@@ -1,19 +1,24 @@
 //! The owner's description of a guest to start.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Agent, Output, Process, Stdin, Stdio, Stdout, View};
+use super::guests::{Agent, Output, Process};
+use super::stdio::{Stdin, Stdio, Stdout};
+use crate::env::Env;
 #[cfg(doc)]
 use crate::error::Error;
 use crate::error::Result;
-use crate::guest::{Caller, Plan, ProgramSource, resolve_dir};
-use crate::wasi::invocation::Env;
+use crate::launch::{LaunchRequest, resolve_dir};
+use crate::state::SandboxState;
+use crate::wasm::ProgramSource;
 
-/// A guest to start, from [`View::launch`]. By default it has no input, and its output is captured.
+/// A guest to start, from [`View::launch`](crate::View::launch). By default it has no input, and its output is captured.
 #[must_use = "nothing runs until it is started"]
 pub struct Launch {
-    view: View,
+    state: Arc<SandboxState>,
+    view_env: Arc<Env>,
     program: ProgramSource,
     name: Option<String>,
     args: Vec<String>,
@@ -28,9 +33,14 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(super) fn new(view: View, program: ProgramSource) -> Self {
+    pub(super) fn new(
+        state: Arc<SandboxState>,
+        view_env: Arc<Env>,
+        program: ProgramSource,
+    ) -> Self {
         Self {
-            view,
+            state,
+            view_env,
             program,
             name: None,
             args: Vec::new(),
@@ -122,9 +132,12 @@ impl Launch {
     /// # Cancel safety
     /// Dropping the future starts nothing.
     pub async fn process(self) -> Result<Process> {
-        let commons = self.view.commons.clone();
-        let (plan, stdio) = self.plan()?;
-        Ok(Process::new(plan.start_process(&commons).await?, stdio))
+        let state = self.state.clone();
+        let (program, request, stdio) = self.into_request()?;
+        Ok(Process::new(
+            state.start_process(program, request).await?,
+            stdio,
+        ))
     }
 
     /// Starts the program as an agent, and waits until it can take messages.
@@ -135,9 +148,12 @@ impl Launch {
     /// # Cancel safety
     /// If the future is dropped, an agent that has begun to start ends as soon as it has.
     pub async fn agent(self) -> Result<Agent> {
-        let commons = self.view.commons.clone();
-        let (plan, stdio) = self.plan()?;
-        Ok(Agent::new(plan.start_agent(&commons).await?, stdio))
+        let state = self.state.clone();
+        let (program, request, stdio) = self.into_request()?;
+        Ok(Agent::new(
+            state.start_agent(program, request).await?,
+            stdio,
+        ))
     }
 
     /// Runs the program as a process, to its end. Nothing is streamed, as nobody could read it.
@@ -163,14 +179,13 @@ impl Launch {
         })
     }
 
-    fn plan(self) -> Result<(Plan, Stdio)> {
-        let commons = &self.view.commons;
-        let grants = self.secrets.iter().map(|name| commons.network.grant(name));
+    fn into_request(self) -> Result<(ProgramSource, LaunchRequest, Stdio)> {
+        let state = &self.state;
+        let grants = self.secrets.iter().map(|name| state.network.grant(name));
         let grants = grants.collect::<Result<Vec<_>>>()?;
-        let mut env = commons.settings.env.clone();
+        let mut env = state.settings.env.clone();
         env.extend(
-            self.view
-                .env
+            self.view_env
                 .iter()
                 .map(|(key, value)| (key.clone(), value.clone())),
         );
@@ -181,20 +196,19 @@ impl Launch {
         );
         env.extend(self.env);
         env.extend(self.cwd.clone().map(|dir| ("PWD".into(), dir)));
-        let (stdio, streams) = Stdio::connect(commons, self.stdin, self.stdout, self.stderr)?;
-        let plan = Plan {
-            program: self.program,
+        let (stdio, streams) = Stdio::connect(state, self.stdin, self.stdout, self.stderr)?;
+        let request = LaunchRequest {
             name: self.name,
             is_named_by_owner: true,
-            parent: Caller::within(commons),
+            parent: state.caller(),
             args: self.args,
             cwd: self.cwd,
-            timeout: self.timeout.unwrap_or(commons.settings.limits.timeout),
+            timeout: self.timeout.unwrap_or(state.settings.limits.timeout),
             env,
             grants,
             streams,
         };
-        Ok((plan, stdio))
+        Ok((self.program, request, stdio))
     }
 }
 

@@ -5,58 +5,67 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::View;
+use super::view::View;
 use crate::error::{Error, Result};
 use crate::events::{Events, Record};
 use crate::files::{Change, Files, Layout, Workspace};
-use crate::guest::Commons;
 use crate::limits::Limits;
 use crate::network::Policy;
+use crate::state::SandboxState;
 
 /// Files and a network policy, which any number of guests share.
 ///
 /// Dropping it refuses new borrowers, and removes the workspace once the last guest has ended.
 pub struct Sandbox {
-    commons: Arc<Commons>,
+    state: Arc<SandboxState>,
     /// What a reset goes back to. A fork has nothing.
     origin: Option<Layout>,
 }
 
 impl Sandbox {
-    pub(super) fn new(commons: Arc<Commons>, layout: Layout) -> Self {
+    pub(super) fn new(state: Arc<SandboxState>, layout: Layout) -> Self {
         let origin = Some(layout);
-        Self { commons, origin }
+        Self { state, origin }
     }
 
     /// The id that its events carry.
     pub fn id(&self) -> &str {
-        &self.commons.id
+        &self.state.shared().id
     }
 
     /// Lends the sandbox, with no variables but the shared ones.
     pub fn view(&self) -> View {
-        View::new(self.commons.clone())
+        View::new(self.state.clone())
     }
 
     /// The network policy, which never changes.
     pub fn policy(&self) -> &Policy {
-        self.commons.network.policy()
+        self.state.network.policy()
     }
 
     /// The limits, which never change.
     pub fn limits(&self) -> &Limits {
-        &self.commons.settings.limits
+        &self.state.settings.limits
     }
 
     /// Subscribes to what happens from now on.
     pub fn events(&self) -> Events {
-        self.commons.events.subscribe()
+        self.state.shared().events.subscribe()
+    }
+
+    /// The first fault of the host that a guest has met here since the sandbox was made or reset.
+    ///
+    /// Check it before you score what the guests did. Most such faults also end the call that met
+    /// them, but a guest that is refused a launch or a descriptor by a full host may carry on.
+    pub fn infrastructure_error(&self) -> Option<Error> {
+        self.state.shared().faults.first()
     }
 
     /// Whether a guest could create or change this path of the host. Keep logs elsewhere.
     pub fn guests_can_write(&self, path: &Path) -> bool {
-        self.commons
-            .files()
+        self.state
+            .supervisor
+            .peek()
             .is_some_and(|files| files.guests_can_write(path))
     }
 
@@ -64,7 +73,7 @@ impl Sandbox {
     ///
     /// Agents that keep sending each other messages never settle, so give this a timeout.
     pub async fn settle(&self) {
-        self.commons.work.wait().await;
+        self.state.shared().work.wait().await;
     }
 
     /// Refuses new borrowers, waits for every guest, and removes the workspace.
@@ -79,11 +88,11 @@ impl Sandbox {
     /// # Cancel safety
     /// Once polled, the sandbox goes on closing even if the future is dropped.
     pub async fn close(&self) -> Result<()> {
-        let users = self.commons.drain();
+        let users = self.state.supervisor.drain();
         if !users.is_empty() {
             tracing::info!("sandbox {} closes after {}", self.id(), users.join(", "));
         }
-        self.commons.closed().await
+        self.state.closed().await
     }
 
     /// Like [`close`](Self::close), but stops the guests that are left after `grace`.
@@ -96,8 +105,8 @@ impl Sandbox {
         {
             return closed;
         }
-        self.commons.evict();
-        self.commons.closed().await
+        self.state.supervisor.stop_all();
+        self.state.closed().await
     }
 
     /// Closes the sandbox only if nobody is using it.
@@ -105,8 +114,8 @@ impl Sandbox {
     /// # Errors
     /// [`Error::Busy`], which names the users. The sandbox is then as it was.
     pub async fn try_close(&self) -> Result<()> {
-        self.commons.try_drain()?;
-        self.commons.closed().await
+        self.state.supervisor.try_drain()?;
+        self.state.closed().await
     }
 
     /// Makes the workspace and scratch space anew, only if nobody is using them. Views live on.
@@ -129,10 +138,11 @@ impl Sandbox {
             }
             Some(layout) => layout,
         };
-        self.commons.check_unused()?;
+        self.state.supervisor.check_unused()?;
         let fresh = Files::create(layout, self.limits()).await?;
-        let old = self.commons.replace_files(fresh)?;
-        self.commons.log.emit(|| Record::Reset {});
+        let old = self.state.supervisor.replace(fresh)?;
+        self.state.shared().faults.clear();
+        self.state.shared().log.emit(|| Record::Reset {});
         let disposal = tokio::task::spawn_blocking(move || old.dispose()).await;
         disposal.map_err(|cause| Error::io("cannot remove the old workspace", cause))?
     }
@@ -143,16 +153,16 @@ impl Sandbox {
     /// # Errors
     /// [`Error::Closed`], or [`Error::Io`] if the files cannot be copied.
     pub async fn fork(&self) -> Result<Self> {
-        let ours = &self.commons;
+        let ours = &self.state;
         let borrow = ours.borrow_files("fork")?;
         let files = borrow.fork().await?;
-        let (platform, settings) = (ours.platform.clone(), ours.settings.clone());
-        let commons = Commons::open(platform, settings, ours.network.fork(), files);
-        ours.log.emit(|| Record::Fork {
-            child: commons.id.clone(),
+        let (host, settings) = (ours.host.clone(), ours.settings.clone());
+        let state = SandboxState::open(host, settings, ours.network.fork(), files);
+        ours.shared().log.emit(|| Record::Fork {
+            child: state.shared().id.clone(),
         });
         Ok(Self {
-            commons,
+            state,
             origin: None,
         })
     }
@@ -162,13 +172,13 @@ impl Sandbox {
     /// # Errors
     /// [`Error::Closed`], or [`Error::Io`] if the workspace cannot be read.
     pub async fn changes(&self) -> Result<Vec<Change>> {
-        self.commons.borrow_files("changes")?.changes().await
+        self.state.borrow_files("changes")?.changes().await
     }
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.commons.drain();
+        self.state.supervisor.drain();
     }
 }
 

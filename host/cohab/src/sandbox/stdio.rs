@@ -6,13 +6,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::guest::Commons;
 use crate::limits::Budget;
+use crate::state::SandboxState;
 use crate::streams::{
-    Capture, ForeignSink, Null, PipeReader, PipeWriter, Sink, Source, host_stderr, host_stdin,
-    host_stdout, pipe,
+    Capture, ForeignSink, Null, PipeReader, PipeWriter, Sink, Source, Streams, host_stderr,
+    host_stdin, host_stdout, pipe,
 };
-use crate::wasi::stdio::Streams;
 
 /// Where a guest's input comes from.
 #[derive(Clone, Debug, Default)]
@@ -48,12 +47,12 @@ pub enum Stdout {
 #[derive(Debug, Default)]
 pub struct Stdio {
     stdin: Mutex<Option<PipeWriter>>,
-    stdout: Tap,
-    stderr: Tap,
+    stdout: OutputEnd,
+    stderr: OutputEnd,
 }
 
 #[derive(Debug, Default)]
-struct Tap {
+struct OutputEnd {
     capture: Option<Arc<Capture>>,
     reader: Mutex<Option<PipeReader>>,
 }
@@ -92,7 +91,7 @@ impl Stdio {
 
     /// Makes both sides. Without `stderr`, it goes wherever stdout does.
     pub(super) fn connect(
-        commons: &Commons,
+        state: &SandboxState,
         stdin: Stdin,
         stdout: Stdout,
         stderr: Option<Stdout>,
@@ -103,14 +102,14 @@ impl Stdio {
             Stdin::Bytes(bytes) => Arc::new(Mutex::new(Bytes::from(bytes))),
             Stdin::Inherit => Arc::new(host_stdin()),
             Stdin::Piped => {
-                let (source, sink) = pipe(&commons.owner)?;
+                let (source, sink) = pipe(&state.shared().owner)?;
                 *ours.stdin.get_mut() = Some(PipeWriter(Some(sink)));
                 Arc::new(source)
             }
         };
-        let stdout = ours.stdout.connect(commons, stdout, host_stdout)?;
+        let stdout = ours.stdout.connect(state, stdout, host_stdout)?;
         let stderr = match stderr {
-            Some(stderr) => ours.stderr.connect(commons, stderr, host_stderr)?,
+            Some(stderr) => ours.stderr.connect(state, stderr, host_stderr)?,
             None => stdout.clone(),
         };
         Ok((
@@ -124,21 +123,21 @@ impl Stdio {
     }
 }
 
-impl Tap {
+impl OutputEnd {
     fn connect(
         &mut self,
-        commons: &Commons,
+        state: &SandboxState,
         target: Stdout,
         inherit: fn(&Budget) -> ForeignSink,
     ) -> Result<Arc<dyn Sink>> {
-        let limit = commons.settings.limits.output;
+        let limit = state.settings.limits.output;
         let mut capture = || self.capture.insert(Capture::new(limit)).clone();
         Ok(match target {
             Stdout::Null => Arc::new(Null),
-            Stdout::Inherit => Arc::new(inherit(&commons.owner.memory)),
+            Stdout::Inherit => Arc::new(inherit(&state.shared().owner.memory)),
             Stdout::Capture => capture().before(Null),
             Stdout::Stream => {
-                let (source, sink) = pipe(&commons.owner)?;
+                let (source, sink) = pipe(&state.shared().owner)?;
                 *self.reader.get_mut() = Some(PipeReader(source));
                 capture().before(sink)
             }

@@ -3,26 +3,30 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Agent, Launch, Output, Stdio};
+use super::guests::{Agent, Output};
+use super::launch::Launch;
+use super::stdio::Stdio;
+use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::files::Borrow;
-use crate::guest::{Commons, ProgramSource, Request, start_host_agent};
 use crate::network::Policy;
-use crate::wasi::invocation::Env;
+use crate::state::SandboxState;
+use crate::supervisor::Request;
+use crate::wasm::ProgramSource;
 
 /// Launches guests and works on files, but cannot close or reconfigure the sandbox. Cheap to clone.
 ///
 /// A view holds no lease. Once the sandbox is closing, its operations fail with [`Error::Closed`].
 #[derive(Clone)]
 pub struct View {
-    pub(super) commons: Arc<Commons>,
+    pub(super) state: Arc<SandboxState>,
     pub(super) env: Arc<Env>,
 }
 
 impl View {
-    pub(super) fn new(commons: Arc<Commons>) -> Self {
+    pub(super) fn new(state: Arc<SandboxState>) -> Self {
         let env = Arc::default();
-        Self { commons, env }
+        Self { state, env }
     }
 
     /// A view whose guests get these variables over the shared ones, in place of this view's.
@@ -35,7 +39,7 @@ impl View {
             .into_iter()
             .map(|(key, value)| (key.into(), value.into()));
         Self {
-            commons: self.commons.clone(),
+            state: self.state.clone(),
             env: Arc::new(variables.collect()),
         }
     }
@@ -45,7 +49,7 @@ impl View {
     /// # Errors
     /// [`Error::Placement`] if the sandbox's is any other, even a stricter one.
     pub fn require(&self, required: &Policy) -> Result<Self> {
-        let actual = self.commons.network.policy();
+        let actual = self.state.network.policy();
         if required != actual {
             let (required, actual) = (required.to_string(), actual.to_string());
             return Err(Error::Placement { required, actual });
@@ -55,7 +59,7 @@ impl View {
 
     /// Describes a guest to start.
     pub fn launch(&self, program: impl Into<ProgramSource>) -> Launch {
-        Launch::new(self.clone(), program.into())
+        Launch::new(self.state.clone(), self.env.clone(), program.into())
     }
 
     /// Starts an agent with the default settings.
@@ -88,7 +92,7 @@ impl View {
         F: FnMut(Request) -> A + Send + 'static,
         A: Future<Output = Result<String, String>> + Send + 'static,
     {
-        let handle = start_host_agent(&self.commons, name, answer)?;
+        let handle = self.state.start_host_agent(name, answer)?;
         Ok(Agent::new(handle, Stdio::default()))
     }
 
@@ -97,16 +101,24 @@ impl View {
     /// # Errors
     /// [`Error::Invalid`] if the name is taken or the agent is another sandbox's; [`Error::Closed`].
     pub fn publish(&self, name: &str, agent: &Agent) -> Result<()> {
-        agent.handle().publish(&self.commons, name)
+        let (handle, supervisor) = (agent.handle(), &self.state.supervisor);
+        if !Arc::ptr_eq(&handle.guest().shared, &supervisor.shared) {
+            let agent = agent.name();
+            return Err(Error::Invalid(format!("{agent} is in another sandbox")));
+        }
+        supervisor.check_open()?;
+        handle.mailbox.publish(&supervisor.published, name)
     }
 
     pub(super) fn borrow_files(&self, what: &'static str) -> Result<Borrow> {
-        self.commons.borrow_files(what)
+        self.state.borrow_files(what)
     }
 }
 
 impl fmt::Debug for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("View").field(&self.commons.id).finish()
+        f.debug_tuple("View")
+            .field(&self.state.shared().id)
+            .finish()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::View;
+use super::view::View;
 use crate::error::Result;
 use crate::files::{DirEntry, Metadata};
 

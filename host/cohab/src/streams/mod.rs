@@ -5,6 +5,7 @@ mod foreign;
 mod inherited;
 mod owner;
 mod pipe;
+mod stdio;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -16,6 +17,7 @@ pub(crate) use foreign::{ForeignSink, ForeignSource};
 pub(crate) use inherited::{host_stderr, host_stdin, host_stdout};
 pub use owner::{PipeReader, PipeWriter};
 pub(crate) use pipe::pipe;
+pub(crate) use stdio::Streams;
 
 /// The most that one read or write moves.
 pub(crate) const CHUNK: usize = 64 << 10;

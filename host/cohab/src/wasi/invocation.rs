@@ -1,14 +1,11 @@
 //! What a guest was started with, and how it exits.
 
-use indexmap::IndexMap;
 use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime_wasi::p2::bindings::cli::{environment, exit};
 
 use crate::code::{EXIT_FUNCTION, EXIT_INTERFACE};
-
-/// Variables, in the order that they were first set.
-pub(crate) type Env = IndexMap<String, String>;
+use crate::env::Env;
 
 /// Fixed when the guest starts (invariant 1).
 #[derive(Debug)]

@@ -16,15 +16,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 
 use super::handles::{OnBroken, Reader, Writer};
 use crate::limits::Budget;
-use crate::streams::{ForeignSink, ForeignSource, Sink, Source};
-
-/// What a guest's descriptors 0, 1 and 2 lead to.
-#[derive(Clone)]
-pub(crate) struct Streams {
-    pub stdin: Arc<dyn Source>,
-    pub stdout: Arc<dyn Sink>,
-    pub stderr: Arc<dyn Sink>,
-}
+use crate::streams::{ForeignSink, ForeignSource, Sink, Source, Streams};
 
 pub(crate) struct StdioCtx {
     pub streams: Streams,

@@ -1,0 +1,100 @@
+//! A request to start a guest, whoever makes it and whatever will run it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::env::{Env, check_variables};
+use crate::error::{Error, Result};
+use crate::limits::{Budget, Charge};
+use crate::network::{Grant, Policy};
+use crate::streams::Streams;
+use crate::supervisor::{AgentDirectory, AgentHandle, Guest, Naming, ProcessHandle};
+
+/// All about a new guest but its program.
+pub(crate) struct LaunchRequest {
+    pub name: Option<String>,
+    /// Whether `name` may go without a number.
+    pub is_named_by_owner: bool,
+    pub parent: Option<Arc<Guest>>,
+    pub args: Vec<String>,
+    /// Complete, placeholders included.
+    pub env: Env,
+    pub grants: Vec<Grant>,
+    pub cwd: Option<String>,
+    pub timeout: Duration,
+    pub streams: Streams,
+}
+
+/// A sandbox as its guests see it. An executor launches through this, so it need not know which
+/// executor will run the new guest.
+#[async_trait]
+pub(crate) trait Launcher: Send + Sync {
+    /// `program` is a name, never a path on the host.
+    async fn process(
+        self: Arc<Self>,
+        program: String,
+        request: LaunchRequest,
+    ) -> Result<ProcessHandle>;
+
+    async fn agent(self: Arc<Self>, program: String, request: LaunchRequest)
+    -> Result<AgentHandle>;
+
+    /// The names that can be launched, sorted.
+    fn programs(&self) -> Vec<String>;
+
+    fn published(&self) -> &AgentDirectory;
+
+    /// The variables that every guest gets.
+    fn shared_env(&self) -> &Env;
+
+    fn policy(&self) -> &Policy;
+}
+
+impl LaunchRequest {
+    pub fn check(&self) -> Result<()> {
+        check_variables(&self.env)?;
+        match self.args.iter().position(|arg| arg.contains('\0')) {
+            Some(index) => Err(Error::Invalid(format!(
+                "argument {} contains a NUL",
+                index + 1
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn naming<'a>(&'a self, program: &'a str) -> Naming<'a> {
+        match (&self.name, self.is_named_by_owner) {
+            (Some(name), true) => Naming::Chosen(name),
+            (Some(name), false) => Naming::Numbered(name),
+            (None, _) => Naming::Numbered(program),
+        }
+    }
+
+    /// Charges the arguments and variables, which the host keeps for the guest's life.
+    pub fn charge(&self, memory: &Budget) -> Result<Charge> {
+        let variables = self.env.iter().flat_map(|(key, value)| [key, value]);
+        let texts = self.args.iter().chain(variables);
+        memory.charge(texts.map(|text| weight(text)).sum())
+    }
+}
+
+/// What the host holds for `text` in a list.
+pub(crate) fn weight(text: &str) -> u64 {
+    (text.len() + 2 * size_of::<String>()) as u64
+}
+
+/// `path` as an absolute one without dots, the way that a shell's `cd` reads it.
+pub(crate) fn resolve_dir(from: Option<&str>, path: &str) -> String {
+    let base = from.filter(|_| !path.starts_with('/')).unwrap_or_default();
+    let mut parts = Vec::new();
+    for part in base.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            name => parts.push(name),
+        }
+    }
+    format!("/{}", parts.join("/"))
+}

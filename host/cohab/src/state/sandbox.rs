@@ -1,0 +1,77 @@
+//! All that one sandbox's guests and views share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::SetOnce;
+
+use super::host::HostState;
+use super::teardown::Teardown;
+use crate::env::Env;
+use crate::error::Result;
+use crate::files::{Borrow, Files};
+use crate::limits::Limits;
+use crate::network::{Gate, Network};
+use crate::supervisor::{Caller, Guest, Shared, Supervisor};
+use crate::wasm::Program;
+
+/// What a sandbox and its forks have in common.
+pub(crate) struct Settings {
+    pub env: Env,
+    pub limits: Limits,
+    pub gate: Gate,
+    pub programs: BTreeMap<String, Program>,
+}
+
+pub(crate) struct SandboxState {
+    pub host: Arc<HostState>,
+    pub settings: Arc<Settings>,
+    pub network: Arc<Network>,
+    pub supervisor: Supervisor<Arc<Files>>,
+    closed: Arc<SetOnce<Result<()>>>,
+}
+
+impl SandboxState {
+    pub fn open(
+        host: Arc<HostState>,
+        settings: Arc<Settings>,
+        network: Arc<Network>,
+        files: Arc<Files>,
+    ) -> Arc<Self> {
+        let takes_turns = settings.gate == Gate::PerAgent && network.policy().is_restricted();
+        let limits = settings.limits.clone();
+        let shared = Shared::new(host.new_sandbox_id(), limits, &host.capacity, takes_turns);
+        let closed = Arc::<SetOnce<_>>::default();
+        let teardown = Teardown::new(network.clone(), shared.events.clone(), closed.clone());
+        Arc::new(Self {
+            supervisor: Supervisor::new(shared, files, |files| teardown.run(files)),
+            host,
+            settings,
+            network,
+            closed,
+        })
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.supervisor.shared
+    }
+
+    /// The live guest of this sandbox that the current task works for, if any.
+    pub fn caller(&self) -> Option<Arc<Guest>> {
+        Caller::within(self.shared())
+    }
+
+    /// A lease for one file operation by the owner, or by host code that works for a guest.
+    pub fn borrow_files(&self, what: &'static str) -> Result<Borrow> {
+        let caller = self.caller();
+        let (hold, files) = self.supervisor.admit_operation(what, caller.as_deref())?;
+        let log = caller
+            .as_ref()
+            .map_or(&self.shared().log, |guest| &guest.log);
+        Ok(Borrow::new(files, hold, log.clone()))
+    }
+
+    pub async fn closed(&self) -> Result<()> {
+        self.closed.wait().await.clone()
+    }
+}

@@ -1,0 +1,13 @@
+//! A guest's three standard streams.
+
+use std::sync::Arc;
+
+use super::{Sink, Source};
+
+/// What a guest's descriptors 0, 1 and 2 lead to.
+#[derive(Clone)]
+pub(crate) struct Streams {
+    pub stdin: Arc<dyn Source>,
+    pub stdout: Arc<dyn Sink>,
+    pub stderr: Arc<dyn Sink>,
+}

@@ -1,0 +1,354 @@
+//! One node in a sandbox's tree of guests: what others use to stop it, wait for it and work for it.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+use tokio::time::sleep;
+
+use super::clock::{self, Clock};
+use super::exit_status::ExitStatus;
+use super::shared::Shared;
+use super::stop_lock::Stopping;
+use super::turn::{Turn, TurnClaim};
+use crate::error::{Error, Result, excerpt};
+use crate::events::{Record, Recorder, Role};
+use crate::limits::Allowance;
+
+/// How often a paused clock is looked at, at most.
+const RECHECK: Duration = Duration::from_millis(2);
+
+/// Keeps a guest from being reported as ended, and so its sandbox from closing.
+pub(crate) type Hold = Arc<dyn Send + Sync>;
+
+pub(crate) struct Guest {
+    /// Unique in the sandbox.
+    pub name: Arc<str>,
+    pub shared: Arc<Shared>,
+    pub parent: Option<Arc<Guest>>,
+    pub role: Role,
+    pub timeout: Duration,
+    pub allowance: Allowance,
+    pub log: Recorder,
+    pub(super) depth: u64,
+    /// Set as soon as it is known how the guest ends. The guest does nothing more after that.
+    status: SetOnce<ExitStatus>,
+    /// The same, set once the guest and all that it launched have let go of the sandbox.
+    pub(super) ended: Arc<SetOnce<ExitStatus>>,
+    pub(super) hold: OnceLock<Weak<dyn Send + Sync>>,
+    clock: Clock,
+    children: Mutex<HashMap<Arc<str>, Arc<Guest>>>,
+    call: Mutex<CurrentCall>,
+}
+
+/// The call that a guest is working on.
+#[derive(Default)]
+pub(super) struct CurrentCall {
+    pub turn: Option<Arc<Turn>>,
+    pub sender: Option<Arc<Guest>>,
+}
+
+impl Guest {
+    pub(super) fn new(
+        shared: &Arc<Shared>,
+        name: Arc<str>,
+        role: Role,
+        parent: Option<Arc<Guest>>,
+        timeout: Duration,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            depth: parent.as_ref().map_or(1, |parent| parent.depth + 1),
+            allowance: shared.allowance(&name),
+            log: shared.events.recorder(Some(name.clone())),
+            shared: shared.clone(),
+            status: SetOnce::new(),
+            ended: Arc::default(),
+            hold: OnceLock::new(),
+            clock: Clock::new(),
+            children: Mutex::default(),
+            call: Mutex::default(),
+            name,
+            role,
+            parent,
+            timeout,
+        })
+    }
+
+    /// How the guest ends, or none if it may go on. A deadline that has passed takes effect here.
+    pub fn exit_status(&self) -> Option<&ExitStatus> {
+        if !self.status.initialized()
+            && let Some(late) = self.first_expired()
+        {
+            late.mark(late.timed_out().into(), &self.shared.stop_lock.lock());
+        }
+        let status = self.status.get()?;
+        self.shared.stop_lock.wait();
+        Some(status)
+    }
+
+    /// Of this guest and its ancestors, the one nearest the root whose deadline has passed.
+    fn first_expired(&self) -> Option<&Self> {
+        let mut now = None;
+        std::iter::successors(Some(self), |guest| guest.parent.as_deref())
+            .filter(|guest| {
+                guest
+                    .clock
+                    .has_expired(|| *now.get_or_insert_with(clock::now))
+            })
+            .last()
+    }
+
+    /// Records `status`, unless a deadline has passed or there is one already, and stops every
+    /// descendant. Returns the status that stands.
+    pub fn stop(self: &Arc<Self>, status: ExitStatus) -> ExitStatus {
+        if let Some(earlier) = self.exit_status() {
+            return earlier.clone();
+        }
+        let stopping = self.shared.stop_lock.lock();
+        if let ExitStatus::Error(error) = &status {
+            self.shared.faults.record(error);
+            if error.ends_callers() {
+                self.mark_callers(error, &stopping);
+            }
+        }
+        self.mark(status.clone(), &stopping);
+        self.status.get().cloned().unwrap_or(status)
+    }
+
+    /// Stops the guest with [`Error::Closed`]. `why` completes "… was stopped".
+    pub fn dismiss(self: &Arc<Self>, why: &str) {
+        if !self.status.initialized() {
+            self.stop(ExitStatus::stopped(&self.name, why));
+        }
+    }
+
+    /// One step of stopping several guests at once. A guest that is late keeps its timeout.
+    pub(super) fn dismiss_under(&self, why: &str, stopping: &Stopping<'_>) {
+        if let Some(late) = self.first_expired() {
+            late.mark(late.timed_out().into(), stopping);
+        }
+        self.mark(ExitStatus::stopped(&self.name, why), stopping);
+    }
+
+    fn timed_out(&self) -> Error {
+        Error::TimedOut {
+            what: self.name.to_string(),
+            after: self.timeout,
+        }
+    }
+
+    /// A fault of the host must reach the owner, so it ends every guest that could swallow it.
+    fn mark_callers(self: &Arc<Self>, error: &Error, stopping: &Stopping<'_>) {
+        let callers = self.with_callers();
+        for guest in &callers {
+            guest.status.set(error.clone().into()).ok();
+        }
+        for guest in &callers {
+            guest.mark_descendants(stopping);
+        }
+    }
+
+    fn mark(&self, status: ExitStatus, stopping: &Stopping<'_>) {
+        if self.status.set(status).is_ok() {
+            self.mark_descendants(stopping);
+        }
+    }
+
+    fn mark_descendants(&self, _: &Stopping<'_>) {
+        let mut next: Vec<_> = self.children.lock().values().cloned().collect();
+        while let Some(guest) = next.pop() {
+            let status = ExitStatus::stopped(&guest.name, "with the guest that launched it");
+            if guest.status.set(status).is_ok() {
+                next.extend(guest.children.lock().values().cloned());
+            }
+        }
+    }
+
+    /// Stops the guests that this one launched, ahead of its own end.
+    pub(super) fn stop_children(&self) {
+        if !self.children.lock().is_empty() && self.exit_status().is_none() {
+            self.mark_descendants(&self.shared.stop_lock.lock());
+        }
+    }
+
+    /// Polls `work` only while the guest may go on. A panic in it is a fault of the host.
+    pub async fn unless_stopped<T>(
+        &self,
+        work: impl Future<Output = Result<T, ExitStatus>>,
+    ) -> Result<T, ExitStatus> {
+        let (mut work, mut stopped) = (pin!(work), pin!(self.status.wait()));
+        poll_fn(|cx| {
+            if let Some(status) = self.exit_status() {
+                return Poll::Ready(Err(status.clone()));
+            }
+            match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx))) {
+                Ok(Poll::Pending) => {}
+                Ok(done) => return done,
+                Err(panic) => return Poll::Ready(Err(self.panicked(&*panic).into())),
+            }
+            let status = ready!(stopped.as_mut().poll(cx));
+            self.shared.stop_lock.wait();
+            Poll::Ready(Err(status.clone()))
+        })
+        .await
+    }
+
+    fn panicked(&self, panic: &(dyn std::any::Any + Send)) -> Error {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        Error::Infrastructure(format!(
+            "the host panicked while it served {}: {}",
+            self.name,
+            excerpt(text.unwrap_or("no message"))
+        ))
+    }
+
+    /// Runs `work` against the guest's timeout, inside [`Self::unless_stopped`]. A result that
+    /// comes after the deadline or a stop is discarded.
+    pub(super) async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, ExitStatus>>,
+    ) -> Result<T, ExitStatus> {
+        let result = if self.needs_a_clock() {
+            self.clock.start(self.timeout);
+            let result = tokio::select! {
+                biased;
+                done = work => done,
+                () = self.expiry() => Err(self.timed_out().into()),
+            };
+            self.clock.cancel();
+            result
+        } else {
+            work.await
+        };
+        self.exit_status().cloned().map_or(result, Err)
+    }
+
+    /// A process's deadline covers its children. If they had their own, a pause of its clock
+    /// could let one expire first, and the process would see only a child that failed.
+    fn needs_a_clock(&self) -> bool {
+        let covers = |parent: &Self| parent.role == Role::Process && parent.timeout <= self.timeout;
+        !self.parent.as_deref().is_some_and(covers)
+    }
+
+    async fn expiry(&self) {
+        while !self.clock.has_expired(clock::now) {
+            Box::pin(sleep(self.clock.time_left().max(RECHECK))).await;
+        }
+    }
+
+    /// How the guest ended, once it and all that it launched have let go of the sandbox.
+    pub fn ended(&self) -> &SetOnce<ExitStatus> {
+        &self.ended
+    }
+
+    /// Delays the guest's end until the result is dropped. None if it has ended.
+    pub fn hold(&self) -> Option<Hold> {
+        self.hold.get()?.upgrade()
+    }
+
+    /// Waits for what `target` will put in `cell`, unless `target` is waiting for this guest.
+    pub(super) async fn wait_for<T: Send + Sync + 'static>(
+        &self,
+        target: &Guest,
+        cell: &Arc<SetOnce<T>>,
+    ) -> Result<()> {
+        let waits = &self.shared.waits;
+        let waiting = waits.enter(&self.name, &target.name, cell.clone());
+        let _waiting = waiting.map_err(|cycle| {
+            self.log.emit(|| Record::Deadlock {
+                cycle: cycle.clone(),
+            });
+            Error::Deadlock { cycle }
+        })?;
+        cell.wait().await;
+        Ok(())
+    }
+
+    /// Joins the turn of `caller` if it is on one, and otherwise waits for a turn for this guest.
+    pub async fn claim_turn(&self, caller: Option<&Guest>, timeout: Duration) -> Result<TurnClaim> {
+        let Some(turns) = &self.shared.turns else {
+            return Ok(TurnClaim::NoTurns);
+        };
+        if let Some(turn) = caller.and_then(|caller| caller.call.lock().turn.clone()) {
+            return Ok(TurnClaim::Nested(turn));
+        }
+        let call = Box::pin(turns.take(&self.name, timeout, &self.shared.log));
+        call.await.map(TurnClaim::TopLevel)
+    }
+
+    /// Sets the guest's current call until the guard is dropped.
+    pub(super) fn enter(&self, call: CurrentCall) -> CallGuard<'_> {
+        *self.call.lock() = call;
+        CallGuard(self)
+    }
+
+    /// Pauses the clocks of this guest and of all who wait on it, until the guard is dropped.
+    pub fn pause_clocks(self: &Arc<Self>) -> PauseGuard {
+        let guests = self.with_callers();
+        guests.iter().for_each(|guest| guest.clock.pause());
+        PauseGuard(guests)
+    }
+
+    /// This guest, its launcher and the sender of its current message, and theirs in turn.
+    fn with_callers(self: &Arc<Self>) -> Vec<Arc<Self>> {
+        let mut found = HashMap::new();
+        let mut next = vec![self.clone()];
+        while let Some(guest) = next.pop() {
+            found.entry(guest.name.clone()).or_insert_with(|| {
+                next.extend(guest.parent.clone());
+                next.extend(guest.call.lock().sender.clone());
+                guest
+            });
+        }
+        found.into_values().collect()
+    }
+
+    /// Makes this guest stop with its launcher, and returns a hold on that launcher.
+    pub(super) fn join_parent(self: &Arc<Self>) -> Result<Option<Hold>> {
+        let Some(parent) = &self.parent else {
+            return Ok(None);
+        };
+        let hold = parent.hold().ok_or_else(|| parent.gone())?;
+        let mut children = parent.children.lock();
+        // A stop sets the status before it reads the children, so it cannot miss this one.
+        if parent.status.initialized() {
+            return Err(parent.gone());
+        }
+        children.insert(self.name.clone(), self.clone());
+        Ok(Some(hold))
+    }
+
+    pub(super) fn leave_parent(&self) {
+        if let Some(parent) = &self.parent {
+            parent.children.lock().remove(&self.name);
+        }
+    }
+
+    /// The error for whoever needs this guest after its end.
+    pub fn gone(&self) -> Error {
+        Error::Closed(format!("{} has ended", self.name))
+    }
+}
+
+pub(super) struct CallGuard<'a>(&'a Guest);
+
+impl Drop for CallGuard<'_> {
+    fn drop(&mut self) {
+        let _dropped_unlocked = std::mem::take(&mut *self.0.call.lock());
+    }
+}
+
+pub(crate) struct PauseGuard(Vec<Arc<Guest>>);
+
+impl Drop for PauseGuard {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|guest| guest.clock.resume());
+    }
+}

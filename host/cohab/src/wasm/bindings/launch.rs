@@ -1,0 +1,213 @@
+//! A guest's description of another to start, and what the new one inherits (invariant 1).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
+
+use super::generated::cohab::sandbox::guests;
+use super::resources::{Draft, GuestResult, Peer};
+use crate::env::Env;
+use crate::error::{Error, excerpt};
+use crate::events::Role;
+use crate::launch::{LaunchRequest, resolve_dir, weight};
+use crate::network::Grant;
+use crate::streams::{Null, Sink, Streams};
+use crate::supervisor::ProcessHandle;
+use crate::wasm::state::GuestState;
+
+/// As long as a path on Linux. It also bounds what an error repeats.
+const MAX_NAME: usize = 4096;
+
+impl GuestState {
+    /// The draft, once `texts` are paid for.
+    fn edit(&mut self, draft: &Resource<Draft>, texts: &[&str]) -> Result<&mut Draft> {
+        let draft = self.table.get_mut(draft)?;
+        draft
+            .memory
+            .grow(texts.iter().map(|text| weight(text)).sum())?;
+        Ok(draft)
+    }
+
+    fn take_sink(&mut self, handle: Resource<DynOutputStream>) -> Result<Arc<dyn Sink>> {
+        let sink = self
+            .stdio
+            .share_sink(&mut self.table, &handle, &self.guest.allowance.memory)?;
+        self.discard(handle).map(|()| sink)
+    }
+
+    fn request(&self, mut draft: Draft, role: Role) -> Result<LaunchRequest, Error> {
+        let grants = draft.secrets.iter().map(|name| self.grant(name));
+        let grants = grants.collect::<Result<Vec<_>, _>>()?;
+        let mut env = match role {
+            _ if !draft.inherits_env => Env::new(),
+            Role::Process => self.env_less_secrets(),
+            Role::Agent => self.launcher.shared_env().clone(),
+        };
+        let placeholder = |grant: &Grant| (grant.name().into(), grant.placeholder().into());
+        env.extend(grants.iter().map(placeholder));
+        env.extend(draft.env);
+
+        let our_dir = self.invocation.cwd.as_deref();
+        let chosen_dir = draft.cwd.map(|path| choose_dir(our_dir, &path));
+        let chosen_dir = chosen_dir.transpose()?;
+        env.extend(chosen_dir.clone().map(|dir| ("PWD".into(), dir)));
+        let inherited_dir = our_dir.filter(|_| role == Role::Process);
+        if draft.merges_stderr {
+            draft.streams.stderr = draft.streams.stdout.clone();
+        }
+        Ok(LaunchRequest {
+            name: draft.name,
+            is_named_by_owner: false,
+            parent: Some(self.guest.clone()),
+            args: draft.args,
+            cwd: chosen_dir.or(inherited_dir.map(Into::into)),
+            timeout: draft.timeout,
+            streams: draft.streams,
+            env,
+            grants,
+        })
+    }
+
+    fn grant(&self, name: &str) -> Result<Grant, Error> {
+        let grant = self.grants.iter().find(|grant| grant.name() == name);
+        let guest = &self.guest.name;
+        grant
+            .cloned()
+            .ok_or_else(|| Error::Denied(format!("{guest} has no secret {name:?}")))
+    }
+
+    fn env_less_secrets(&self) -> Env {
+        let mut env = self.invocation.env.clone();
+        env.retain(|_, value| self.grants.iter().all(|grant| grant.placeholder() != value));
+        env
+    }
+}
+
+/// Every process below inherits a copy, so it must be short.
+fn choose_dir(from: Option<&str>, path: &str) -> Result<String, Error> {
+    let resolved = (path.len() < MAX_NAME).then(|| resolve_dir(from, path));
+    resolved.filter(|dir| dir.len() < MAX_NAME).ok_or_else(|| {
+        Error::Invalid(format!(
+            "the path of a guest's directory has under {MAX_NAME} bytes, unlike {:?}",
+            excerpt(path)
+        ))
+    })
+}
+
+fn clip(mut name: String) -> String {
+    name.truncate(name.floor_char_boundary(MAX_NAME));
+    name
+}
+
+impl guests::HostLaunch for GuestState {
+    fn new(&mut self, program: String) -> Result<Resource<Draft>> {
+        let bytes = weight(&program) + size_of::<Draft>() as u64;
+        let draft = Draft {
+            memory: self.guest.allowance.memory.charge(bytes)?,
+            program: clip(program),
+            name: None,
+            args: Vec::new(),
+            env: Env::new(),
+            inherits_env: true,
+            secrets: Vec::new(),
+            cwd: None,
+            streams: Streams {
+                stdin: Arc::new(Null),
+                ..self.stdio.streams.clone()
+            },
+            merges_stderr: false,
+            timeout: self.guest.timeout,
+        };
+        Ok(self.table.push(draft)?)
+    }
+
+    fn name(&mut self, draft: Resource<Draft>, name: String) -> Result<()> {
+        let draft = self.edit(&draft, &[&name])?;
+        draft.name = Some(name);
+        Ok(())
+    }
+
+    fn args(&mut self, draft: Resource<Draft>, args: Vec<String>) -> Result<()> {
+        let texts: Vec<_> = args.iter().map(String::as_str).collect();
+        let draft = self.edit(&draft, &texts)?;
+        draft.args = args;
+        Ok(())
+    }
+
+    fn env(&mut self, draft: Resource<Draft>, key: String, value: String) -> Result<()> {
+        self.edit(&draft, &[&key, &value])?.env.insert(key, value);
+        Ok(())
+    }
+
+    fn env_clear(&mut self, draft: Resource<Draft>) -> Result<()> {
+        self.edit(&draft, &[])?.inherits_env = false;
+        Ok(())
+    }
+
+    fn secret(&mut self, draft: Resource<Draft>, name: String) -> Result<()> {
+        let (secrets, name) = (&mut self.edit(&draft, &[&name])?.secrets, clip(name));
+        if !secrets.contains(&name) {
+            secrets.push(name);
+        }
+        Ok(())
+    }
+
+    fn cwd(&mut self, draft: Resource<Draft>, path: String) -> Result<()> {
+        let draft = self.edit(&draft, &[&path])?;
+        draft.cwd = Some(path);
+        Ok(())
+    }
+
+    fn stdin(&mut self, draft: Resource<Draft>, handle: Resource<DynInputStream>) -> Result<()> {
+        let source = self.stdio.share_source(&mut self.table, &handle)?;
+        self.edit(&draft, &[])?.streams.stdin = source;
+        self.discard(handle)
+    }
+
+    fn stdout(&mut self, draft: Resource<Draft>, handle: Resource<DynOutputStream>) -> Result<()> {
+        self.edit(&draft, &[])?.streams.stdout = self.take_sink(handle)?;
+        Ok(())
+    }
+
+    fn stderr(&mut self, draft: Resource<Draft>, handle: Resource<DynOutputStream>) -> Result<()> {
+        self.edit(&draft, &[])?.streams.stderr = self.take_sink(handle)?;
+        Ok(())
+    }
+
+    fn merge_stderr(&mut self, draft: Resource<Draft>) -> Result<()> {
+        self.edit(&draft, &[])?.merges_stderr = true;
+        Ok(())
+    }
+
+    fn timeout(&mut self, draft: Resource<Draft>, milliseconds: u64) -> Result<()> {
+        let timeout = Duration::from_millis(milliseconds).min(self.guest.timeout);
+        self.edit(&draft, &[])?.timeout = timeout;
+        Ok(())
+    }
+
+    async fn process(
+        &mut self,
+        draft: Resource<Draft>,
+    ) -> Result<GuestResult<Resource<ProcessHandle>>> {
+        let mut draft = self.table.delete(draft)?;
+        let (program, launcher) = (std::mem::take(&mut draft.program), self.launcher.clone());
+        let request = self.request(draft, Role::Process);
+        let started = async { launcher.process(program, request?).await }.await;
+        self.lower_resource(started)
+    }
+
+    async fn agent(&mut self, draft: Resource<Draft>) -> Result<GuestResult<Resource<Peer>>> {
+        let mut draft = self.table.delete(draft)?;
+        let (program, launcher) = (std::mem::take(&mut draft.program), self.launcher.clone());
+        let request = self.request(draft, Role::Agent);
+        let started = async { launcher.agent(program, request?).await }.await;
+        self.lower_resource(started.map(Peer::launched))
+    }
+
+    fn drop(&mut self, draft: Resource<Draft>) -> Result<()> {
+        self.discard(draft)
+    }
+}
