@@ -1,0 +1,7 @@
+//! One layer: from a tar stream to a directory that an overlay can mount, and back.
+
+pub mod listing;
+pub mod merge;
+pub mod pack;
+pub mod tree;
+pub mod unpack;
