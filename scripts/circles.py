@@ -158,6 +158,8 @@ class RustFile:
                 module.defined.add(self.tokens[0])
             elif token == "macro_rules" and self.accept("!"):
                 module.defined.add(self.tokens[0])
+                if "macro_export" in head:
+                    module.root().imported[self.tokens[0]] = ("crate", *module.path, self.tokens[0])
             elif token.isidentifier() and head[-1:] != ["."]:
                 names = [token]
                 while self.accept("::") and self.tokens[0].isidentifier():
@@ -169,18 +171,19 @@ class RustFile:
             head = [] if token in (";", "{", "}") else [*head[-40:], token]
 
     def declare(self, parent: Module, name: str, directory: Path, attributes: str) -> None:
-        is_test = "#[cfg(test)]" in attributes
-        if is_test:
+        is_skipped = "#[cfg(test)]" in attributes or "#[cfg(false)]" in attributes
+        if is_skipped:
             parent = Module((), parent.file, None)
         if self.accept("{"):
             self.read(parent.child(name, parent.file), directory / name)
-        elif self.accept(";") and not is_test:
-            file = directory / f"{name}.rs"
+        elif self.accept(";") and not is_skipped:
+            file, children = directory / f"{name}.rs", directory / name
             if explicit := re.search(r'#\[path="(.*?)"\]', attributes):
                 file = parent.file.parent / explicit[1]
+                children = file.parent
             elif not file.exists():
-                file = directory / name / "mod.rs"
-            RustFile(file).read(parent.child(name, file), directory / name)
+                file = children / "mod.rs"
+            RustFile(file).read(parent.child(name, file), children)
 
 
 def read_rust(file: Path) -> Module:
@@ -285,7 +288,7 @@ def circles(root: Module, allowed: set[Path]) -> Iterator[str]:
 def roots(directory: Path) -> list[Module]:
     if (directory / "__init__.py").exists():
         return [read_python(Module((), directory / "__init__.py", None), directory.name)]
-    patterns = "src/lib.rs", "src/main.rs", "src/bin/*.rs", "src/bin/*/main.rs"
+    patterns = "src/lib.rs", "*/main.rs", "src/bin/*.rs", "src/bin/*/main.rs"
     files = [file for pattern in patterns for file in sorted(directory.glob(pattern))]
     if not files:
         sys.exit(f"{directory} is neither a Rust crate nor a Python package")

@@ -55,6 +55,12 @@ CIRCLES = {
         "a.rs": A_USES_B,
         "b.rs": "pub struct B; mod inner { use super::super::a::A; }",
     },
+    "a module at a path of its own": {
+        "lib.rs": '#[path = "other/root.rs"] mod m;',
+        "other/root.rs": TWO,
+        "other/a.rs": "pub struct A(super::b::B);",
+        "other/b.rs": "pub struct B(super::a::A);",
+    },
     "python": {"__init__.py": "", "a.py": "from .b import B", "b.py": "import subject.a"},
     "python through the package": {
         "__init__.py": "from .a import A",
@@ -76,6 +82,11 @@ NO_CIRCLES = {
             pub struct B; /* crate::a::A */
             const TEXT: [&str; 2] = ["\\" crate::a::A", r#"" crate::a::A"#];
             #[cfg(test)] mod tests { use crate::a::A; }""",
+    },
+    "an exported macro": {
+        "main.rs": f"{TWO} fn main() {{ a::f() }}",
+        "a.rs": "pub fn f() { crate::say!() }",
+        "b.rs": "#[macro_export] macro_rules! say { () => {} }",
     },
     "another crate's name": {
         "lib.rs": f"{TWO} pub use a::A;",
