@@ -43,7 +43,8 @@ pub use host::{Host, HostBuilder};
 pub use limits::{Limit, Limits};
 pub use network::{Gate, Policy};
 pub use sandbox::{
-    Agent, Launch, Output, Process, Sandbox, SandboxBuilder, Stdin, Stdio, Stdout, View,
+    Agent, Launch, LimitsSpec, MountSpec, NetworkSpec, Output, Process, Sandbox, SandboxBuilder,
+    SandboxSpec, SecretSpec, Stdin, Stdio, Stdout, View,
 };
 pub use streams::{PipeReader, PipeWriter};
 pub use supervisor::{Caller, Request};

@@ -10,5 +10,6 @@ mod lifecycle;
 mod messages;
 mod model;
 mod programs;
+mod spec;
 mod stdio;
 mod support;

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, MIB};
+use serde::{Serialize, Serializer};
 
 use crate::error::{Error, Result};
 use crate::limit_name::{Limit, NAMES};
@@ -17,10 +18,11 @@ use crate::limit_name::{Limit, NAMES};
 /// assert_eq!(limits.memory, 256 << 20);
 /// # Ok::<(), cohab::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Limits {
     /// How long a process may live, or an agent may take over one message.
+    #[serde(serialize_with = "write_timeout")]
     pub timeout: Duration,
     /// Bytes per guest: its memories and tables, and the buffers that the host holds for it.
     pub memory: u64,
@@ -102,6 +104,10 @@ impl Limits {
         };
         Ok(())
     }
+}
+
+fn write_timeout<S: Serializer>(timeout: &Duration, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&humantime::format_duration(*timeout))
 }
 
 fn parse_timeout(text: &str) -> Result<Duration> {

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::owner::Sandbox;
+use super::spec::{MountSpec, SandboxSpec, SecretSpec};
 use crate::env::{Env, check_variables};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 use crate::files::{Files, Layout, Mount, Workspace};
 use crate::limits::Limits;
 use crate::network::{Gate, Network, NetworkSettings};
@@ -16,40 +17,49 @@ use crate::wasm::ProgramSource;
 
 /// The settings of a [`Sandbox`], from [`Host::sandbox`](crate::Host::sandbox). Mistakes in them are
 /// reported by [`create`](Self::create). Clone it to make many alike.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> cohab::Result<()> {
+/// let host = cohab::Host::builder().pool(false).build()?;
+/// let sandbox = host.sandbox().env("LANG", "C").allow("example.com").create().await?;
+/// assert_eq!(sandbox.policy().allow(), ["example.com"]);
+/// sandbox.close().await
+/// # }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct SandboxBuilder {
     host: Arc<HostState>,
-    env: Env,
-    limits: Limits,
+    spec: SandboxSpec,
+    /// These may be compiled already, which a specification cannot express.
     programs: BTreeMap<String, ProgramSource>,
-    layout: Layout,
-    network: NetworkSettings,
-    gate: Gate,
 }
 
 impl SandboxBuilder {
     pub(crate) fn new(host: Arc<HostState>) -> Self {
         Self {
             host,
-            env: Env::new(),
-            limits: Limits::default(),
+            spec: SandboxSpec::default(),
             programs: BTreeMap::new(),
-            layout: Layout::default(),
-            network: NetworkSettings::default(),
-            gate: Gate::default(),
         }
+    }
+
+    /// Replaces every setting so far with those of `spec`. Later calls add to them.
+    pub fn spec(mut self, spec: SandboxSpec) -> Self {
+        self.spec = spec;
+        self.programs.clear();
+        self
     }
 
     /// Sets a variable that every guest gets.
     pub fn env(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.env.insert(key.into(), value.into());
+        self.spec.env.push((key.into(), value.into()));
         self
     }
 
     /// Replaces the default limits.
     pub fn limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
+        self.spec.limits = limits.into();
         self
     }
 
@@ -61,56 +71,50 @@ impl SandboxBuilder {
 
     /// Starts the workspace as a copy of `dir`. The last of this and [`dir`](Self::dir) counts.
     pub fn files(mut self, dir: impl Into<PathBuf>) -> Self {
-        self.layout.workspace = Workspace::CopyOf(dir.into());
+        (self.spec.files, self.spec.dir) = (Some(dir.into()), None);
         self
     }
 
     /// Makes `dir` itself the workspace. It is never deleted, and cannot be reset.
     pub fn dir(mut self, dir: impl Into<PathBuf>) -> Self {
-        self.layout.workspace = Workspace::InPlace(dir.into());
+        (self.spec.files, self.spec.dir) = (None, Some(dir.into()));
         self
     }
 
     /// Shows the directory `host` at the absolute path `guest`.
-    pub fn mount(self, host: impl Into<PathBuf>, guest: impl Into<String>) -> Self {
-        self.with_mount(host.into(), guest.into(), false)
+    pub fn mount(mut self, host: impl Into<PathBuf>, guest: impl Into<String>) -> Self {
+        self.spec.mounts.push(MountSpec::new(host, guest));
+        self
     }
 
     /// Like [`mount`](Self::mount), but nothing in the sandbox can change it.
-    pub fn mount_read_only(self, host: impl Into<PathBuf>, guest: impl Into<String>) -> Self {
-        self.with_mount(host.into(), guest.into(), true)
-    }
-
-    fn with_mount(mut self, host: PathBuf, guest: String, read_only: bool) -> Self {
-        self.layout.mounts.push(Mount {
-            host,
-            guest,
-            read_only,
-        });
+    pub fn mount_read_only(mut self, host: impl Into<PathBuf>, guest: impl Into<String>) -> Self {
+        let mount = MountSpec::new(host, guest).read_only(true);
+        self.spec.mounts.push(mount);
         self
     }
 
     /// Lets guests reach what `rule` matches: `[scheme://]host[:port]`, an address, a range or `*`.
     pub fn allow(mut self, rule: impl Into<String>) -> Self {
-        self.network.allow.push(rule.into());
+        self.spec.network.allow.push(rule.into());
         self
     }
 
     /// Keeps guests from what `rule` matches, whatever is allowed.
     pub fn block(mut self, rule: impl Into<String>) -> Self {
-        self.network.block.push(rule.into());
+        self.spec.network.block.push(rule.into());
         self
     }
 
     /// Chooses how guests share restricted network access.
     pub fn gate(mut self, gate: Gate) -> Self {
-        self.gate = gate;
+        self.spec.network.gate = gate;
         self
     }
 
     /// Trusts the certificates in a PEM file, beside the system's.
     pub fn ca_file(mut self, file: impl Into<PathBuf>) -> Self {
-        self.network.ca_files.push(file.into());
+        self.spec.network.ca.push(file.into());
         self
     }
 
@@ -122,8 +126,9 @@ impl SandboxBuilder {
         value: impl Into<String>,
         rules: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        let rules = rules.into_iter().map(Into::into).collect();
-        self.network.add_secret(name.into(), value.into(), rules);
+        let mut secret = SecretSpec::new(name, rules);
+        secret.set_value(value);
+        self.spec.secrets.push(secret);
         self
     }
 
@@ -137,10 +142,16 @@ impl SandboxBuilder {
     /// # Cancel safety
     /// Dropping the future leaves nothing behind.
     pub async fn create(self) -> Result<Sandbox> {
-        check_variables(&self.env)?;
-        let network = Network::new(&self.network, &self.limits)?;
+        let spec = self.spec;
+        let (limits, layout) = (spec.effective_limits(), layout(&spec)?);
+        let network = Network::new(&network_settings(&spec)?, &limits)?;
+        let env = Env::from_iter(spec.env);
+        check_variables(&env)?;
+        let named = spec.programs.into_iter();
+        let mut sources: BTreeMap<_, _> = named.map(|(name, text)| (name, text.into())).collect();
+        sources.extend(self.programs);
         let mut programs = BTreeMap::new();
-        for (name, source) in self.programs {
+        for (name, source) in sources {
             if name.is_empty() || name.contains('/') {
                 return Err(Error::Invalid(format!(
                     "a program cannot be called {name:?}"
@@ -149,7 +160,7 @@ impl SandboxBuilder {
             let program = self.host.wasm.program(&source).await?.renamed(&name);
             programs.insert(name, program);
         }
-        let files = Files::create(&self.layout, &self.limits).await?;
+        let files = Files::create(&layout, &limits).await?;
         if let Some(cache) = &self.host.wasm.compiler.cache
             && files.guests_can_write(cache.dir())
         {
@@ -160,22 +171,55 @@ impl SandboxBuilder {
             )));
         }
         let settings = Arc::new(Settings {
-            env: self.env,
-            limits: self.limits,
-            gate: self.gate,
+            env,
+            limits,
+            gate: spec.network.gate,
             programs,
         });
         let state = SandboxState::open(self.host, settings, network, files);
-        Ok(Sandbox::new(state, self.layout))
+        Ok(Sandbox::new(state, layout))
     }
+}
+
+fn layout(spec: &SandboxSpec) -> Result<Layout> {
+    let workspace = match (spec.files.clone(), spec.dir.clone()) {
+        (None, None) => Workspace::Empty,
+        (Some(files), None) => Workspace::CopyOf(files),
+        (None, Some(dir)) => Workspace::InPlace(dir),
+        (Some(_), Some(_)) => {
+            let message = "give `files` (copied) or `dir` (used in place), not both";
+            return Err(Error::Invalid(message.into()));
+        }
+    };
+    let mounts = spec.mounts.iter().map(|mount| Mount {
+        host: mount.host.clone(),
+        guest: mount.guest.clone(),
+        read_only: mount.read_only,
+    });
+    let mounts = mounts.collect();
+    Ok(Layout { workspace, mounts })
+}
+
+fn network_settings(spec: &SandboxSpec) -> Result<NetworkSettings> {
+    let mut settings = NetworkSettings::default();
+    settings.allow.clone_from(&spec.network.allow);
+    settings.block.clone_from(&spec.network.block);
+    settings.ca_files.clone_from(&spec.network.ca);
+    for SecretSpec { name, rules, value } in &spec.secrets {
+        let unset = || Error::Invalid(format!("the secret {:?} has no value", excerpt(name)));
+        let value = value.clone().ok_or_else(unset)?;
+        settings.add_secret(name.clone(), value, rules.clone());
+    }
+    Ok(settings)
 }
 
 impl fmt::Debug for SandboxBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Owners put keys in plain variables too.
+        let mut spec = self.spec.clone();
+        spec.env.clear();
         f.debug_struct("SandboxBuilder")
-            .field("layout", &self.layout)
-            .field("network", &self.network)
-            .field("limits", &self.limits)
+            .field("spec", &spec)
             .finish_non_exhaustive()
     }
 }

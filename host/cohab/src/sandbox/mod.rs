@@ -3,7 +3,9 @@
 mod builder;
 mod guests;
 mod launch;
+mod limits_spec;
 mod owner;
+mod spec;
 mod stdio;
 mod view;
 mod view_files;
@@ -11,6 +13,8 @@ mod view_files;
 pub use builder::SandboxBuilder;
 pub use guests::{Agent, Output, Process};
 pub use launch::Launch;
+pub use limits_spec::LimitsSpec;
 pub use owner::Sandbox;
+pub use spec::{MountSpec, NetworkSpec, SandboxSpec, SecretSpec};
 pub use stdio::{Stdin, Stdio, Stdout};
 pub use view::View;
