@@ -254,6 +254,37 @@ def test_an_unfinished_batch_says_so(run_batch, show):
     assert "2 of 3 rollouts are recorded" in show(out).inner_text(".notice")
 
 
+def test_infrastructure_errors_are_listed_and_count_in_nothing(run_batch, show):
+    out = run_batch([{"script": "echo 1"}] * 2)
+    kept, lost = map(json.loads, (out / "results.jsonl").read_text().splitlines())
+    lost |= {"status": "infrastructure", "error": "the disk is full", "agents": {}, "score": None}
+    (out / "results.jsonl").write_text(json.dumps(kept) + "\n")
+    (out / "infrastructure-errors.jsonl").write_text(json.dumps(lost) + "\n")
+    page = show(out)
+    unfinished, faults = page.locator(".notice").all_inner_texts()
+    assert "1 of 2 rollouts are recorded" in unfinished and "host failed in 1" in faults
+    assert "ok (100.0%)" in page.inner_text("body")
+    causes = sorted((row[2], row[-1].strip()) for row in rows(page, "table"))
+    assert causes == [("infrastructure", "the disk is full"), ("ok", "")]
+
+
+def test_a_guests_own_events_do_not_push_out_the_hosts(cohab, run_batch, tmp_path):
+    out = run_batch([{"script": "echo 1"}] * 2)
+    log, page = out / "events/1-0.jsonl", tmp_path / "page.html"
+    first, *rest = log.read_text().splitlines(keepends=True)
+    noise = json.dumps(json.loads(first) | {"kind": "guest.noise", "data": "x" * (1 << 20)}) + "\n"
+    with log.open("w") as file:
+        file.writelines([first, *[noise] * 260, *rest])
+    for source, exits in [(log, 1), (out, 2)]:
+        done = cohab("report", source, "-o", page)
+        assert done.returncode == 0, done.stderr
+        text = page.read_text()
+        assert text.count('"kind":"exit"') == exits
+        assert 0 < text.count("guest.noise") < 260 and "-omitted\n" in text
+    log.unlink()
+    page.unlink()
+
+
 def test_one_damaged_log_leaves_the_rest_of_a_batch(cohab, run_batch, show, tmp_path):
     out = run_batch([{"script": "echo 1"}] * 2)
     log = out / json.loads((out / "results.jsonl").read_text().splitlines()[0])["events"]

@@ -2,24 +2,26 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use cohab::{Host, HostBuilder};
-use tokio_util::sync::CancellationToken;
+use cohab_teams::{Denials, RunOptions, Stop};
+use indicatif::ProgressBar;
 
-use crate::{signals, terminal};
+use crate::terminal;
 
 /// The most guest slots that fit in the address space with room to spare.
 const MOST_GUESTS: u32 = 16_384;
 
 pub struct Context {
     default_programs_dir: Option<PathBuf>,
-    /// Cancelled by Ctrl-C or SIGTERM.
-    pub stop: CancellationToken,
+    /// Requested by Ctrl-C or SIGTERM.
+    stop: Stop,
 }
 
 impl Context {
-    pub fn new(default_programs_dir: Option<PathBuf>, stop: CancellationToken) -> Self {
+    pub fn new(default_programs_dir: Option<PathBuf>, stop: Stop) -> Self {
         Self {
             default_programs_dir,
             stop,
@@ -55,6 +57,18 @@ impl Context {
 
     /// Runs `work` until it ends or a signal comes.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        signals::unless_stopped(&self.stop, work).await
+        self.stop.guard(work).await
+    }
+
+    /// Options for a run that a signal stops, and whose denials are explained above `bar`.
+    pub fn run_options(&self, denials: Denials, bar: Option<ProgressBar>) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.stop = self.stop.child();
+        options.on_event = Some(Arc::new(move |event| match (denials.hint(event), &bar) {
+            (Some(hint), Some(bar)) => bar.suspend(|| terminal::note(hint)),
+            (Some(hint), None) => terminal::note(hint),
+            (None, _) => {}
+        }));
+        options
     }
 }

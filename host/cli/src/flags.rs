@@ -2,17 +2,15 @@
 
 use std::env::{self, VarError};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::{Args, ValueHint};
-use cohab::{Gate, Host, Launch, Limit, Limits, Program, SandboxBuilder};
+use cohab::{Gate, Host, Launch, Limit, MountSpec, Program, SandboxSpec, SecretSpec};
+use cohab_teams::{Denials, Session, read_secret};
 use indexmap::IndexMap;
 
 use crate::context::Context;
-use crate::denials::{Denials, Remedy};
-use crate::session::Session;
-use crate::{exit, secrets};
+use crate::{exit, terminal};
 
 #[derive(Args)]
 pub struct SandboxFlags {
@@ -116,33 +114,49 @@ impl LimitFlags {
         let by_name = self.limit.iter().map(|(limit, text)| (*limit, &**text));
         by_name.chain(by_flag.filter_map(|(limit, text)| Some((limit, text.as_deref()?))))
     }
-
-    fn over_defaults(&self) -> Result<Limits> {
-        let mut limits = Limits::default();
-        for (limit, text) in self.given() {
-            limits.set(limit, text)?;
-        }
-        Ok(limits)
-    }
 }
 
 impl SandboxFlags {
+    /// What the flags say, but for `--program`, whose files [`open`](Self::open) compiles.
+    pub fn spec(&self) -> Result<SandboxSpec> {
+        let mut spec = SandboxSpec::default();
+        self.describe_files(&mut spec)?;
+        for (limit, text) in self.limits.given() {
+            spec.limits.set(limit, text)?;
+        }
+        for flag in &self.env {
+            spec.env.extend(variable(flag)?);
+        }
+        spec.network.allow.clone_from(&self.network.allow);
+        spec.network.block.clone_from(&self.network.block);
+        spec.network.ca.clone_from(&self.network.ca);
+        spec.network.gate = self.network.gate.unwrap_or_default();
+        for (name, rules) in self.secrets()? {
+            let mut secret = SecretSpec::new(name, rules);
+            read_secret(&mut secret)?;
+            spec.secrets.push(secret);
+        }
+        Ok(spec)
+    }
+
     /// A host with room for this one sandbox.
     pub fn host(&self, context: &Context) -> Result<Host> {
-        context.host(self.limits.over_defaults()?.guests)
+        context.host(self.spec()?.effective_limits().guests)
     }
 
     /// Creates the sandbox.
     pub async fn open(&self, host: &Host, context: &Context) -> Result<Session> {
-        let mut builder = self.describe(host.sandbox())?;
+        let mut builder = host.sandbox().spec(self.spec()?);
         for (name, _) in &self.programs {
             builder = builder.program(name, self.program(host, name, context).await?);
         }
         let sandbox = context
             .unless_stopped(async { Ok(builder.create().await?) })
             .await?;
-        let denials = Arc::new(Denials::new(Remedy::Flag));
-        Session::new(sandbox, self.events.as_slice(), denials, &context.stop).await
+        let denials = Denials::new(|rule| format!("add: --allow {}", terminal::shell_word(rule)));
+        let mut options = context.run_options(denials, None);
+        options.event_logs.extend(self.events.clone());
+        Ok(Session::new(sandbox, &options).await?)
     }
 
     /// The program that `--program` gave this name, or else the bundled one, or else the file.
@@ -188,47 +202,20 @@ impl SandboxFlags {
         Ok(rules)
     }
 
-    fn describe(&self, builder: SandboxBuilder) -> Result<SandboxBuilder> {
-        let mut builder = self.describe_files(builder)?;
-        builder = builder.limits(self.limits.over_defaults()?);
-        for flag in &self.env {
-            if let Some((key, value)) = variable(flag)? {
-                builder = builder.env(key, value);
-            }
-        }
-        let network = &self.network;
-        for rule in &network.allow {
-            builder = builder.allow(rule);
-        }
-        for rule in &network.block {
-            builder = builder.block(rule);
-        }
-        for file in &network.ca {
-            builder = builder.ca_file(file);
-        }
-        for (name, rules) in self.secrets()? {
-            builder = builder.secret(name, secrets::from_environment(name)?, rules);
-        }
-        Ok(builder.gate(network.gate.unwrap_or_default()))
-    }
-
-    fn describe_files(&self, mut builder: SandboxBuilder) -> Result<SandboxBuilder> {
-        let mut workspace = self.files.as_ref();
-        if let Some(files) = workspace {
-            builder = builder.files(files);
-        }
+    fn describe_files(&self, spec: &mut SandboxSpec) -> Result<()> {
+        spec.files.clone_from(&self.files);
         for Directory { host, guest } in &self.dir {
-            builder = if guest != "/" {
-                builder.mount(host, guest)
-            } else if let Some(first) = workspace.replace(host) {
+            if guest != "/" {
+                spec.mounts.push(MountSpec::new(host, guest));
+            } else if let Some(first) = spec.files.as_ref().or(spec.dir.as_ref()) {
                 bail!(
                     "{} and {} cannot both be the workspace; mount one with --dir HOST::/NAME",
                     first.display(),
                     host.display()
                 );
             } else {
-                builder.dir(host)
-            };
+                spec.dir = Some(host.clone());
+            }
         }
         for Directory { host, guest } in &self.dir_ro {
             let shown = host.display();
@@ -237,23 +224,24 @@ impl SandboxFlags {
                 "the workspace cannot be read-only; mount it with --dir-ro {shown}::/NAME, \
                  or copy it with --files {shown}"
             );
-            builder = builder.mount_read_only(host, guest);
+            spec.mounts
+                .push(MountSpec::new(host, guest).read_only(true));
         }
-        Ok(builder)
+        Ok(())
     }
 }
 
 /// As in `wasmtime run`, a bare name that the host has not set stays unset.
-fn variable(flag: &str) -> Result<Option<(&str, String)>> {
+fn variable(flag: &str) -> Result<Option<(String, String)>> {
     ensure!(
         !flag.is_empty() && !flag.starts_with('='),
         "--env {flag:?} has no name; write KEY=VALUE or KEY"
     );
     if let Some((key, value)) = flag.split_once('=') {
-        return Ok(Some((key, value.to_owned())));
+        return Ok(Some((key.to_owned(), value.to_owned())));
     }
     match env::var(flag) {
-        Ok(value) => Ok(Some((flag, value))),
+        Ok(value) => Ok(Some((flag.to_owned(), value))),
         Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => bail!("--env {flag}: the host's value is not UTF-8"),
     }

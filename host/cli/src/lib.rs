@@ -1,38 +1,40 @@
-//! The `cohab` command, as a library for the Python package that ships it.
+//! The `cohab` command. Its one function, [`main`], lets the Python package ship it too.
 //!
-//! The command line and the stored formats are stable. This crate's Rust interface is not: embed
-//! the `cohab` crate instead.
+//! To embed cohab, use the `cohab` and `cohab-teams` crates.
 
-pub mod batch;
 mod command_line;
 mod commands;
+mod console;
 mod context;
-mod denials;
-mod event_log;
 mod exit;
 mod flags;
 mod logging;
 mod mcp;
+mod progress;
 mod report;
-mod secrets;
-mod session;
+mod results_table;
 mod signals;
-mod team;
 mod terminal;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
+use cohab_teams::text::shorten;
 
 use crate::command_line::{Command, CommandLine};
 use crate::context::Context;
+use crate::exit::Failure;
 use crate::signals::Signals;
 
 /// How long an interrupted command waits for a copy under way, which then removes what it made.
 const INTERRUPTED_COPY: Duration = Duration::from_millis(500);
+
+/// Such an error quotes the wrong argument, which may be of any length.
+const LONGEST_USAGE_ERROR: usize = 2000;
 
 /// Runs the command with `args`, which start with its own name, and returns its exit code.
 ///
@@ -42,18 +44,24 @@ pub fn main(
     args: impl IntoIterator<Item = impl Into<OsString>>,
     default_programs_dir: Option<PathBuf>,
 ) -> u8 {
-    let outcome = match CommandLine::try_parse_from(args.into_iter().map(Into::into)) {
+    let result = match CommandLine::try_parse_from(args.into_iter().map(Into::into)) {
         Ok(line) => run(line.command, default_programs_dir),
         Err(usage) if usage.use_stderr() => {
+            let text = usage.render().to_string();
             // There is nowhere left to report a failure of stderr.
-            let _ = usage.print();
+            let _ = if text.len() > LONGEST_USAGE_ERROR {
+                io::stderr().write_all(shorten(&text, LONGEST_USAGE_ERROR).as_bytes())
+            } else {
+                usage.print()
+            };
             Ok(exit::OWN_ERROR)
         }
         Err(help) => help.print().context(terminal::NO_STDOUT).map(|()| 0),
     };
-    outcome.unwrap_or_else(|error| {
-        terminal::note(format_args!("{error:#}"));
-        exit::code(&error)
+    result.unwrap_or_else(|error| {
+        let Failure { code, message } = error.into();
+        terminal::note(message);
+        code
     })
 }
 
@@ -61,17 +69,18 @@ fn run(command: Command, default_programs_dir: Option<PathBuf>) -> Result<u8> {
     logging::start()?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
     let signals = Signals::listen(&runtime).context("cannot listen for signals")?;
-    let context = Context::new(default_programs_dir, signals.stop_token());
-    let outcome = runtime.block_on(dispatch(command, &context));
+    let context = Context::new(default_programs_dir, signals.stop());
+    let result = runtime.block_on(dispatch(command, &context));
     // A plain drop would wait for a read of stdin, or for a compilation that nobody needs now.
-    match (outcome, signals.exit_code()) {
+    match (result, signals.exit_code()) {
         (Err(error), Some(code)) => {
             runtime.shutdown_timeout(INTERRUPTED_COPY);
-            Err(exit::with_code(code, error))
+            let Failure { message, .. } = error.into();
+            Err(Failure { code, message }.into())
         }
-        (outcome, _) => {
+        (result, _) => {
             runtime.shutdown_background();
-            outcome
+            result
         }
     }
 }

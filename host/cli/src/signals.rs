@@ -1,56 +1,27 @@
 //! Turns Ctrl-C and SIGTERM into an orderly stop.
 
 use std::io;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::Result;
-use cohab::Sandbox;
+use cohab_teams::Stop;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 /// How long stopping may take, as when a write to stdout is blocked.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Sandboxes that are being removed, which takes as long as the disk needs.
-static REMOVALS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
-
-/// Stops a sandbox's guests and removes it. Only a second Ctrl-C cuts this short.
-pub async fn remove(sandbox: &Sandbox) -> cohab::Result<()> {
-    REMOVALS
-        .track_future(sandbox.shutdown(Duration::ZERO))
-        .await
-}
-
-async fn out_of_patience() {
+/// Removing a sandbox takes as long as the disk needs. Only a second Ctrl-C cuts that short.
+async fn out_of_patience(stop: &Stop) {
     tokio::time::sleep(PATIENCE).await;
-    while !REMOVALS.is_empty() {
+    while stop.is_removing_files() {
         tokio::time::sleep(PATIENCE).await;
-    }
-}
-
-/// The work was cut short on request.
-#[derive(Debug, thiserror::Error)]
-#[error("interrupted")]
-pub struct Interrupted;
-
-/// Runs `work`, or drops it and fails with [`Interrupted`] once `stop` is cancelled.
-pub async fn unless_stopped<T>(
-    stop: &CancellationToken,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = stop.cancelled() => Err(Interrupted.into()),
-        outcome = work => outcome,
     }
 }
 
 #[derive(Clone, Default)]
 pub struct Signals {
-    stop: CancellationToken,
+    stop: Stop,
     exit_code: Arc<OnceLock<u8>>,
 }
 
@@ -67,7 +38,7 @@ impl Signals {
                 _ = terminate.recv() => 143,
             };
             exit_code.get_or_init(|| code);
-            stop.cancel();
+            stop.request();
             // `timeout` and other wrappers pass one signal on twice. Only a later Ctrl-C is the
             // user's impatience.
             let asked_again = async {
@@ -77,15 +48,15 @@ impl Signals {
             };
             tokio::select! {
                 _ = asked_again => {}
-                () = out_of_patience() => {}
+                () = out_of_patience(&stop) => {}
             }
             std::process::exit(code.into());
         });
         Ok(signals)
     }
 
-    /// Cancelled by the first signal.
-    pub fn stop_token(&self) -> CancellationToken {
+    /// Requested by the first signal.
+    pub fn stop(&self) -> Stop {
         self.stop.clone()
     }
 

@@ -1,10 +1,11 @@
 //! The two halves of a batch, so that they can run on different machines. Rollouts are JSON text.
 
-use std::fmt::Display;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cohab_cli::batch::{self, Keep, Rollout, Team};
+use cohab_teams::text::printable;
+use cohab_teams::{Error, ErrorKind, Keep, Rollout, RunOptions, Team};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
@@ -16,7 +17,7 @@ use crate::sandbox::Host;
 /// A batch's output directory, which is locked until `close`.
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct Ledger {
-    ledger: Mutex<Option<batch::Ledger>>,
+    ledger: Mutex<Option<cohab_teams::Ledger>>,
     #[pyo3(get)]
     team_digest: String,
 }
@@ -25,7 +26,7 @@ impl Ledger {
     fn with<T: Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&mut batch::Ledger) -> PyResult<T> + Send,
+        work: impl FnOnce(&mut cohab_teams::Ledger) -> PyResult<T> + Send,
     ) -> PyResult<T> {
         py.detach(|| match &mut *self.ledger.lock() {
             Some(ledger) => work(ledger),
@@ -47,7 +48,7 @@ impl Ledger {
         py.detach(|| {
             let team = Team::load(&team).map_err(invalid)?;
             let team_digest = team.digest().map_err(invalid)?;
-            let ledger = batch::Ledger::open(&team, tasks.as_deref(), &out, repeat);
+            let ledger = cohab_teams::Ledger::open(&team, tasks.as_deref(), &out, repeat);
             let ledger = Mutex::new(Some(ledger.map_err(invalid)?));
             Ok(Self {
                 ledger,
@@ -60,7 +61,7 @@ impl Ledger {
         self.with(py, |ledger| {
             let rollout = ledger.next_rollout().map_err(failed)?;
             let text = rollout.as_ref().map(serde_json::to_string);
-            text.transpose().map_err(failed)
+            text.transpose().map_err(unwritable)
         })
     }
 
@@ -72,14 +73,25 @@ impl Ledger {
     /// The result line of a rollout that could not be run.
     #[staticmethod]
     fn failure(rollout: &str, error: &str) -> PyResult<String> {
-        Ok(parse(rollout)?.failure(error))
+        Ok(parse(rollout)?.failure(Error::new(ErrorKind::Other, error)))
+    }
+
+    /// The line of a rollout in which the host failed, which is left to the next run.
+    #[staticmethod]
+    fn infrastructure_error(rollout: &str, error: &str) -> PyResult<String> {
+        Ok(parse(rollout)?.failure(Error::new(ErrorKind::Infrastructure, error)))
+    }
+
+    /// Raises if a fault of the host has left any rollout without a result.
+    fn check_host(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |ledger| ledger.check_host().map_err(failed))
     }
 
     /// The summary as JSON, and as text.
     fn summary(&self, py: Python<'_>) -> PyResult<(String, String)> {
         self.with(py, |ledger| {
             let summary = ledger.summary();
-            let json = serde_json::to_string(summary).map_err(failed)?;
+            let json = serde_json::to_string(summary).map_err(unwritable)?;
             Ok((json, summary.to_string()))
         })
     }
@@ -91,8 +103,9 @@ impl Ledger {
 
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct Runner {
-    runner: Owned<Arc<batch::Runner>>,
+    runner: Owned<Arc<cohab_teams::Runner>>,
     keep: Keep,
+    options: RunOptions,
     #[pyo3(get)]
     team_digest: String,
 }
@@ -106,12 +119,14 @@ impl Runner {
         Ok(Call::new(Place::Runtime, async move {
             let team = Team::load(&team).map_err(invalid)?;
             let team_digest = team.digest().map_err(invalid)?;
-            let runner = batch::Runner::new(&host, team, &out)
+            let options = explaining_denials(&team);
+            let runner = cohab_teams::Runner::new(&host, team, &out)
                 .await
                 .map_err(invalid)?;
             Ok(Self {
                 runner: Owned::new(Arc::new(runner)),
                 keep,
+                options,
                 team_digest,
             })
         }))
@@ -120,20 +135,43 @@ impl Runner {
     /// Runs `rollout`, puts its files below `out`, and gives its result line.
     fn run(&self, rollout: &str, out: PathBuf) -> PyResult<Call> {
         let (runner, keep, rollout) = (self.runner.get()?.clone(), self.keep, parse(rollout)?);
+        let options = self.options.clone();
         Ok(Call::new(Place::Runtime, async move {
-            runner.run(&rollout, &out, keep).await.map_err(failed)
+            runner
+                .run(&rollout, &out, keep, &options)
+                .await
+                .map_err(failed)
         }))
     }
 }
 
+/// Ray forwards a worker's stderr to the driver.
+fn explaining_denials(team: &Team) -> RunOptions {
+    let (denials, mut options) = (team.denials(), RunOptions::default());
+    options.on_event = Some(Arc::new(move |event| {
+        if let Some(hint) = denials.hint(event) {
+            // There is nowhere left to report a failure of stderr.
+            let _ = writeln!(io::stderr(), "cohab: {}", printable(&hint));
+        }
+    }));
+    options
+}
+
 fn parse(rollout: &str) -> PyResult<Rollout> {
-    serde_json::from_str(rollout).map_err(invalid)
+    serde_json::from_str(rollout).map_err(|error| InvalidError::new_err(error.to_string()))
 }
 
-fn invalid(error: impl Display) -> PyErr {
-    InvalidError::new_err(format!("{error:#}"))
+fn unwritable(error: serde_json::Error) -> PyErr {
+    CohabError::new_err(error.to_string())
 }
 
-fn failed(error: impl Display) -> PyErr {
-    CohabError::new_err(format!("{error:#}"))
+fn invalid(error: Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::Infrastructure => failed(error),
+        _ => InvalidError::new_err(error.to_string()),
+    }
+}
+
+fn failed(error: Error) -> PyErr {
+    CohabError::new_err(error.to_string())
 }

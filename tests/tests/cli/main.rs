@@ -4,6 +4,7 @@ mod ask;
 mod bad_input;
 mod batches;
 mod exec;
+mod large_input;
 mod network;
 mod new;
 mod project;

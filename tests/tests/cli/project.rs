@@ -77,7 +77,19 @@ impl Project {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(cohab_tests::cohab_binary());
+        self.prepare(Command::new(cohab_tests::cohab_binary()), args)
+    }
+
+    /// The command, after a shell line that runs in user and mount namespaces of its own.
+    pub fn command_after(&self, setup: &str, args: &[&str]) -> Command {
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--mount", "bash", "-c"]);
+        command.arg(format!(r#"{setup} && exec "$0" "$@""#));
+        command.arg(cohab_tests::cohab_binary());
+        self.prepare(command, args)
+    }
+
+    fn prepare(&self, mut command: Command, args: &[&str]) -> Command {
         command
             .args(args)
             .current_dir(self.path(""))

@@ -168,7 +168,10 @@ fn a_batch_that_cannot_write_its_results_stops_and_resumes() {
     limited.args(["-c", r#"ulimit -f 8192; exec "$0" "$@""#]);
     limited.arg(cohab_tests::cohab_binary()).args(BATCH);
     let stopped = Ran(limited.current_dir(project.path("")).output().unwrap());
-    stopped.refuses(&["cannot write out/results.jsonl", "the same command resumes"]);
+    stopped.refuses(&[
+        "infrastructure error: cannot write out/results.jsonl",
+        "the same command resumes",
+    ]);
     assert!((1..200).contains(&results(&project).len()));
     run(&project, &[]).exits(0);
     assert_eq!(
@@ -185,13 +188,9 @@ fn a_rollout_that_finds_no_room_for_its_files_is_not_recorded() {
     ] {
         let project = batch(team, "{}\n{}\n");
         project.write("large/file", vec![1; 2 << 20]);
-        project.write("small/mount-point", "");
-        let script = r#"mount -t tmpfs -o size=1m none small && TMPDIR=$PWD/small exec "$0" "$@""#;
-        let mut cramped = std::process::Command::new("unshare");
-        cramped.args(["--map-root-user", "--mount", "sh", "-c", script]);
-        cramped.arg(cohab_tests::cohab_binary()).args(BATCH);
-        let stopped = Ran(cramped.current_dir(project.path("")).output().unwrap());
-        stopped.refuses(&["No space left", "0 of 2 rollouts are recorded"]);
+        let small = r#"mount -t tmpfs -o size=1m none "$TMPDIR""#;
+        let stopped = Running::start(&mut project.command_after(small, &BATCH)).finish();
+        stopped.refuses(&["infrastructure error", "0 of 2 rollouts are recorded"]);
         run(&project, &[]).exits(0);
         assert_eq!(column(&project, "/status"), json!(["ok", "ok"]));
     }

@@ -107,18 +107,33 @@ fn every_failure_has_its_status_and_dependants_still_run() {
          message = 'catch {ask peer trap}; echo [{{agents.refuses.reply}}]'
          after = ['refuses', 'exits', 'traps', 'sleeps']",
     );
-    let outcome = project.run_team(1);
-    let agents = outcome["agents"].as_object().unwrap();
+    let result = project.run_team(1);
+    let agents = result["agents"].as_object().unwrap();
     let statuses: Vec<_> = agents.values().map(|agent| &agent["status"]).collect();
     assert_eq!(
         statuses,
         ["failed", "failed", "trapped", "timed-out", "trapped", "ok"]
     );
-    assert_eq!(outcome["ok"], false);
+    assert_eq!(result["ok"], false);
     assert_eq!(agents["refuses"]["error"], "no idea");
     assert_eq!(agents["exits"]["exit_code"], 3);
     assert_eq!(agents["traps"]["stdout"], "so far\n");
     assert!(agents["judge"]["reply"].as_str().unwrap().ends_with("\n[]"));
+}
+
+#[test]
+fn an_agent_that_is_cut_short_after_its_reply_is_not_ok() {
+    for (script, status) in [("trap", "trapped"), ("{sleep 600000}", "timed-out")] {
+        let project = project(&format!(
+            "sandbox.limits.timeout = '3s'
+             [agents]
+             first = {{ program = 'probe', message = 'echo done' }}
+             second = {{ program = 'probe', message = 'catch {{ask first {script}}}' }}
+             wait = {{ program = 'probe', message = 'sleep 1500', after = ['second'] }}"
+        ));
+        let first = &project.run_team(1)["agents"]["first"];
+        assert_eq!([&first["status"], &first["reply"]], [status, "done"]);
+    }
 }
 
 #[test]
@@ -153,10 +168,10 @@ fn a_judge_grades_a_reply_in_a_fork_that_only_it_sees() {
          files = 'hidden'",
     );
     project.write("hidden/test", "real");
-    let outcome = project.run_team(0);
-    assert_eq!(outcome["agents"]["judge"]["reply"], "solved\nreal\n0.5");
-    assert_eq!(outcome["agents"]["later"]["reply"], "forged");
-    assert_eq!(outcome["score"], 0.5);
+    let result = project.run_team(0);
+    assert_eq!(result["agents"]["judge"]["reply"], "solved\nreal\n0.5");
+    assert_eq!(result["agents"]["later"]["reply"], "forged");
+    assert_eq!(result["score"], 0.5);
     assert!(!project.has_left("mark"));
 }
 

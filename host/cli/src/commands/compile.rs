@@ -1,7 +1,8 @@
 //! `cohab compile`
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::ValueHint;
+use cohab_teams::{Error, ErrorKind};
 
 use crate::context::Context;
 use crate::{exit, terminal};
@@ -21,8 +22,8 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         args.programs
     };
     if names.is_empty() {
-        let error = anyhow!("no bundled programs are installed; name the programs to compile");
-        return Err(exit::with_code(exit::NO_SUCH_PROGRAM, error));
+        let message = "no bundled programs are installed; name the programs to compile";
+        return Err(Error::new(ErrorKind::NoSuchProgram, message).into());
     }
     for name in &names {
         let compiling = async { host.program(&**name).await.map_err(exit::from_loading) };

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use anyhow::{Context as _, Result, bail};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use cohab_teams::{Keep, Ledger, LoadedTeam, RunOptions, Runner, Task, Team, TeamResult};
 
-use crate::batch::{self, Keep, Ledger, Runner};
+use crate::console::Console;
 use crate::context::Context;
 use crate::flags::LimitFlags;
-use crate::session::Session;
-use crate::team::{Console, LoadedTeam, Outcome, Task, Team};
+use crate::progress::Progress;
+use crate::results_table::table;
 use crate::{exit, terminal};
 
 /// A batch's sandboxes seldom reach their `guests` limit all at once, so they share this many.
@@ -48,11 +50,20 @@ pub struct Args {
     repeat: Option<u32>,
 
     /// Which rollouts' workspaces to keep in --out [default: none]
-    #[arg(long, value_name = "WHICH", requires = "out", help_heading = "Batches")]
+    #[arg(long, value_name = "WHICH", requires = "out", value_parser = keep_parser(), help_heading = "Batches")]
     keep: Option<Keep>,
 
     #[command(flatten)]
     limits: LimitFlags,
+}
+
+fn keep_parser() -> impl TypedValueParser<Value = Keep> {
+    let values = [
+        PossibleValue::new("none").help("No workspace"),
+        PossibleValue::new("failed").help("Those of rollouts that are not `ok`"),
+        PossibleValue::new("all").help("Every workspace"),
+    ];
+    PossibleValuesParser::new(values).try_map(|name| name.parse::<Keep>())
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
@@ -67,53 +78,69 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         Some(out) if args.tasks.is_some() || args.repeat.is_some() => {
             run_batch(team, out, &args, context).await?
         }
-        Some(out) => show(&run_recorded(team, out, &args, context).await?, &args)?,
-        None => show(&run_once(team, &args, context).await?, &args)?,
+        _ => run_once(team, &args, context).await?,
     };
     Ok(if ok { 0 } else { exit::AGENT_FAILED })
 }
 
-async fn run_once(team: Team, args: &Args, context: &Context) -> Result<Outcome> {
+async fn run_once(team: Team, args: &Args, context: &Context) -> Result<bool> {
     let host = context.host(team.most_guests())?;
-    let console = (!args.json).then(|| Console::new(&team));
-    let team = context.unless_stopped(LoadedTeam::new(&host, team)).await?;
-    let task = Task::none();
-    let sandbox = context.unless_stopped(team.sandbox(&task)).await?;
-    let logs = args.events.as_slice();
-    let session = Session::new(sandbox, logs, team.denials(), &context.stop).await?;
-    session
-        .supervise(team.run(&session, &task, console.as_ref()))
-        .await
+    let mut options = context.run_options(team.denials(), None);
+    options.event_logs.extend(args.events.clone());
+    let console = Arc::new(Console::new(&team, options.stop.clone()));
+    if !args.json {
+        options.output = Some(console.clone());
+    }
+    let result = async {
+        let Some(out) = &args.out else {
+            let team = options.stop.guard(LoadedTeam::new(&host, team)).await?;
+            return Ok(team.run(&Task::none(), &options).await?);
+        };
+        let runner = options.stop.guard(Runner::new(&host, team, out)).await?;
+        run_recorded(&runner, out, args.keep.unwrap_or_default(), &options).await
+    };
+    let result = result.await;
+    console.check()?;
+    let result = result?;
+    if args.json {
+        terminal::print(serde_json::to_string(&result)?)?;
+    } else {
+        terminal::print(format_args!("\n{}", table(&result)))?;
+    }
+    Ok(result.ok)
 }
 
-/// One run, shown like any other, that is also a batch of one rollout.
-async fn run_recorded(team: Team, out: &Path, args: &Args, context: &Context) -> Result<Outcome> {
-    let host = context.host(team.most_guests())?;
-    let console = (!args.json).then(|| Console::new(&team));
-    let runner = Runner::for_command(&host, team, out, context).await?;
+/// One run that is also a batch of one rollout.
+async fn run_recorded(
+    runner: &Runner,
+    out: &Path,
+    keep: Keep,
+    options: &RunOptions,
+) -> Result<TeamResult> {
     let mut ledger = Ledger::open(runner.team(), None, out, 1)?;
-    let result = match ledger.next_rollout()? {
-        Some(rollout) => {
-            let (keep, events) = (args.keep.unwrap_or_default(), args.events.as_deref());
-            let result = runner
-                .run_shown(&rollout, out, keep, events, console.as_ref())
-                .await?;
-            ledger.record(&result)?;
-            result
-        }
-        None => {
-            let out = out.display();
-            terminal::note(format_args!(
-                "{out} already holds this run, shown below; give another --out to run it again"
-            ));
-            ledger.first_result()?
-        }
-    };
-    let result: serde_json::Value = serde_json::from_str(&result)?;
+    if let Some(rollout) = ledger.next_rollout()? {
+        ledger.record(&runner.run(&rollout, out, keep, options).await?)?;
+        ledger.check_host()?;
+    } else {
+        let out = out.display();
+        terminal::note(format_args!(
+            "{out} already holds this run, shown below; give another --out to run it again"
+        ));
+    }
+    let path = ledger.results_path();
+    let line = std::fs::read_to_string(&path);
+    let line = line.with_context(|| format!("cannot read {}", path.display()))?;
+    let line = line
+        .trim_start_matches(['\u{feff}', '\r', '\n'])
+        .lines()
+        .next();
+    let damaged = "the recorded result is damaged";
+    let result: serde_json::Value =
+        serde_json::from_str(line.context(damaged)?).context(damaged)?;
     if let Some(error) = result["error"].as_str() {
         bail!("{error}");
     }
-    serde_json::from_value(result).context("the recorded result is damaged")
+    serde_json::from_value(result).context(damaged)
 }
 
 async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Result<bool> {
@@ -124,16 +151,28 @@ async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Re
     let (each, at_once) = (team.most_guests(), jobs as u64);
     let shared = SHARED_GUESTS.max(each).max(at_once.saturating_mul(16));
     let host = context.pooled_host(each.saturating_mul(at_once).min(shared))?;
-    let runner = Arc::new(Runner::for_command(&host, team, out, context).await?);
+    let loading = async { Ok(Runner::new(&host, team, out).await?) };
+    let runner = Arc::new(context.unless_stopped(loading).await?);
 
     // A large task file takes a while to check, and Ctrl-C should not wait for that.
     let (tasks, repeat) = (args.tasks.clone(), args.repeat.unwrap_or(1));
     let (team_of, dir) = (runner.clone(), out.to_owned());
     let open = move || Ledger::open(team_of.team(), tasks.as_deref(), &dir, repeat);
-    let opening = async { tokio::task::spawn_blocking(open).await? };
+    let opening = async { Ok(tokio::task::spawn_blocking(open).await??) };
     let mut ledger = context.unless_stopped(opening).await?;
 
-    batch::drive(&mut ledger, &runner, jobs, args.keep.unwrap_or_default()).await?;
+    let (recorded, total) = (ledger.summary().recorded, ledger.summary().total);
+    if recorded > 0 {
+        terminal::note(format_args!(
+            "resuming: {recorded} of {total} rollouts are recorded"
+        ));
+    }
+    let mut progress = Progress::new(ledger.summary())?;
+    let options = context.run_options(runner.team().denials(), Some(progress.bar()));
+    let keep = args.keep.unwrap_or_default();
+    let show = move |summary: &_| progress.update(summary);
+    cohab_teams::run_batch(&mut ledger, &runner, jobs, keep, &options, show).await?;
+
     let summary = ledger.summary();
     if args.json {
         terminal::print(serde_json::to_string(summary)?)?;
@@ -142,13 +181,4 @@ async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Re
         terminal::print(format_args!("{summary}\nresults     {results}"))?;
     }
     Ok(summary.failures() == 0)
-}
-
-fn show(outcome: &Outcome, args: &Args) -> Result<bool> {
-    if args.json {
-        terminal::print(serde_json::to_string(outcome)?)?;
-    } else {
-        terminal::print(format_args!("\n{}", outcome.table()))?;
-    }
-    Ok(outcome.ok)
 }

@@ -2,10 +2,12 @@
 
 use anyhow::{Result, ensure};
 use cohab::{Agent, Error, Launch, Stdout};
-use cohab_toolbox::{Outcome, argument, schema};
+use cohab_toolbox::{ToolResult, argument, schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
+
+use super::faults::Faults;
 
 /// Shorter than MCP's own limit, because model APIs take no more.
 const LONGEST_NAME: usize = 64;
@@ -55,7 +57,7 @@ impl AgentTool {
     }
 
     /// `launch` starts the agent if it is not live.
-    pub async fn ask(&self, launch: Launch, call: Ask) -> Outcome {
+    pub async fn ask(&self, launch: Launch, call: Ask, faults: &Faults) -> ToolResult {
         let mut idle = self.idle.lock().await;
         let agent = match idle.take() {
             Some(agent) => agent,
@@ -64,7 +66,10 @@ impl AgentTool {
                     .name(&self.name)
                     .stdout(Stdout::Null)
                     .stderr(Stdout::Inherit);
-                launch.agent().await.map_err(|error| error.to_string())?
+                launch
+                    .agent()
+                    .await
+                    .map_err(|error| faults.describe(error))?
             }
         };
         let mut unfinished = StopOnDrop(Some(agent.clone()));
@@ -72,7 +77,7 @@ impl AgentTool {
         if matches!(reply, Ok(_) | Err(Error::Failed(_))) {
             *idle = unfinished.0.take();
         }
-        reply.map_err(|error| error.to_string())
+        reply.map_err(|error| faults.describe(error))
     }
 }
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use cohab::{FileKind, View};
 use cohab_toolbox::{
-    EditFile, Outcome, ReadFile, WriteFile, argument, as_text, check_readable, schema,
+    EditFile, ReadFile, ToolResult, WriteFile, argument, as_text, check_readable, schema,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::RwLock;
+
+use super::faults::Faults;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,42 +28,45 @@ impl ListFiles {
     }
 }
 
+#[derive(Clone)]
 pub struct Files {
     view: View,
+    faults: Faults,
     /// Models edit one file in parallel calls, and each edit must see the one before.
     changing: Arc<RwLock<()>>,
 }
 
 impl Files {
-    pub fn new(view: View) -> Self {
+    pub fn new(view: View, faults: Faults) -> Self {
         Self {
             view,
+            faults,
             changing: Arc::default(),
         }
     }
 
-    pub async fn read(&self, call: ReadFile) -> Outcome {
+    pub async fn read(&self, call: ReadFile) -> ToolResult {
         let _no_change = self.changing.read().await;
-        call.select(&load(&self.view, &call.path).await?)
+        call.select(&self.load(&call.path).await?)
     }
 
-    pub async fn write(&self, call: WriteFile) -> Outcome {
-        self.change(|view| async move {
+    pub async fn write(&self, call: WriteFile) -> ToolResult {
+        self.change(|files| async move {
             let receipt = call.receipt();
-            view.write(&call.path, call.content).await.map_err(text)?;
+            files.save(&call.path, call.content).await?;
             Ok(receipt)
         })
         .await
     }
 
-    pub async fn edit(&self, call: EditFile) -> Outcome {
-        self.change(|view| async move {
-            let original = load(&view, &call.path).await?;
+    pub async fn edit(&self, call: EditFile) -> ToolResult {
+        self.change(|files| async move {
+            let original = files.load(&call.path).await?;
             let (edited, receipt) = call.apply(&original)?;
-            if let Err(error) = view.write(&call.path, edited).await {
+            if let Err(error) = files.save(&call.path, edited).await {
                 // A write that meets the disk limit may have emptied the file.
-                let _ = view.write(&call.path, original).await;
-                return Err(text(error));
+                let _ = files.save(&call.path, original).await;
+                return Err(error);
             }
             Ok(receipt)
         })
@@ -69,22 +74,22 @@ impl Files {
     }
 
     /// Runs alone, and to its end even if the call is cancelled.
-    async fn change<F>(&self, work: impl FnOnce(View) -> F) -> Outcome
+    async fn change<F>(&self, work: impl FnOnce(Self) -> F) -> ToolResult
     where
-        F: Future<Output = Outcome> + Send + 'static,
+        F: Future<Output = ToolResult> + Send + 'static,
     {
         let alone = self.changing.clone().write_owned().await;
-        let work = work(self.view.clone());
+        let work = work(self.clone());
         let task = tokio::spawn(async move {
             let _alone = alone;
             work.await
         });
-        task.await.map_err(text)?
+        task.await.map_err(|error| error.to_string())?
     }
 
-    pub async fn list(&self, call: ListFiles) -> Outcome {
+    pub async fn list(&self, call: ListFiles) -> ToolResult {
         let path = call.path.as_deref().unwrap_or("/");
-        let entries = self.view.list(path).await.map_err(text)?;
+        let entries = self.described(self.view.list(path).await)?;
         let lines = entries.iter().map(|entry| {
             let suffix = match entry.kind {
                 FileKind::Directory => "/",
@@ -98,14 +103,18 @@ impl Files {
         }
         Ok(lines.collect())
     }
-}
 
-async fn load(view: &View, path: &str) -> Result<String, String> {
-    let metadata = view.metadata(path).await.map_err(text)?;
-    check_readable(path, metadata.kind == FileKind::File, metadata.size)?;
-    as_text(path, view.read(path).await.map_err(text)?)
-}
+    async fn load(&self, path: &str) -> Result<String, String> {
+        let metadata = self.described(self.view.metadata(path).await)?;
+        check_readable(path, metadata.kind == FileKind::File, metadata.size)?;
+        as_text(path, self.described(self.view.read(path).await)?)
+    }
 
-fn text(error: impl ToString) -> String {
-    error.to_string()
+    async fn save(&self, path: &str, content: String) -> Result<(), String> {
+        self.described(self.view.write(path, content).await)
+    }
+
+    fn described<T>(&self, result: cohab::Result<T>) -> Result<T, String> {
+        result.map_err(|error| self.faults.describe(error))
+    }
 }

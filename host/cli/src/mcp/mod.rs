@@ -1,10 +1,12 @@
 //! `cohab mcp`: one sandbox, as the tools of an MCP server on stdio.
 
 mod agents;
+mod faults;
 mod files;
 mod server;
 mod shell;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -12,6 +14,7 @@ use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 
 use self::agents::AgentTool;
+use self::faults::Faults;
 use self::server::Server;
 use self::shell::Shell;
 use crate::context::Context;
@@ -38,20 +41,17 @@ pub async fn run(Args { sandbox: flags }: Args, context: &Context) -> Result<u8>
             commands.push(name.clone());
         }
     }
-    let session = flags.open(&host, context).await?;
+    let session = Arc::new(flags.open(&host, context).await?);
+    let faults = Faults::default();
     let job = async {
-        let sandbox = session.sandbox();
-        let shell = Shell::new(sandbox, &commands, flags.mounts());
-        let secrets = flags.secret_names().into_iter().map(String::from);
-        serve(Server::new(
-            sandbox.view(),
-            secrets.collect(),
-            shell,
-            agents,
-        )?)
-        .await
+        let shell = Shell::new(session.sandbox(), &commands, flags.mounts());
+        let secrets = flags.secret_names().into_iter().map(String::from).collect();
+        let server = Server::new(session.clone(), faults.clone(), secrets, shell, agents)?;
+        serve(server).await
     };
-    session.supervise(job).await.map(|()| 0)
+    session.supervise(job).await?;
+    faults.check()?;
+    Ok(0)
 }
 
 async fn serve(server: Server) -> Result<()> {
@@ -70,7 +70,7 @@ async fn serve(server: Server) -> Result<()> {
         }
     };
     tokio::select! {
-        outcome = converse => outcome,
-        outcome = forward_stdin => outcome,
+        result = converse => result,
+        result = forward_stdin => result,
     }
 }

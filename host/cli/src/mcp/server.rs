@@ -1,10 +1,14 @@
 //! The list of tools, and the way from a call to one of them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use cohab::{Launch, View};
-use cohab_toolbox::{DEFAULT_OUTPUT_LIMIT, EditFile, Excerpt, Outcome, ReadFile, WriteFile, parse};
+use cohab::Launch;
+use cohab_teams::Session;
+use cohab_toolbox::{
+    DEFAULT_OUTPUT_LIMIT, EditFile, Excerpt, ReadFile, ToolResult, WriteFile, parse,
+};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -15,11 +19,13 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
 use super::agents::AgentTool;
+use super::faults::Faults;
 use super::files::{Files, ListFiles};
 use super::shell::{Bash, Shell};
 
 pub struct Server {
-    view: View,
+    session: Arc<Session>,
+    faults: Faults,
     secrets: Vec<String>,
     tools: Vec<Tool>,
     shell: Shell,
@@ -29,7 +35,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(
-        view: View,
+        session: Arc<Session>,
+        faults: Faults,
         secrets: Vec<String>,
         shell: Shell,
         agents: Vec<AgentTool>,
@@ -80,8 +87,9 @@ impl Server {
             );
         }
         Ok(Self {
-            files: Files::new(view.clone()),
-            view,
+            files: Files::new(session.sandbox().view(), faults.clone()),
+            session,
+            faults,
             secrets,
             tools,
             shell,
@@ -91,26 +99,36 @@ impl Server {
 
     fn launch(&self, program: &str) -> Launch {
         let secrets = self.secrets.iter();
-        secrets.fold(self.view.launch(program), |launch, name| {
-            launch.secret(name)
-        })
+        secrets.fold(
+            self.session.sandbox().view().launch(program),
+            |launch, name| launch.secret(name),
+        )
     }
 
-    async fn call(&self, name: &str, arguments: Value) -> Outcome {
-        let outcome = match name {
+    async fn call(&self, name: &str, arguments: Value) -> ToolResult {
+        let result = match name {
             // It cuts its own output as that comes.
-            "bash" => return self.shell.run(self.launch("bash"), parse(arguments)?).await,
+            "bash" => {
+                return self
+                    .shell
+                    .run(self.launch("bash"), parse(arguments)?, &self.faults)
+                    .await;
+            }
             "read_file" => self.files.read(parse(arguments)?).await,
             "write_file" => self.files.write(parse(arguments)?).await,
             "edit_file" => self.files.edit(parse(arguments)?).await,
             "list_files" => self.files.list(parse(arguments)?).await,
             _ => match self.agents.iter().find(|agent| agent.name() == name) {
-                Some(agent) => agent.ask(self.launch(name), parse(arguments)?).await,
+                Some(agent) => {
+                    agent
+                        .ask(self.launch(name), parse(arguments)?, &self.faults)
+                        .await
+                }
                 None => Err(format!("there is no tool {name:?}")),
             },
         };
         let cut = |text: String| Excerpt::of(&text, DEFAULT_OUTPUT_LIMIT);
-        outcome.map(cut).map_err(cut)
+        result.map(cut).map_err(cut)
     }
 }
 
@@ -144,8 +162,8 @@ impl ServerHandler for Server {
         let arguments = request.arguments.unwrap_or_default().into();
         // Dropping a call stops its guests.
         let call = self.call(&request.name, arguments);
-        let outcome = context.ct.run_until_cancelled(call).await;
-        let result = match outcome.unwrap_or(Err("cancelled".into())) {
+        let result = context.ct.run_until_cancelled(call).await;
+        let result = match result.unwrap_or(Err("cancelled".into())) {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
         };

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use cohab::{Error, Launch, Sandbox, Stdout};
 use cohab_toolbox::{
-    DEFAULT_OUTPUT_LIMIT, Excerpt, Outcome, argument, command_outcome, describe_shell, schema,
+    DEFAULT_OUTPUT_LIMIT, Excerpt, ToolResult, argument, command_result, describe_shell, schema,
 };
 use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::io::ReaderStream;
+
+use super::faults::Faults;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -84,7 +86,7 @@ impl Shell {
         )
     }
 
-    pub async fn run(&self, mut bash: Launch, call: Bash) -> Outcome {
+    pub async fn run(&self, mut bash: Launch, call: Bash, faults: &Faults) -> ToolResult {
         let timeout = match call.timeout {
             Some(seconds) if seconds <= 0.0 => return Err("timeout must be above zero".into()),
             Some(seconds) => Duration::try_from_secs_f64(seconds)
@@ -96,7 +98,7 @@ impl Shell {
         }
         let bash = bash.args(["-c", &call.command]).timeout(timeout);
         let process = bash.stdout(Stdout::Stream).merge_stderr().process().await;
-        let process = process.map_err(|error| error.to_string())?;
+        let process = process.map_err(|error| faults.describe(error))?;
         let mut output = Excerpt::new(DEFAULT_OUTPUT_LIMIT);
         if let Some(stdout) = process.stdio().take_stdout() {
             let mut chunks = ReaderStream::with_capacity(stdout, 64 * 1024);
@@ -109,8 +111,8 @@ impl Shell {
             Error::TimedOut { after, .. } => {
                 format!("timed out after {}", humantime::format_duration(after))
             }
-            other => other.to_string(),
+            other => faults.describe(other),
         });
-        command_outcome(output.finish(), end)
+        command_result(output.finish(), end)
     }
 }

@@ -1,91 +1,76 @@
 //! Embeds a batch: a row for every rollout, and the details of as many as a page can hold.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use cohab_teams::{FORMAT_VERSION, INFRASTRUCTURE_ERRORS, Manifest, RESULTS, Status, TASKS};
 use serde::de::IgnoredAny;
 
 use super::html::Page;
-use super::records::{self, MAX_LOG_MIB, Record};
+use super::log::{self, MAX_LOG_MIB};
+use super::records::{self, Record};
 use super::shown::{self, Recorded};
-use crate::batch::{FORMAT_VERSION, Manifest, RESULTS, TASKS};
-use crate::team::Status;
 use crate::terminal;
+
+const ROOM_FOR_DETAILS: u64 = (MAX_LOG_MIB << 20) / 2;
 
 struct Rollout {
     status: Status,
-    task: usize,
-    result: Range<u64>,
-    events: Option<PathBuf>,
+    /// The file that has its line, and where.
+    result: (&'static str, Range<u64>),
+    /// Its line among the tasks.
+    task: Option<Range<u64>>,
+    /// Its event log, and the size of that.
+    log: Option<(PathBuf, u64)>,
+}
+
+impl Rollout {
+    fn size_without_log(&self) -> u64 {
+        let spans = self.task.iter().chain([&self.result.1]);
+        spans.map(|span| span.end - span.start).sum()
+    }
+
+    fn size(&self) -> u64 {
+        self.size_without_log() + self.log.as_ref().map_or(0, |(_, size)| *size)
+    }
 }
 
 pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
-    let (results, tasks) = (dir.join(RESULTS), dir.join(TASKS));
     ensure!(
-        results.exists(),
+        dir.join(RESULTS).exists(),
         "{} is not a batch's: it has no {RESULTS}",
         dir.display()
     );
-    let mut rollouts = Vec::new();
-    page.block("rollouts", |block| {
-        records::for_each(&results, "a result", |record: Record<Recorded>| {
-            records::check_version(record.fields.version, FORMAT_VERSION)?;
-            block.line(&serde_json::to_string(&record.fields.row())?)?;
-            rollouts.push(Rollout {
-                result: record.span,
-                status: record.fields.status,
-                task: record.fields.index,
-                events: record.fields.events.filter(|path| stays_inside(path)),
-            });
-            Ok(())
-        })
-    })?;
+    let rollouts = embed_rows(dir, page)?;
     if let Some(manifest) = Manifest::read(dir)? {
         let total = manifest.tasks.saturating_mul(manifest.repeat.into());
         page.value("total", &total)?;
     }
-    let mut task_spans = Vec::new();
-    if tasks.exists() {
-        records::for_each(&tasks, "a task", |task: Record<IgnoredAny>| {
-            task_spans.push(task.span);
-            Ok(())
-        })?;
-    }
 
     // Failures first, since those are what the reader came for.
-    let mut by_interest: Vec<_> = rollouts.iter().enumerate().collect();
-    by_interest.sort_by_key(|(_, rollout)| rollout.status == Status::Ok);
-    let (mut room, mut left_out) = ((MAX_LOG_MIB << 20) / 2, 0);
-    for (row, rollout) in by_interest {
-        let task = rollout
-            .task
-            .checked_sub(1)
-            .and_then(|index| task_spans.get(index));
-        let log = rollout.events.as_ref().map(|path| dir.join(path));
-        let log = log.and_then(|path| Some((path.metadata().ok()?.len(), path)));
-        let spans = task.into_iter().chain([&rollout.result]);
-        let size = spans
-            .map(|span| span.end - span.start)
-            .chain(log.as_ref().map(|log| log.0));
-        let Some(rest) = room.checked_sub(size.sum()) else {
-            left_out += 1;
-            continue;
-        };
-        room = rest;
-        let result = read_line(&results, &rollout.result)?;
-        page.block(&format!("result-{row}"), |block| block.line(&result))?;
-        if let Some(task) = task {
-            let fields = shown::task_fields(&read_line(&tasks, task)?);
-            let fields = fields.with_context(|| records::cannot_read(&tasks))?;
-            page.value(&format!("task-{row}"), &fields)?;
-        }
-        if let Some((_, log)) = log {
-            embed_up_to_damage(&log, &format!("log-{row}"), page)?;
-        }
+    let mut detailed: Vec<_> = rollouts.iter().enumerate().collect();
+    detailed.sort_by_key(|(_, rollout)| rollout.status == Status::Ok);
+    let mut room = ROOM_FOR_DETAILS;
+    if rollouts.iter().map(Rollout::size).sum::<u64>() > room {
+        // The guests' own events get only the room that the host's leave, in every rollout.
+        detailed.retain(|(_, rollout)| {
+            let Some(for_log) = room.checked_sub(rollout.size_without_log()) else {
+                return false;
+            };
+            let needed = rollout.log.as_ref().map(|(path, _)| log::host_bytes(path));
+            let rest = for_log.checked_sub(needed.unwrap_or(0));
+            room = rest.unwrap_or(room);
+            rest.is_some()
+        });
     }
+    for (row, rollout) in &detailed {
+        embed_details(dir, *row, rollout, &mut room, page)?;
+    }
+    let left_out = rollouts.len() - detailed.len();
     if left_out > 0 {
         terminal::note(format_args!(
             "the page has no room for the details of {left_out} rollouts; report on one with its \
@@ -95,12 +80,69 @@ pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
     Ok(())
 }
 
-/// One damaged log must not hide the rest of a batch.
-fn embed_up_to_damage(log: &Path, id: &str, page: &mut Page) -> Result<()> {
-    match records::embed_log(log, id, page) {
+/// Writes a row for each result, and for each infrastructure error of a rollout that has none.
+fn embed_rows(dir: &Path, page: &mut Page) -> Result<Vec<Rollout>> {
+    let mut tasks = Vec::new();
+    if dir.join(TASKS).exists() {
+        records::for_each(&dir.join(TASKS), "a task", |task: Record<IgnoredAny>| {
+            tasks.push(task.span);
+            Ok(())
+        })?;
+    }
+    let (mut rollouts, mut seen) = (Vec::new(), HashSet::new());
+    let files = [RESULTS, INFRASTRUCTURE_ERRORS].into_iter();
+    page.block("rollouts", |block| {
+        for file in files.filter(|file| dir.join(file).exists()) {
+            records::for_each(&dir.join(file), "a result", |record: Record<Recorded>| {
+                let result = record.fields;
+                records::check_version(result.version, FORMAT_VERSION)?;
+                if !seen.insert((result.index, result.repeat)) && file != RESULTS {
+                    return Ok(());
+                }
+                block.line(&serde_json::to_string(&result.row())?)?;
+                let log = result.events.filter(|path| stays_inside(path));
+                let log = log.map(|path| dir.join(path));
+                let task = result.index.checked_sub(1);
+                rollouts.push(Rollout {
+                    status: result.status,
+                    result: (file, record.span),
+                    task: task.and_then(|index| tasks.get(index)).cloned(),
+                    log: log.and_then(|path| Some((path.clone(), path.metadata().ok()?.len()))),
+                });
+                Ok(())
+            })?;
+        }
+        Ok(())
+    })?;
+    Ok(rollouts)
+}
+
+fn embed_details(
+    dir: &Path,
+    row: usize,
+    rollout: &Rollout,
+    room: &mut u64,
+    page: &mut Page,
+) -> Result<()> {
+    let (file, span) = &rollout.result;
+    let result = read_line(&dir.join(file), span)?;
+    page.block(&format!("result-{row}"), |block| block.line(&result))?;
+    if let Some(task) = &rollout.task {
+        let tasks = dir.join(TASKS);
+        let fields = shown::task_fields(&read_line(&tasks, task)?);
+        let fields = fields.with_context(|| records::cannot_read(&tasks))?;
+        page.value(&format!("task-{row}"), &fields)?;
+    }
+    let Some((path, _)) = &rollout.log else {
+        return Ok(());
+    };
+    let id = format!("log-{row}");
+    match log::embed(path, &id, room, page) {
+        // One damaged log must not hide the rest of a batch.
         Err(damage) if !damage.is::<std::io::Error>() => {
-            terminal::note(format_args!("{damage:#}; the page shows what comes before"));
-            records::mark_torn(id, page)
+            let damage = cohab_teams::Error::from(damage);
+            terminal::note(format_args!("{damage}; the page shows what comes before"));
+            log::mark_torn(&id, page)
         }
         embedded => embedded,
     }

@@ -4,6 +4,7 @@
 
 mod batch;
 mod html;
+mod log;
 mod records;
 mod shown;
 
@@ -11,9 +12,9 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use cohab_teams::RESULTS;
 
 use self::html::Page;
-use crate::batch::RESULTS;
 use crate::context::Context;
 use crate::terminal;
 
@@ -57,7 +58,7 @@ fn write(Args { input, output }: &Args) -> Result<u8> {
     page.value("title", &name)?;
     match subject.is_dir() {
         true => batch::embed(subject, &mut page)?,
-        false => records::embed_log(input, "log", &mut page)?,
+        false => log::embed_alone(input, &mut page)?,
     }
     page.finish()?;
     save(draft, output).with_context(cannot_write)?;

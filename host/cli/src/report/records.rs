@@ -6,15 +6,9 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::html::Page;
 use crate::terminal;
-
-/// Browsers cannot hold a string of much more than twice this.
-pub const MAX_LOG_MIB: u64 = 256;
-const NEWEST_EVENTS: u32 = 1;
 
 /// One line, and where it is in its file.
 pub struct Record<'a, T> {
@@ -61,42 +55,6 @@ pub fn for_each<T: DeserializeOwned>(
 
 pub fn json_of(line: &str) -> &str {
     line.trim_start_matches('\u{feff}').trim()
-}
-
-/// What the page relies on in every event.
-#[derive(Deserialize)]
-#[expect(dead_code, reason = "parsing checks that the fields are there")]
-struct Event {
-    version: u32,
-    sandbox: String,
-    seq: u64,
-    time_us: u64,
-    guest: Option<String>,
-    kind: String,
-}
-
-/// Embeds the events as the block `id`, and whether they were cut off as `id-torn`.
-pub fn embed_log(path: &Path, id: &str, page: &mut Page) -> Result<()> {
-    let size = path.metadata().with_context(|| cannot_read(path))?.len();
-    ensure!(
-        size <= MAX_LOG_MIB << 20,
-        "{} is over the {MAX_LOG_MIB} MiB that a page can show; pick some events with head or grep",
-        path.display()
-    );
-    let is_torn = page.block(id, |block| {
-        for_each(path, "an event", |event: Record<Event>| {
-            check_version(event.fields.version, NEWEST_EVENTS)?;
-            block.line(event.json)
-        })
-    })?;
-    if is_torn {
-        mark_torn(id, page)?;
-    }
-    Ok(())
-}
-
-pub fn mark_torn(id: &str, page: &mut Page) -> Result<()> {
-    page.value(&format!("{id}-torn"), &true)
 }
 
 pub fn check_version(version: u32, newest: u32) -> Result<()> {

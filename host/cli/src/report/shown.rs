@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use cohab_teams::Status;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::team::Status;
 use crate::terminal;
 
 const LONGEST_CAUSE: usize = 120;
@@ -16,7 +16,7 @@ const LONGEST_CAUSE: usize = 120;
 pub struct Recorded {
     pub version: u32,
     id: Box<RawValue>,
-    repeat: u32,
+    pub repeat: u32,
     pub index: usize,
     pub status: Status,
     score: Option<f64>,

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::{fs, io};
 
-use cohab_toolbox::{EditFile, Outcome, ReadFile, WriteFile, as_text, check_readable};
+use cohab_toolbox::{EditFile, ReadFile, ToolResult, WriteFile, as_text, check_readable};
 
-pub fn read(call: ReadFile) -> Outcome {
+pub fn read(call: ReadFile) -> ToolResult {
     call.select(&load(&call.path)?)
 }
 
-pub fn write(call: WriteFile) -> Outcome {
+pub fn write(call: WriteFile) -> ToolResult {
     let parent = Path::new(&call.path).parent();
     parent
         .map_or(Ok(()), fs::create_dir_all)
@@ -18,7 +18,7 @@ pub fn write(call: WriteFile) -> Outcome {
     Ok(call.receipt())
 }
 
-pub fn edit(call: EditFile) -> Outcome {
+pub fn edit(call: EditFile) -> ToolResult {
     let original = load(&call.path)?;
     let (edited, receipt) = call.apply(&original)?;
     fs::write(&call.path, edited).map_err(|error| {

@@ -4,7 +4,7 @@ use std::time::Instant;
 use std::{env, io};
 
 use cohab_guest::{Agent, Command, Error, ErrorKind, Reply, context, pipe};
-use cohab_toolbox::{Excerpt, Outcome, command_outcome};
+use cohab_toolbox::{Excerpt, ToolResult, command_result};
 use serde::Deserialize;
 
 use crate::budget::Budget;
@@ -47,7 +47,7 @@ impl Pending {
     }
 
     /// Blocks rather than polls, because only then does the host see a deadlock.
-    pub fn wait(self, budget: &mut Budget) -> Outcome {
+    pub fn wait(self, budget: &mut Budget) -> ToolResult {
         let mut settle = |text| match self.share {
             Some(share) => budget.settle(text, share),
             None => text,
@@ -60,7 +60,7 @@ impl Pending {
 }
 
 /// The outer error means that the command did not start.
-pub fn bash(call: Bash, settings: &ToolSettings) -> Result<Outcome, String> {
+pub fn bash(call: Bash, settings: &ToolSettings) -> Result<ToolResult, String> {
     let (mut source, sink) = pipe().map_err(|error| error.to_string())?;
     let started = Instant::now();
     let child = with_own_environment("bash", &[settings::KEY, &settings.key_variable])
@@ -77,7 +77,7 @@ pub fn bash(call: Bash, settings: &ToolSettings) -> Result<Outcome, String> {
         ErrorKind::TimedOut => format!("timed out after {} s", started.elapsed().as_secs()),
         _ => error.to_string(),
     });
-    Ok(command_outcome(output.finish(), end))
+    Ok(command_result(output.finish(), end))
 }
 
 pub fn peers() -> Vec<String> {

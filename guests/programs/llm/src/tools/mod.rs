@@ -6,7 +6,7 @@ mod guests;
 
 use std::time::Instant;
 
-use cohab_toolbox::{Excerpt, Outcome, parse};
+use cohab_toolbox::{Excerpt, ToolResult, parse};
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -77,7 +77,7 @@ impl Tools {
             let text = progress::one_line(&call.function.arguments);
             format!("the arguments are not a JSON object ({error}): {text}")
         })?;
-        let outcome = match tool {
+        let result = match tool {
             Tool::Bash => guests::bash(parse(arguments)?, settings)?,
             Tool::ReadFile => self.cut(files::read(parse(arguments)?)),
             Tool::WriteFile => self.cut(files::write(parse(arguments)?)),
@@ -88,19 +88,19 @@ impl Tools {
                 return Ok(Started::Waiting(pending, since));
             }
         };
-        Ok(Started::Done(self.finish(call, since, outcome)))
+        Ok(Started::Done(self.finish(call, since, result)))
     }
 
-    fn cut(&self, outcome: Outcome) -> Outcome {
+    fn cut(&self, result: ToolResult) -> ToolResult {
         let cut = |text: &str| Excerpt::of(text, self.settings.max_output);
-        outcome
+        result
             .map(|text| cut(&text))
             .map_err(|problem| format!("error: {}", cut(&problem)))
     }
 
-    fn finish(&self, call: &ToolCall, since: Instant, outcome: Outcome) -> String {
-        let ok = outcome.is_ok();
-        let (Ok(content) | Err(content)) = outcome;
+    fn finish(&self, call: &ToolCall, since: Instant, result: ToolResult) -> String {
+        let ok = result.is_ok();
+        let (Ok(content) | Err(content)) = result;
         // An unknown name is the model's own text, which events do not hold.
         let tool = Tool::find(&self.settings.enabled, &call.function.name).map(Tool::name);
         let event = json!({"tool": tool.unwrap_or("unknown"), "ok": ok, "bytes": content.len()});

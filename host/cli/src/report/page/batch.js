@@ -40,9 +40,19 @@ export function batchView(rollouts) {
   const inOrder = rollouts.toSorted((a, b) => a.index - b.index || a.repeat - b.repeat);
   const open = (/** @type {Rollout} */ { row }) => void (location.hash = String(row));
   const [total] = block("total") ?? [];
-  const unfinished = `This batch is unfinished: ${rollouts.length} of ${total} rollouts are recorded.`;
-  const notice = total > rollouts.length && el("p", "notice", unfinished);
-  return el("div", "", notice, batchHeadline(rollouts), table("table", columns, inOrder, open));
+  // A rollout in which the host failed has no result, so it counts in no share or mean.
+  const recorded = rollouts.filter(({ status }) => status !== "infrastructure");
+  const faults = rollouts.length - recorded.length;
+  const unfinished = `This batch is unfinished: ${recorded.length} of ${total} rollouts are recorded.`;
+  const again = `The host failed in ${faults} of the rollouts. They run again when the batch is resumed.`;
+  return el(
+    "div",
+    "",
+    total > recorded.length && el("p", "notice", unfinished),
+    faults > 0 && el("p", "notice", again),
+    batchHeadline(recorded),
+    table("table", columns, inOrder, open),
+  );
 }
 
 /** @param {Rollout[]} rollouts */
@@ -82,10 +92,10 @@ export function rolloutView({ row, id, repeat, status, events }) {
   }
   const [task] = block(`task-${row}`) ?? [];
   const { agents, score, score_error, error, workspace, workspace_error } = result;
-  const outcome = { status, score, score_error, error, workspace, workspace_error };
+  const overall = { status, score, score_error, error, workspace, workspace_error };
   const cards = [
     card("Task", task ?? []),
-    card("Result", Object.entries(outcome)),
+    card("Result", Object.entries(overall)),
     ...Object.entries(agents).map(([name, agent]) => card(name, Object.entries(agent))),
   ];
   return el("div", "", back, heading, el("div", "cards", ...cards), runView(`log-${row}`));

@@ -34,8 +34,8 @@ export function runView(id) {
     const shown = writes.slice(-SHOWN_WRITES).map(({ start, lane, title }) => {
       return /** @type {[string, string]} */ ([duration(start - run.start), `${lane.name}: ${title}`]);
     });
-    const omitted = writes.length > SHOWN_WRITES && `The last ${SHOWN_WRITES} of ${writes.length}:`;
-    details.replaceChildren(el("h3", "", path), el("div", "faint", omitted), fields(shown));
+    const partial = writes.length > SHOWN_WRITES && `The last ${SHOWN_WRITES} of ${writes.length}:`;
+    details.replaceChildren(el("h3", "", path), el("div", "faint", partial), fields(shown));
     timeline.reveal(writes[writes.length - 1]);
   }
 
@@ -48,6 +48,7 @@ export function runView(id) {
   const timeline = new Timeline(run, describe);
   const decisions = run.marks.filter((mark) => mark.events[0].kind === "network");
   const lost = sum(events, (event) => (event.kind === "lost" ? event.count : 0));
+  const [omitted] = block(`${id}-omitted`) ?? [];
   const isCutOff = block(`${id}-torn`) || run.marks.some((mark) => mark.lane.life?.isUnended);
   const sections = el(
     "div",
@@ -62,6 +63,7 @@ export function runView(id) {
     "",
     isCutOff && el("p", "notice", "This log was cut off, so it may not show how the run ended."),
     lost > 0 && el("p", "notice", `${lost} events were lost, as the log's writer fell behind.`),
+    omitted > 0 && el("p", "notice", `The page has no room for ${omitted} of the guests' own events.`),
     runHeadline(run, files),
     el("div", "split", sections, details),
   );
@@ -101,6 +103,7 @@ function runHeadline({ marks, start, end }, files) {
     ["guests", count("life")],
     ["trapped", endedAs("trapped"), true],
     ["timed out", endedAs("timed-out"), true],
+    ["infrastructure errors", endedAs("infrastructure"), true],
     ["messages", count("send")],
     ["model calls", count("model")],
     ["tokens", tokens],

@@ -50,6 +50,9 @@ def run(
     for each CPU. Workers need the team's files at the same path, or in Ray's `working_dir`,
     which must then be the current directory.
     `on_progress` is called at the start and after each rollout.
+
+    A rollout in which a host fails gets no result. The others go on, and then this raises
+    `InfrastructureError`.
     """
     if repeat < 1 or (jobs is not None and jobs < 1):
         raise InvalidError("repeat and jobs must be at least 1")
@@ -67,6 +70,7 @@ def run(
         if first := ledger.next_rollout():
             pool = _start_workers(cleanup, team, ledger.team_digest, out, keep, jobs)
             _run_all(first, ledger, pool, Path(out), report)
+        ledger.check_host()
         return Summary(ledger)
 
 
@@ -120,10 +124,11 @@ def _run_all(
     unanswered: set[str] = set()
     death = ""
     while True:
-        while upcoming is not None and pool.has_free():
+        # The ledger holds rollouts back while hosts keep failing, so ask it again each time.
+        while pool.has_free() and (upcoming := upcoming or ledger.next_rollout()):
             pool.submit(lambda worker, rollout: worker.run.remote(rollout), upcoming)
             unanswered.add(upcoming)
-            upcoming = ledger.next_rollout()
+            upcoming = None
         if not pool.has_next():
             break
         try:
@@ -136,7 +141,7 @@ def _run_all(
         ledger.record(finished.result)
         unanswered.remove(finished.rollout)
         report()
-    if upcoming is not None:
+    if upcoming or ledger.next_rollout():
         raise CohabError(f"every worker has died; run the batch again to resume it: {death}")
     for rollout in unanswered:
         ledger.record(ledger.failure(rollout, f"its Ray worker died: {death}"))

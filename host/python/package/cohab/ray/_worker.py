@@ -65,6 +65,13 @@ class Worker:
         """Returns once `__init__` has."""
 
     async def run(self, rollout: str) -> Finished:
+        try:
+            return await self._run(rollout)
+        except OSError as error:
+            result = _cohab.Ledger.infrastructure_error(rollout, f"on a Ray worker: {error}")
+            return Finished(rollout, result, _pack(result, ""))
+
+    async def _run(self, rollout: str) -> Finished:
         with tempfile.TemporaryDirectory(prefix="cohab-rollout-") as directory:
             result = await finish(self._runner.run(rollout, directory))
             return Finished(rollout, result, await asyncio.to_thread(_pack, result, directory))

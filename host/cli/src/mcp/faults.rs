@@ -1,0 +1,27 @@
+//! Keeps a fault of the host from passing for a tool's result.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::terminal;
+
+/// Remembers the first infrastructure error of any call.
+#[derive(Clone, Default)]
+pub struct Faults(Arc<OnceLock<cohab_teams::Error>>);
+
+impl Faults {
+    /// The text that a model gets for `error`. The user is told of the first fault of the host.
+    pub fn describe(&self, error: cohab::Error) -> String {
+        if !error.is_infrastructure() {
+            return error.to_string();
+        }
+        let error = cohab_teams::Error::from(error);
+        if self.0.set(error.clone()).is_ok() {
+            terminal::note(&error);
+        }
+        error.to_string()
+    }
+
+    pub fn check(&self) -> cohab_teams::Result<()> {
+        self.0.get().cloned().map_or(Ok(()), Err)
+    }
+}

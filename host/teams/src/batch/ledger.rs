@@ -1,0 +1,317 @@
+//! Which rollouts are left, and the results of the others.
+//!
+//! A rollout is recorded if `results.jsonl` has a whole line for it. Nothing else keeps count, so
+//! nothing can disagree with that file after a crash. An infrastructure error never goes there.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Lines, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::directory::{
+    Directory, FORMAT_VERSION, INFRASTRUCTURE_ERRORS, Manifest, RESULTS, TASKS,
+};
+use super::rollout::{Recorded, Rollout};
+use super::summary::Summary;
+use super::tasks;
+use crate::error::{self, Error, ErrorKind, lost_write};
+use crate::team::{Status, Team};
+
+const MOST_ROLLOUTS: u64 = 100_000_000;
+/// After this many infrastructure errors with no result between them, the host is not recovering.
+const MOST_FAULTS_IN_A_ROW: u32 = 16;
+
+/// Owns a batch's output directory, until it is dropped.
+///
+/// ```
+/// # use cohab_teams::{Error, ErrorKind, Ledger, Team};
+/// # let out = tempfile::tempdir()?;
+/// let team = Team::parse("agents.a.program = 'sh'", "team.toml".as_ref())?;
+/// let mut ledger = Ledger::open(&team, None, out.path(), 1)?;
+/// let rollout = ledger.next_rollout()?.unwrap();
+/// ledger.record(&rollout.failure(Error::new(ErrorKind::Infrastructure, "the disk is full")))?;
+/// assert!(ledger.check_host().is_err());
+/// drop(ledger);
+///
+/// let mut resumed = Ledger::open(&team, None, out.path(), 1)?;
+/// assert!(resumed.next_rollout()?.is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Ledger {
+    directory: Directory,
+    repeat: u32,
+    /// For each task in turn, each of its rollouts.
+    is_recorded: Vec<bool>,
+    /// The bytes of whole lines in the results.
+    length: u64,
+    summary: Summary,
+    tasks: Lines<BufReader<File>>,
+    /// The next place in `is_recorded` to hand out, and the line of the task last read.
+    cursor: (usize, String),
+    /// The message of this run's first infrastructure error.
+    first_fault: Option<String>,
+    faults_in_a_row: u32,
+}
+
+impl Ledger {
+    /// Checks every task, locks `out`, and picks up whatever it has recorded.
+    ///
+    /// Without `tasks` there is one task, with the id 1.
+    ///
+    /// # Errors
+    /// If a task is wrong, another run holds `out`, or its results are of another team or other tasks.
+    pub fn open(team: &Team, tasks: Option<&Path>, out: &Path, repeat: u32) -> error::Result<Self> {
+        Ok(Self::claim(team, tasks, out, repeat)?)
+    }
+
+    fn claim(team: &Team, tasks: Option<&Path>, out: &Path, repeat: u32) -> Result<Self> {
+        let mut checked = tasks::check(team, tasks, out)?;
+        let total = checked.count.saturating_mul(repeat.into());
+        ensure!(
+            (1..=MOST_ROLLOUTS).contains(&total),
+            "a batch has from 1 to {MOST_ROLLOUTS} rollouts, not {total}"
+        );
+        ensure!(
+            total == 1 || !team.works_in_place(),
+            "{} has `dir`, which every rollout would share; use `files` to give each a copy",
+            team.path().display()
+        );
+        let manifest = Manifest {
+            version: FORMAT_VERSION,
+            team: team.path().to_string_lossy().into_owned(),
+            team_digest: team.digest()?,
+            tasks: checked.count,
+            repeat,
+        };
+        let (directory, earlier) = Directory::claim(out)?;
+        let mut ledger = Self {
+            directory,
+            repeat,
+            is_recorded: vec![false; usize::try_from(total)?],
+            length: 0,
+            summary: Summary::new(total, team.has_score()),
+            tasks: BufReader::new(checked.file.try_clone()?).lines(),
+            cursor: (0, String::new()),
+            first_fault: None,
+            faults_in_a_row: 0,
+        };
+        if let Some(earlier) = earlier {
+            let same_team = earlier.team_digest == manifest.team_digest;
+            ledger
+                .resume(same_team, &checked.file)
+                .with_context(|| format!("cannot resume the batch in {}", out.display()))?;
+            checked.file.rewind()?;
+        }
+        ledger.directory.begin(&manifest, &checked.file)?;
+        // `ledger.tasks` shares this file's position.
+        checked.file.rewind()?;
+        Ok(ledger)
+    }
+
+    fn resume(&mut self, same_team: bool, tasks: &File) -> Result<()> {
+        let mut results = BufReader::new(self.directory.results.try_clone()?);
+        let mut line = Vec::new();
+        for number in 1.. {
+            line.clear();
+            results.read_until(b'\n', &mut line)?;
+            if !line.ends_with(b"\n") {
+                break;
+            }
+            ensure!(
+                same_team,
+                "the team has changed (its file, its programs or the limit flags); \
+                 restore it, or give another --out"
+            );
+            // The manual invites people to delete lines, and their editors may add this mark.
+            let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+            if !json.trim_ascii().is_empty() {
+                let place = || format!("{RESULTS}, line {number}");
+                let (slot, result) = self.parse(json).with_context(place)?;
+                ensure!(
+                    !self.is_recorded[slot],
+                    "{}: this rollout is recorded twice",
+                    place()
+                );
+                self.count(slot, result);
+            }
+            self.length += line.len() as u64;
+        }
+        if self.summary.recorded > 0 {
+            self.refuse_changed_tasks(tasks)?;
+        }
+        Ok(self.drop_torn_line()?)
+    }
+
+    /// Tasks that have no result yet are free to change, and more may follow.
+    fn refuse_changed_tasks(&self, tasks: &File) -> Result<()> {
+        let earlier = File::open(self.directory.path().join(TASKS));
+        let earlier = BufReader::new(earlier.with_context(|| format!("cannot read {TASKS}"))?);
+        let pairs = earlier.lines().zip(BufReader::new(tasks).lines());
+        let rollouts = self.is_recorded.chunks(self.repeat as usize);
+        for (index, ((before, now), rollouts)) in (1..).zip(pairs.zip(rollouts)) {
+            ensure!(
+                before? == now? || !rollouts.contains(&true),
+                "task number {index} has changed since it ran; restore it (see {TASKS}), \
+                 or give another --out"
+            );
+        }
+        Ok(())
+    }
+
+    /// The next rollout that is neither recorded nor handed out.
+    ///
+    /// After many infrastructure errors in a row there is none, until a result is recorded.
+    ///
+    /// # Errors
+    /// If the copy of the tasks cannot be read.
+    pub fn next_rollout(&mut self) -> error::Result<Option<Rollout>> {
+        if self.faults_in_a_row >= MOST_FAULTS_IN_A_ROW {
+            return Ok(None);
+        }
+        Ok(self.advance()?)
+    }
+
+    fn advance(&mut self) -> Result<Option<Rollout>> {
+        let (next, line) = &mut self.cursor;
+        let per_task = self.repeat as usize;
+        while let Some(is_recorded) = self.is_recorded.get(*next) {
+            let (task, repeat) = (*next / per_task, *next % per_task);
+            *next += 1;
+            if repeat == 0 {
+                let read = self.tasks.next().transpose()?;
+                *line = read.context("the copy of the tasks is cut short")?;
+            }
+            if !is_recorded {
+                return Ok(Some(Rollout {
+                    index: task as u64 + 1,
+                    repeat: repeat as u32,
+                    task: serde_json::from_str(line)?,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Appends a result line, unless its rollout is recorded already. Returns whether it did.
+    ///
+    /// The line of an infrastructure error is kept apart, and leaves its rollout to the next run.
+    ///
+    /// # Errors
+    /// If this is no result of this batch, or cannot be written.
+    pub fn record(&mut self, result: &str) -> error::Result<bool> {
+        if result.contains('\n') {
+            return Err(Error::new(ErrorKind::Other, "a result must be one line"));
+        }
+        let (slot, parsed) = self.parse(result.as_bytes())?;
+        if self.is_recorded[slot] {
+            return Ok(false);
+        }
+        let line = format!("{result}\n");
+        if parsed.status == Status::Infrastructure {
+            self.count(slot, parsed);
+            self.directory.append_infrastructure_error(&line)?;
+            return Ok(true);
+        }
+        if let Err(cause) = self.directory.results.write_all(line.as_bytes()) {
+            self.drop_torn_line()?;
+            return Err(lost_write(&self.results_path(), "", cause));
+        }
+        self.length += line.len() as u64;
+        self.count(slot, parsed);
+        Ok(true)
+    }
+
+    /// Call this once nothing is under way, before trusting the [`summary`](Self::summary).
+    ///
+    /// # Errors
+    /// [`ErrorKind::Infrastructure`] if a fault of the host has left any rollout without a result.
+    pub fn check_host(&self) -> error::Result<()> {
+        let Some(first) = &self.first_fault else {
+            return Ok(());
+        };
+        let error = Error::new(ErrorKind::Infrastructure, first).followed_by(format_args!(
+            "\n  the host failed in {} of the rollouts, which {} lists",
+            self.summary.infrastructure,
+            self.directory().join(INFRASTRUCTURE_ERRORS).display()
+        ));
+        Err(self.unfinished(error))
+    }
+
+    /// Adds how far the batch is to the error that ended it.
+    pub(super) fn unfinished(&self, error: Error) -> Error {
+        let Summary {
+            recorded, total, ..
+        } = self.summary;
+        let separator = match error.kind() {
+            ErrorKind::Interrupted => ": ",
+            _ => "\n  ",
+        };
+        error.followed_by(format_args!(
+            "{separator}{recorded} of {total} rollouts are recorded; the same command resumes"
+        ))
+    }
+
+    /// Everything recorded so far, by earlier runs too.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    pub(super) fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// The file that holds the results.
+    pub fn results_path(&self) -> PathBuf {
+        self.directory().join(RESULTS)
+    }
+
+    /// A result, and its place in `is_recorded`.
+    fn parse(&self, line: &[u8]) -> Result<(usize, Recorded)> {
+        let Ok(result) = serde_json::from_slice::<Recorded>(line) else {
+            bail!("this is not a result; delete the line to run its rollout again");
+        };
+        let Recorded {
+            version,
+            index,
+            repeat,
+            ..
+        } = result;
+        ensure!(
+            version == FORMAT_VERSION,
+            "format version {version} needs a newer cohab"
+        );
+        ensure!(
+            repeat < self.repeat,
+            "this result needs --repeat {} or more",
+            u64::from(repeat) + 1
+        );
+        let tasks = self.summary.total / u64::from(self.repeat);
+        ensure!(
+            (1..=tasks).contains(&index),
+            "this is a result of task number {index}, but the tasks have changed: there are {tasks}"
+        );
+        Ok((
+            (index - 1) as usize * self.repeat as usize + repeat as usize,
+            result,
+        ))
+    }
+
+    fn count(&mut self, slot: usize, result: Recorded) {
+        self.summary.add(result.status, result.score);
+        if result.status == Status::Infrastructure {
+            self.faults_in_a_row = self.faults_in_a_row.saturating_add(1);
+            self.first_fault
+                .get_or_insert(result.error.unwrap_or_default());
+        } else {
+            self.faults_in_a_row = 0;
+            self.is_recorded[slot] = true;
+        }
+    }
+
+    fn drop_torn_line(&self) -> error::Result<()> {
+        let cut = self.directory.results.set_len(self.length);
+        cut.map_err(|cause| lost_write(&self.results_path(), "", cause))
+    }
+}

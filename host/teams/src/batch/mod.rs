@@ -1,0 +1,20 @@
+//! Runs a team once per task.
+//!
+//! A [`Ledger`] owns the output directory: it hands out the rollouts that are left, and records
+//! each result exactly once. A [`Runner`] turns one [`Rollout`] into one result. They share only
+//! text, so they may be on different machines.
+
+mod directory;
+mod drive;
+mod ledger;
+mod rollout;
+mod runner;
+mod summary;
+mod tasks;
+
+pub use directory::{FORMAT_VERSION, INFRASTRUCTURE_ERRORS, Manifest, RESULTS, TASKS};
+pub use drive::run_batch;
+pub use ledger::Ledger;
+pub use rollout::Rollout;
+pub use runner::{Keep, Runner};
+pub use summary::Summary;

@@ -1,0 +1,105 @@
+//! One run of a team on one task, and the line that records it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::directory::FORMAT_VERSION;
+use crate::error::{Error, ErrorKind};
+use crate::team::{Status, Task, TeamResult};
+
+/// One run of a team on one task. It can be sent elsewhere as JSON text.
+///
+/// ```
+/// let json = r#"{"index": 1, "repeat": 0, "task": {"id": "add"}}"#;
+/// let rollout: cohab_teams::Rollout = serde_json::from_str(json)?;
+/// let error = cohab_teams::Error::new(cohab_teams::ErrorKind::Other, "its worker died");
+/// assert!(rollout.failure(error).contains(r#""status":"error""#));
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rollout {
+    /// The task's position among the tasks, from 1.
+    pub(super) index: u64,
+    /// From 0.
+    pub(super) repeat: u32,
+    pub(super) task: Task,
+}
+
+/// What there is to say about a rollout that has ended.
+#[derive(Default)]
+pub(super) struct RolloutResult {
+    pub team: TeamResult,
+    /// Why cohab could not run it.
+    pub error: Option<Error>,
+    pub duration: Duration,
+    pub events: Option<String>,
+    pub workspace: Option<String>,
+    /// Why the kept workspace is incomplete.
+    pub keep_error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ResultLine<'a> {
+    version: u32,
+    id: Option<&'a RawValue>,
+    repeat: u32,
+    index: u64,
+    status: Status,
+    #[serde(flatten)]
+    team: TeamResult,
+    error: Option<String>,
+    duration_ms: f64,
+    events: Option<String>,
+    workspace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workspace_error: Option<String>,
+}
+
+/// The fields of a result line that the ledger needs.
+#[derive(Deserialize)]
+pub(super) struct Recorded {
+    pub version: u32,
+    pub index: u64,
+    pub repeat: u32,
+    pub status: Status,
+    pub score: Option<f64>,
+    pub error: Option<String>,
+}
+
+impl Rollout {
+    /// The result line of a rollout that could not be run.
+    pub fn failure(&self, error: Error) -> String {
+        self.line(RolloutResult {
+            error: Some(error),
+            ..RolloutResult::default()
+        })
+    }
+
+    /// Names its files. An id could be any text, so it plays no part.
+    pub(super) fn file_stem(&self) -> String {
+        format!("{}-{}", self.index, self.repeat)
+    }
+
+    pub(super) fn line(&self, result: RolloutResult) -> String {
+        let line = ResultLine {
+            version: FORMAT_VERSION,
+            id: self.task.id(),
+            repeat: self.repeat,
+            index: self.index,
+            status: match result.error.as_ref().map(Error::kind) {
+                Some(ErrorKind::Infrastructure) => Status::Infrastructure,
+                Some(_) => Status::Error,
+                None => result.team.status(),
+            },
+            team: result.team,
+            error: result.error.map(|error| error.to_string()),
+            duration_ms: result.duration.as_micros() as f64 / 1000.0,
+            events: result.events,
+            workspace: result.workspace,
+            workspace_error: result.keep_error,
+        };
+        serde_json::to_string(&line).expect("a result's keys are all strings")
+    }
+}

@@ -1,0 +1,187 @@
+//! Turns one rollout into one result.
+
+use std::fs;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Instant;
+
+use anyhow::Context;
+use cohab::{Host, Sandbox};
+use futures::FutureExt;
+
+use super::directory::{EVENTS, WORKSPACES, cannot_write};
+use super::rollout::{Rollout, RolloutResult};
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::RunOptions;
+use crate::session::{Session, refuse_writable};
+use crate::team::{LoadedTeam, Team};
+
+/// Which rollouts' workspaces to keep.
+///
+/// ```
+/// assert_eq!("failed".parse::<cohab_teams::Keep>()?, cohab_teams::Keep::Failed);
+/// # Ok::<(), cohab_teams::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Keep {
+    /// No workspace.
+    #[default]
+    None,
+    /// Those of rollouts that are not `ok`.
+    Failed,
+    /// Every workspace.
+    All,
+}
+
+impl FromStr for Keep {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "none" => Ok(Self::None),
+            "failed" => Ok(Self::Failed),
+            "all" => Ok(Self::All),
+            _ => {
+                let message = format!("keep {text:?} is not none, failed or all");
+                Err(Error::new(ErrorKind::Other, message))
+            }
+        }
+    }
+}
+
+/// Runs a team's rollouts, any number at once.
+///
+/// ```
+/// # use cohab_teams::{Keep, Ledger, RunOptions, Runner, Team};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let dir = tempfile::tempdir()?;
+/// # let out = dir.path();
+/// let team = Team::parse("agents.a.program = 'true'", "team.toml".as_ref())?;
+/// let runner = Runner::new(&cohab::Host::new()?, team, out).await?;
+/// let mut ledger = Ledger::open(runner.team(), None, out, 2)?;
+/// while let Some(rollout) = ledger.next_rollout()? {
+///     ledger.record(&runner.run(&rollout, out, Keep::None, &RunOptions::default()).await?)?;
+/// }
+/// ledger.check_host()?;
+/// assert_eq!((ledger.summary().recorded, ledger.summary().failures()), (2, 0));
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Runner {
+    team: LoadedTeam,
+}
+
+impl Runner {
+    /// Compiles the team's programs.
+    ///
+    /// # Errors
+    /// If every rollout would be an error, or the team's guests could write to `out`.
+    pub async fn new(host: &Host, team: Team, out: &Path) -> Result<Self> {
+        let team = LoadedTeam::new(host, team).await?;
+        let trial = team.bare_sandbox().await?;
+        let placed = refuse_writable(&trial, "--out", out);
+        trial.close().await?;
+        placed?;
+        Ok(Self { team })
+    }
+
+    /// The team file.
+    pub fn team(&self) -> &Team {
+        self.team.team()
+    }
+
+    /// Runs `rollout` in a new sandbox, and returns its line for [`Ledger::record`](crate::Ledger::record).
+    ///
+    /// Its events and any kept workspace go below `out`, where the line says. If the host is at
+    /// fault, the line has the status `infrastructure` and nothing of what the entries did.
+    ///
+    /// # Errors
+    /// If a stop is requested, or `out` cannot be used. It has no line then.
+    pub async fn run(
+        &self,
+        rollout: &Rollout,
+        out: &Path,
+        keep: Keep,
+        options: &RunOptions,
+    ) -> Result<String> {
+        let started = Instant::now();
+        let events = format!("{EVENTS}/{}.jsonl", rollout.file_stem());
+        // Everything that the attempt changes is its own, and is dropped with it.
+        let attempt = AssertUnwindSafe(self.attempt(rollout, out, &events, keep, options));
+        let panicked = |_| Err(Error::new(ErrorKind::Infrastructure, "cohab panicked"));
+        let result = match attempt.catch_unwind().await.unwrap_or_else(panicked) {
+            Err(error) if error.kind() == ErrorKind::Infrastructure => RolloutResult {
+                error: Some(error),
+                duration: started.elapsed(),
+                events: out.join(&events).exists().then_some(events),
+                ..RolloutResult::default()
+            },
+            result => result?,
+        };
+        Ok(rollout.line(result))
+    }
+
+    async fn attempt(
+        &self,
+        rollout: &Rollout,
+        out: &Path,
+        events: &str,
+        keep: Keep,
+        options: &RunOptions,
+    ) -> Result<RolloutResult> {
+        let started = Instant::now();
+        let mut result = RolloutResult::default();
+        let events_dir = out.join(EVENTS);
+        fs::create_dir_all(&events_dir).with_context(|| cannot_write(&events_dir))?;
+        let sandbox = match options.stop.guard(self.team.sandbox(&rollout.task)).await {
+            Err(error) if error.kind() == ErrorKind::Other => {
+                result.error = Some(error);
+                return Ok(result);
+            }
+            sandbox => sandbox?,
+        };
+        let mut options = options.clone();
+        options.event_logs.insert(0, out.join(events));
+        result.events = Some(events.to_owned());
+        let session = Session::new(sandbox, &options).await?;
+        let job = async {
+            match self.team.run_in(&session, &rollout.task).await {
+                Err(error) if error.kind() == ErrorKind::Other => result.error = Some(error),
+                team => result.team = team?,
+            }
+            result.duration = started.elapsed();
+            let workspace = format!("{WORKSPACES}/{}", rollout.file_stem());
+            let copy = out.join(&workspace);
+            remove_earlier_copy(&copy).await?;
+            if keep == Keep::All || (keep == Keep::Failed && !result.team.ok) {
+                result.keep_error = keep_workspace(session.sandbox(), &copy).await?;
+                result.workspace = Some(workspace);
+            }
+            Ok(result)
+        };
+        session.supervise(job).await
+    }
+}
+
+/// An earlier attempt at the rollout may have left its workspace, or part of it.
+async fn remove_earlier_copy(path: &Path) -> Result<()> {
+    if path.exists() {
+        tokio::fs::remove_dir_all(path)
+            .await
+            .with_context(|| cannot_write(path))?;
+    }
+    Ok(())
+}
+
+/// A guest can make a workspace that cannot be copied. That must not stop the batch, so it is
+/// returned as text. A full disk is an error.
+async fn keep_workspace(sandbox: &Sandbox, path: &Path) -> Result<Option<String>> {
+    match sandbox.view().copy_out("/", path).await {
+        Ok(()) => Ok(None),
+        Err(error) if error.is_infrastructure() => Err(anyhow::Error::from(error)
+            .context(cannot_write(path))
+            .into()),
+        Err(error) => Ok(Some(Error::from(error).to_string())),
+    }
+}

@@ -1,0 +1,105 @@
+//! The totals of a batch.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+
+use crate::team::Status;
+
+/// Counts by status, the share of rollouts that are `ok`, and the mean score.
+///
+/// ```
+/// # use cohab_teams::{Ledger, Team};
+/// # let out = tempfile::tempdir()?;
+/// let team = Team::parse("agents.a.program = 'sh'", "team.toml".as_ref())?;
+/// let ledger = Ledger::open(&team, None, out.path(), 4)?;
+/// assert!(ledger.summary().to_string().starts_with("rollouts    0 of 4"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    /// Whether every recorded rollout is `ok`, and none met an infrastructure error.
+    ok: bool,
+    /// The rollouts in the batch.
+    pub total: u64,
+    /// Those that have a result.
+    pub recorded: u64,
+    /// Those of this run that met an infrastructure error. They count in nothing else.
+    pub infrastructure: u64,
+    statuses: BTreeMap<Status, u64>,
+    ok_share: Option<f64>,
+    /// The rollouts that gave a score.
+    scored: u64,
+    mean_score: Option<f64>,
+    #[serde(skip)]
+    score_sum: f64,
+    #[serde(skip)]
+    expects_scores: bool,
+}
+
+impl Summary {
+    pub(super) fn new(total: u64, expects_scores: bool) -> Self {
+        use Status::{Error, Failed, Ok, TimedOut, Trapped};
+        Self {
+            ok: true,
+            total,
+            recorded: 0,
+            infrastructure: 0,
+            statuses: [Ok, Failed, Trapped, TimedOut, Error]
+                .map(|status| (status, 0))
+                .into(),
+            ok_share: None,
+            scored: 0,
+            mean_score: None,
+            score_sum: 0.0,
+            expects_scores,
+        }
+    }
+
+    pub(super) fn add(&mut self, status: Status, score: Option<f64>) {
+        self.ok &= status == Status::Ok;
+        if status == Status::Infrastructure {
+            self.infrastructure += 1;
+            return;
+        }
+        self.recorded += 1;
+        *self.statuses.entry(status).or_default() += 1;
+        self.ok_share = Some(self.statuses[&Status::Ok] as f64 / self.recorded as f64);
+        if let Some(score) = score {
+            self.scored += 1;
+            self.score_sum += score;
+            self.mean_score = Some(self.score_sum / self.scored as f64);
+        }
+    }
+
+    /// The recorded rollouts that are not `ok`.
+    pub fn failures(&self) -> u64 {
+        self.recorded - self.statuses[&Status::Ok]
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rollouts    {}", self.recorded)?;
+        if self.recorded < self.total {
+            write!(f, " of {}", self.total)?;
+        }
+        for (status, &count) in &self.statuses {
+            if count > 0 || *status == Status::Ok {
+                let percent = 100.0 * count as f64 / self.recorded.max(1) as f64;
+                write!(f, "\n{status:10}  {count} ({percent:.1}%)")?;
+            }
+        }
+        let unscored = self.recorded - self.scored;
+        match self.mean_score {
+            Some(mean) if unscored == 0 => write!(f, "\nmean score  {mean:.4}"),
+            Some(mean) => write!(
+                f,
+                "\nmean score  {mean:.4} (leaving out {unscored} with no score)"
+            ),
+            None if self.expects_scores => write!(f, "\nmean score  none: see `score_error`"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Compiles a team's programs, and makes its sandboxes.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use cohab::{Host, Program, Sandbox, SandboxSpec};
+
+use super::model::{Entry, ProgramName, Team};
+use super::results::EntryResults;
+use super::source::Place;
+use super::task::Task;
+use crate::error::{self, Error, ErrorKind};
+use crate::secrets::read_secret;
+
+/// A team with its programs compiled and its secrets read, ready to run any number of times.
+///
+/// ```
+/// # use cohab_teams::{LoadedTeam, RunOptions, Task, Team};
+/// # #[tokio::main] async fn main() -> cohab_teams::Result<()> {
+/// let team = Team::parse("agents.a = { program = 'echo', args = ['{{word}}'] }", "t".as_ref())?;
+/// let team = LoadedTeam::new(&cohab::Host::new()?, team).await?;
+/// let result = team.run(&Task::parse(r#"{"word": "hi"}"#)?, &RunOptions::default()).await?;
+/// assert_eq!(result.agents["a"].stdout, "hi\n");
+/// # Ok(()) }
+/// ```
+pub struct LoadedTeam {
+    pub(super) team: Team,
+    /// One for each entry.
+    pub(super) programs: Vec<Program>,
+    host: Host,
+    /// All of the sandbox that no task can change.
+    spec: SandboxSpec,
+    /// One for each of the team's `programs`.
+    registered: Vec<Program>,
+}
+
+/// How an entry takes part.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Process,
+    /// An agent that gets a message.
+    Asked,
+    /// An agent that only answers its peers.
+    Peer,
+}
+
+impl Role {
+    pub fn of(entry: &Entry, program: &Program) -> Self {
+        match (&entry.message, program.is_agent(), program.is_process()) {
+            (Some(_), true, _) => Self::Asked,
+            (None, true, false) => Self::Peer,
+            _ => Self::Process,
+        }
+    }
+}
+
+impl LoadedTeam {
+    /// Compiles the team's programs, and reads its secrets from the host's variables.
+    ///
+    /// # Errors
+    /// If a program or a secret is missing, or an entry's program does not suit its part.
+    pub async fn new(host: &Host, team: Team) -> error::Result<Self> {
+        let settings = &team.sandbox;
+        let mut spec = settings.spec.clone();
+        for (secret, place) in spec.secrets.iter_mut().zip(&settings.secret_places) {
+            read_secret(secret).with_context(|| place.clone())?;
+        }
+        let bundled = host.bundled();
+        let mut registered = Vec::new();
+        for source in settings.programs.values() {
+            registered.push(load(host, &team, &bundled, source).await?);
+        }
+        let mut known: HashMap<_, _> = settings.programs.keys().zip(registered.clone()).collect();
+        let mut programs = Vec::new();
+        for Entry { program, .. } in &team.entries {
+            if !known.contains_key(&program.text) {
+                known.insert(&program.text, load(host, &team, &bundled, program).await?);
+            }
+            programs.push(known[&program.text].clone());
+        }
+        check_peers(&team, &programs)?;
+        Ok(Self {
+            team,
+            programs,
+            host: host.clone(),
+            spec,
+            registered,
+        })
+    }
+
+    /// The team file.
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// The team's sandbox, without the files and variables that a task may fill in.
+    pub(crate) async fn bare_sandbox(&self) -> error::Result<Sandbox> {
+        self.create(self.spec.clone()).await
+    }
+
+    pub(crate) async fn sandbox(&self, task: &Task) -> error::Result<Sandbox> {
+        let mut spec = self.spec.clone();
+        if let Some(files) = &self.team.sandbox.files {
+            spec.files = Some(self.team.resolve_files(files, task)?);
+        }
+        for (key, value) in &self.team.sandbox.env {
+            let value = value.render(task, &EntryResults::new())?;
+            spec.env.push((key.clone(), value));
+        }
+        self.create(spec).await
+    }
+
+    async fn create(&self, spec: SandboxSpec) -> error::Result<Sandbox> {
+        let mut builder = self.host.sandbox().spec(spec);
+        for (name, program) in self.team.sandbox.programs.keys().zip(&self.registered) {
+            builder = builder.program(name, program);
+        }
+        let created = builder.create().await;
+        Ok(created.with_context(|| format!("{}, [sandbox]", self.team.path.display()))?)
+    }
+}
+
+impl fmt::Debug for LoadedTeam {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LoadedTeam").field(&self.team.path).finish()
+    }
+}
+
+async fn load(host: &Host, team: &Team, bundled: &[String], name: &ProgramName) -> Result<Program> {
+    let path = team.base.join(&name.text);
+    // Given a bare name, the host says how to install a bundled program that is missing.
+    let names_no_file =
+        || !name.text.contains(['/', '.']) && !path.exists() && !Path::new(&name.text).exists();
+    let program = if bundled.contains(&name.text) || names_no_file() {
+        host.program(&*name.text).await
+    } else {
+        host.program(&path).await
+    };
+    program
+        .map_err(|error| match error {
+            cohab::Error::NotFound(_) => Error::new(ErrorKind::NoSuchProgram, error),
+            _ => error.into(),
+        })
+        .with_context(|| name.place.clone())
+}
+
+/// An agent without a message is never done, and has no result.
+fn check_peers(team: &Team, programs: &[Program]) -> Result<()> {
+    let is_peer = |index: usize| Role::of(&team.entries[index], &programs[index]) == Role::Peer;
+    let refuse = |index: usize, place: &Place, what: &str| {
+        if is_peer(index) {
+            let name = &team.entries[index].name;
+            bail!("{place}: `{name}` has no `message`, so it only answers its peers and {what}");
+        }
+        Ok(())
+    };
+    for (index, entry) in team.entries.iter().enumerate() {
+        for first in &entry.after {
+            refuse(first.index, &first.place, "cannot appear in `after`")?;
+        }
+        if entry.fork {
+            refuse(index, &entry.program.place, "would have none in a fork")?;
+        }
+    }
+    match &team.score {
+        Some(judge) => refuse(judge.index, &judge.place, "cannot give the `score`"),
+        None => Ok(()),
+    }
+}

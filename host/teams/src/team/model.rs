@@ -1,0 +1,207 @@
+//! A team file once it has been checked.
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cohab::{Limit, NetworkSpec, SandboxSpec};
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+
+use super::results::EntryResults;
+use super::source::Place;
+use super::task::Task;
+use super::template::Template;
+use crate::denials::Denials;
+use crate::error;
+
+/// A `network` table that is longer than this is not repeated in a hint.
+const LONGEST_HINT: usize = 1000;
+
+/// A team file, read and checked as far as it can be without its programs.
+///
+/// ```
+/// let text = "[agents.solver]\nprogram = 'sh'\n[agents.judge]\nprogram = 'sh'\nafter = ['solver']";
+/// let team = cohab_teams::Team::parse(text, "team.toml".as_ref())?;
+/// assert!(team.entry_names().eq(["solver", "judge"]));
+/// # Ok::<(), cohab_teams::Error>(())
+/// ```
+pub struct Team {
+    pub(super) path: PathBuf,
+    /// The directory that its paths start from.
+    pub(super) base: PathBuf,
+    /// What the file says, without its comments and layout.
+    pub(super) content: Box<RawValue>,
+    pub(super) limit_overrides: Vec<String>,
+    pub(super) sandbox: SandboxSettings,
+    pub(super) entries: Vec<Entry>,
+    pub(super) score: Option<EntryRef>,
+}
+
+/// `[sandbox]`, with what depends on the task or the host taken out of the specification.
+pub struct SandboxSettings {
+    /// Its paths are absolute, and its secrets have no values.
+    pub spec: SandboxSpec,
+    pub files: Option<Template>,
+    pub env: Vec<(String, Template)>,
+    pub programs: IndexMap<String, ProgramName>,
+    /// One for each of the specification's secrets.
+    pub secret_places: Vec<Place>,
+    pub network_as_written: NetworkSpec,
+}
+
+/// A registered or bundled program's name, or a path.
+pub struct ProgramName {
+    pub text: String,
+    pub place: Place,
+}
+
+/// A mention of an entry.
+pub struct EntryRef {
+    /// The entry's position in the team.
+    pub index: usize,
+    pub place: Place,
+}
+
+pub struct Entry {
+    pub name: String,
+    pub program: ProgramName,
+    pub args: Vec<Template>,
+    pub env: Vec<(String, Template)>,
+    pub message: Option<Template>,
+    pub after: Vec<EntryRef>,
+    pub secrets: Vec<String>,
+    pub fork: bool,
+    /// Copied into its fork.
+    pub files: Option<Template>,
+}
+
+impl Entry {
+    pub fn texts(&self) -> impl Iterator<Item = &Template> {
+        let env = self.env.iter().map(|(_, value)| value);
+        self.args.iter().chain(env).chain(&self.message)
+    }
+}
+
+impl Team {
+    /// A hash of what the file says and of the program files that it names.
+    ///
+    /// # Errors
+    /// If one of those cannot be read.
+    pub fn digest(&self) -> error::Result<String> {
+        let mut hasher = blake3::Hasher::new();
+        serde_json::to_writer(&mut hasher, &(&self.content, &self.limit_overrides))
+            .context("cannot hash the team")?;
+        let registered = self.sandbox.programs.values();
+        for program in registered.chain(self.entries.iter().map(|entry| &entry.program)) {
+            let path = self.base.join(&program.text);
+            if path.is_file() {
+                File::open(&path)
+                    .and_then(|file| hasher.update_reader(file))
+                    .with_context(|| format!("cannot read {}", path.display()))?;
+            }
+        }
+        Ok(hasher.finalize().to_string())
+    }
+
+    /// The names under `[agents]`, in the file's order.
+    pub fn entry_names(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|entry| &*entry.name)
+    }
+
+    /// How many guests one run may have, in its sandbox and its forks.
+    pub fn most_guests(&self) -> u64 {
+        let forks = self.entries.iter().filter(|entry| entry.fork).count() as u64;
+        let each = self.sandbox.spec.effective_limits().guests;
+        each.saturating_mul(1 + forks)
+    }
+
+    /// Sets a limit in place of the file's. That changes the [`digest`](Self::digest).
+    ///
+    /// # Errors
+    /// If `text` does not suit the limit.
+    pub fn override_limit(&mut self, limit: Limit, text: &str) -> error::Result<()> {
+        self.sandbox.spec.limits.set(limit, text)?;
+        self.limit_overrides
+            .push(format!("{}={text}", limit.name()));
+        Ok(())
+    }
+
+    /// Explains denials with the line that the team file would need.
+    pub fn denials(&self) -> Denials {
+        let network = self.sandbox.network_as_written.clone();
+        Denials::new(move |rule| {
+            let mut network = network.clone();
+            network.allow.push(rule.to_owned());
+            match inline_table(&network) {
+                Some(table) if table.len() <= LONGEST_HINT => {
+                    format!("set under [sandbox]: network = {table}")
+                }
+                _ => format!("add {rule:?} to `network.allow` under [sandbox]"),
+            }
+        })
+    }
+
+    /// Checks that `task` fills in every placeholder, and returns the directories it would copy.
+    ///
+    /// # Errors
+    /// If a field or a directory is missing, or the directory is not below the team file's.
+    pub fn check_task(&self, task: &Task) -> error::Result<Vec<PathBuf>> {
+        let shared = self.sandbox.env.iter().map(|(_, value)| value);
+        for template in shared.chain(self.entries.iter().flat_map(Entry::texts)) {
+            template.check(task)?;
+        }
+        let forks = self.entries.iter().filter_map(|entry| entry.files.as_ref());
+        let copied = self.sandbox.files.iter().chain(forks);
+        copied
+            .map(|files| Ok(self.resolve_files(files, task)?))
+            .collect()
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn has_score(&self) -> bool {
+        self.score.is_some()
+    }
+
+    pub(crate) fn works_in_place(&self) -> bool {
+        self.sandbox.spec.dir.is_some()
+    }
+
+    /// The directory that a `files` names, with links resolved.
+    pub(super) fn resolve_files(&self, files: &Template, task: &Task) -> Result<PathBuf> {
+        let (text, place) = (files.render(task, &EntryResults::new())?, &files.place);
+        let dir = existing_directory(&self.base, text.as_ref())
+            .with_context(|| format!("{place}: files"))?;
+        ensure!(
+            files.is_literal() || (dir.starts_with(&self.base) && dir != self.base),
+            "{place}: files {text:?} is not under the team file's directory, \
+             as a path that comes from a task must be"
+        );
+        Ok(dir)
+    }
+}
+
+impl fmt::Debug for Team {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Team").field(&self.path).finish()
+    }
+}
+
+/// `network` as TOML, without the keys that have their default values.
+fn inline_table(network: &NetworkSpec) -> Option<String> {
+    let defaults = toml::Table::try_from(NetworkSpec::default()).ok()?;
+    let mut table = toml::Table::try_from(network).ok()?;
+    table.retain(|key, value| defaults.get(key) != Some(value));
+    Some(toml::Value::Table(table).to_string())
+}
+
+pub fn existing_directory(base: &Path, path: &Path) -> Result<PathBuf> {
+    let found = base.join(path).canonicalize();
+    let dir = found.with_context(|| format!("cannot open the directory {path:?}"))?;
+    ensure!(dir.is_dir(), "{path:?} is not a directory");
+    Ok(dir)
+}
