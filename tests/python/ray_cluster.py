@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import resource
 import secrets
 import signal
 import socket
@@ -183,6 +184,24 @@ def test_a_worker_that_stays_dead_costs_only_its_own_rollouts(batch, monkeypatch
         statuses = running.result()["statuses"]
     assert (statuses["ok"], statuses["error"]) == (TASKS - 2, 2)
     assert sorted(result["id"] for result in batch.results()) == list(range(TASKS))
+
+
+def test_a_fault_of_a_workers_host_is_no_result_and_runs_again(batch):
+    with ThreadPoolExecutor() as background:
+        running = background.submit(batch.run)
+        try:
+            batch.wait_until_every_slot_is_held(running.done)
+            # With this limit the worker cannot finish its event logs.
+            actors = ray._private.state.actors().values()
+            worker = next(a["Pid"] for a in actors if a["State"] == "ALIVE")
+            resource.prlimit(worker, resource.RLIMIT_FSIZE, (100, 100))
+        finally:
+            batch.release()
+        with pytest.raises(cohab.InfrastructureError, match="the same command resumes"):
+            running.result()
+    assert len(batch.results()) <= TASKS - 2
+    assert batch.run()["ok"]
+    batch.assert_each_is_recorded_once()
 
 
 # Last, since it leaves the cluster with one node.

@@ -111,10 +111,21 @@ impl Session {
         };
         let watch = async { self.watch().await.inspect_err(|_| stop.request()) };
         let ((result, closed), watched) = tokio::join!(work, watch);
+        self.check_host()?;
         watched?;
         let value = result?;
         closed.map_err(Error::from)?;
         Ok(value)
+    }
+
+    /// Fails if the sandbox or a fork has met a fault of the host.
+    pub(crate) fn check_host(&self) -> Result<()> {
+        let forks = self.forks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = [&self.sandbox]
+            .into_iter()
+            .chain(forks.iter().map(Arc::as_ref));
+        all.find_map(Sandbox::infrastructure_error)
+            .map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     async fn shut_down(&self) -> cohab::Result<()> {

@@ -105,6 +105,17 @@ impl Server {
         )
     }
 
+    /// A command may hide a fault of the host, so the sandbox is asked after each call.
+    async fn checked_call(&self, name: &str, arguments: Value) -> ToolResult {
+        let fault = || self.session.sandbox().infrastructure_error();
+        let was_sound = fault().is_none();
+        let result = self.call(name, arguments).await;
+        match fault() {
+            Some(fault) if was_sound => Err(self.faults.describe(fault)),
+            _ => result,
+        }
+    }
+
     async fn call(&self, name: &str, arguments: Value) -> ToolResult {
         let result = match name {
             // It cuts its own output as that comes.
@@ -161,7 +172,7 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default().into();
         // Dropping a call stops its guests.
-        let call = self.call(&request.name, arguments);
+        let call = self.checked_call(&request.name, arguments);
         let result = context.ct.run_until_cancelled(call).await;
         let result = match result.unwrap_or(Err("cancelled".into())) {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),

@@ -42,6 +42,8 @@ impl LoadedTeam {
                     stop(member, &mut results).await?;
                 }
             }
+            // The result would be discarded, so nothing more is spent on it.
+            session.check_host()?;
             let together = Arc::new(Barrier::new(ready.len()));
             for index in ready {
                 let inputs = Inputs::new(self, index, task, &results);
