@@ -51,6 +51,13 @@ impl SandboxBuilder {
         self
     }
 
+    /// Starts from an image, whose native programs the sandbox can then run: `host`, a directory or
+    /// an archive, a registry's reference, or the digest of a stored image.
+    pub fn image(mut self, image: impl Into<String>) -> Self {
+        self.spec.image = Some(image.into());
+        self
+    }
+
     /// Sets a variable that every guest gets.
     pub fn env(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.spec.env.push((key.into(), value.into()));
@@ -143,6 +150,9 @@ impl SandboxBuilder {
     /// Dropping the future leaves nothing behind.
     pub async fn create(self) -> Result<Sandbox> {
         let spec = self.spec;
+        if spec.image.is_some() {
+            return Err(Error::Invalid("this host cannot run an `image`".into()));
+        }
         let (limits, layout) = (spec.effective_limits(), layout(&spec)?);
         let network = Network::new(&network_settings(&spec)?, &limits)?;
         let env = Env::from_iter(spec.env);

@@ -54,6 +54,10 @@ pub struct SandboxSpec {
     /// What launches may be granted. Only their names and rules are serialised.
     #[serde(with = "secrets")]
     pub secrets: Vec<SecretSpec>,
+    /// The image whose files the sandbox starts from, and whose programs it runs: `host`, a
+    /// directory or an archive, a registry's reference, or the digest of a stored image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
 }
 
 impl SandboxSpec {
