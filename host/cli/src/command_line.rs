@@ -36,6 +36,8 @@ pub enum Command {
     Inspect(commands::inspect::Args),
     /// Fill the code cache ahead of time
     Compile(commands::compile::Args),
+    /// Say whether native programs can run here, and how each limit is enforced
+    Doctor,
     /// Print a completion script for a shell
     Completions {
         /// The shell that will load the script

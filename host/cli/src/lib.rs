@@ -95,6 +95,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::New(args) => commands::new::run(args),
         Command::Inspect(args) => commands::inspect::run(args, context).await,
         Command::Compile(args) => commands::compile::run(args, context).await,
+        Command::Doctor => commands::doctor::run().await,
         Command::Completions { shell } => command_line::print_completions(shell),
     }
 }

@@ -6,12 +6,13 @@
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-use crate::processes::Process;
 use crate::sys::{self, Fd, Micros, Status};
 use crate::walk::walk;
 
 /// What an empty file counts as, so that the limit bounds inodes too.
 const SMALLEST_FILE: u64 = 512;
+/// A walk this quick is never put off, so that the next command is not blamed for the last one.
+const QUICK_WALK: Micros = 5_000;
 
 /// A directory to which commands can write.
 pub struct Writable {
@@ -39,6 +40,8 @@ pub struct Disk {
     used: u64,
     /// By how much the filesystems have filled since `used` was measured, whoever filled them.
     growth: u64,
+    /// Whether any process has run since then.
+    stale: bool,
     measured_at: Micros,
     measuring_took: Micros,
 }
@@ -51,6 +54,7 @@ impl Disk {
             started: sys::file_time(),
             used: 0,
             growth: 0,
+            stale: false,
             measured_at: sys::now(),
             measuring_took: 0,
         }
@@ -62,15 +66,16 @@ impl Disk {
             usage.saturating_sub(core::mem::replace(&mut writable.filesystem_usage, usage))
         });
         self.growth = growths.fold(self.growth, u64::saturating_add);
+        self.stale |= busy;
         let waited = sys::now() - self.measured_at;
         // Half, because space that others free hides some of the growth.
         let could_be_over = self.growth > self.limit.saturating_sub(self.used) / 2;
-        (could_be_over && waited >= 4 * self.measuring_took)
-            || (busy && waited > (100 * self.measuring_took).max(1_000_000))
+        (could_be_over && (self.measuring_took < QUICK_WALK || waited >= 4 * self.measuring_took))
+            || (self.stale && waited > (100 * self.measuring_took).max(1_000_000))
     }
 
     /// Whether the jail is over its limit and has grown. One that shrinks is left to do so.
-    pub fn measure(&mut self, processes: &[&Process]) -> bool {
+    pub fn measure(&mut self, open_files: impl Iterator<Item = Status>) -> bool {
         let began = sys::cpu_time();
         let mut used = 0u64;
         let mut seen = BTreeSet::new();
@@ -89,7 +94,7 @@ impl Disk {
             });
             complete &= walked.is_ok();
         }
-        for status in processes.iter().flat_map(|process| process.open_files()) {
+        for status in open_files {
             if status.is_file() && status.links == 0 {
                 count(&status);
             }
@@ -98,6 +103,7 @@ impl Disk {
         if complete || over {
             (self.used, self.growth) = (used, 0);
         }
+        self.stale = false;
         self.measured_at = sys::now();
         self.measuring_took = sys::cpu_time() - began;
         over

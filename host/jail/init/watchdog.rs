@@ -2,7 +2,7 @@
 //!
 //! It runs only while the jail has processes, and less often while they sleep.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
 use crate::disk::{Disk, Writable};
@@ -12,6 +12,8 @@ use crate::wire::{Exit, Setup};
 
 const BUSY_INTERVAL: Micros = 25_000;
 const QUIET_INTERVAL: Micros = 400_000;
+/// Looking for memfds reads every descriptor, so it is done only at every so many checks.
+const MEMFD_PERIOD: u64 = 8;
 
 /// Each command's processes.
 type Trees = BTreeMap<u64, Vec<Process>>;
@@ -24,6 +26,10 @@ pub struct Watchdog {
     processes: Option<u32>,
     disk: Option<Disk>,
     shm: Option<Fd>,
+    /// The device that holds every memfd.
+    memfd_device: Option<[u32; 2]>,
+    /// How many checks there are before the next look for memfds.
+    memfd_countdown: u64,
     page_size: u64,
     /// Each command's bytes written and processor time when the disk was last measured.
     activity: BTreeMap<u64, (u64, u64)>,
@@ -39,6 +45,11 @@ impl Watchdog {
             processes: setup.processes,
             disk: setup.disk.map(|limit| Disk::new(limit, writable)),
             shm: sys::open(sys::CWD, b"/dev/shm", sys::O_PATH).ok(),
+            // The init runs from one.
+            memfd_device: sys::Status::of(sys::CWD, b"/proc/self/exe", 0)
+                .ok()
+                .map(|status| status.device),
+            memfd_countdown: MEMFD_PERIOD,
             page_size: setup.page_size,
             activity: BTreeMap::new(),
             ticks: 0,
@@ -110,7 +121,7 @@ impl Watchdog {
     }
 
     fn check_memory(
-        &self,
+        &mut self,
         trees: &Trees,
         memory_of: impl Fn(u64) -> Option<u64>,
     ) -> Option<Breach> {
@@ -129,7 +140,8 @@ impl Watchdog {
             }
         }
         let limit = self.memory?;
-        let stored = self.stored_shared_memory();
+        let memfds = self.memfds(trees);
+        let stored = self.stored_shared_memory() + total(&memfds);
         if total(&resident) + stored <= limit {
             return None;
         }
@@ -140,7 +152,28 @@ impl Watchdog {
             anonymous + shared
         });
         let unmapped = stored.saturating_sub(mapped);
-        (total(&used) + unmapped > limit).then_some((largest(used)?, Exit::Memory))
+        let over = total(&used) + unmapped > limit;
+        over.then_some((largest([used, memfds].concat())?, Exit::Memory))
+    }
+
+    /// The bytes in each command's open memfds.
+    fn memfds(&mut self, trees: &Trees) -> Vec<(u64, u64)> {
+        self.memfd_countdown -= 1;
+        if self.memfd_countdown > 0 {
+            return Vec::new();
+        }
+        let mut seen = BTreeSet::new();
+        let sizes = per_command(trees, |process| {
+            let memfds = process
+                .open_files()
+                .filter(|file| Some(file.device) == self.memfd_device);
+            memfds
+                .filter(|file| seen.insert(file.inode))
+                .map(|file| file.blocks * 512)
+                .sum()
+        });
+        self.memfd_countdown = if total(&sizes) > 0 { 1 } else { MEMFD_PERIOD };
+        sizes
     }
 
     /// The bytes in `/dev/shm` and in System V segments, which stay when no process maps them.
@@ -159,7 +192,8 @@ impl Watchdog {
             return None;
         }
         let trees = read_trees();
-        let over = disk.measure(&trees.values().flatten().collect::<Vec<_>>());
+        let open_files = trees.values().flatten().flat_map(Process::open_files);
+        let over = disk.measure(open_files.filter(|file| Some(file.device) != self.memfd_device));
         let before = core::mem::take(&mut self.activity);
         let mut increases = Vec::new();
         for (&id, tree) in &trees {

@@ -3,6 +3,7 @@
 mod ask;
 mod bad_input;
 mod batches;
+mod doctor;
 mod exec;
 mod large_input;
 mod network;

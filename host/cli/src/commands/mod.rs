@@ -2,6 +2,7 @@
 
 pub mod ask;
 pub mod compile;
+pub mod doctor;
 pub mod exec;
 pub mod inspect;
 pub mod new;

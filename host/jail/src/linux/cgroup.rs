@@ -53,6 +53,8 @@ impl Cgroup {
         fs::write(parent.join("cgroup.subtree_control"), "+memory +pids")?;
         remove_abandoned(parent)?;
         let path = parent.join(format!("cohab-{init}"));
+        // An init that is gone may have had the same id.
+        let _ = fs::remove_dir(&path);
         fs::create_dir(&path)?;
         let cgroup = Self {
             path,

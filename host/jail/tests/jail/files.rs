@@ -86,7 +86,7 @@ async fn the_host_shares_the_overlay_and_sees_none_of_its_mounts() {
         "sys/kernel",
         "dev/null",
         "tmp/x",
-        "../etc/shadow",
+        "../upper",
     ] {
         assert_eq!(
             read_through(&jail, path).unwrap_err().kind(),
@@ -130,20 +130,16 @@ async fn new_files_in_a_mount_belong_to_its_owner() {
     }
 }
 
+/// Runs with the mounts that the next test makes.
 #[tokio::test]
-async fn a_read_only_mount_cannot_be_written_and_nor_can_its_submounts() {
-    let jail = host_with(|spec, scratch| {
-        scratch.write("data/file", "old");
-        spec.mounts.push(mount(scratch.join("data"), "/data", true));
-        // It has /dev/shm as a submount, which everyone may write.
-        spec.mounts.push(mount("/dev", "/devices", true));
-    })
-    .await;
+#[ignore = "another test runs it"]
+async fn write_to_a_read_only_mount() {
+    let data = std::env::var_os("DATA").unwrap();
+    let jail = host_with(|spec, _| spec.mounts.push(mount(data, "/data", true))).await;
     for attempt in [
         "echo new > /data/file",
         "chmod 0 /data/file",
-        "touch /devices/shm/cohab-test",
-        "touch /usr/cohab-test",
+        "echo new > /data/sub/file",
     ] {
         let (exit, message) = run(&jail, sh(attempt)).await;
         assert!(
@@ -151,13 +147,29 @@ async fn a_read_only_mount_cannot_be_written_and_nor_can_its_submounts() {
             "{attempt}: {message}"
         );
     }
-    assert!(
-        run(&jail, sh("cat /devices/null"))
-            .await
-            .1
-            .contains("Permission denied")
+    assert_eq!(
+        shell(&jail, "cat /data/file /data/sub/file").await,
+        "old\nsub"
     );
-    assert_eq!(shell(&jail, "cat /data/file").await, "old");
+    let flags = shell(
+        &jail,
+        "grep -E ' /(usr|data|data/sub) ' /proc/self/mountinfo | cut -d' ' -f6",
+    )
+    .await;
+    assert_eq!(flags.matches("ro,nosuid,nodev").count(), 3, "{flags}");
+}
+
+#[test]
+fn a_read_only_mount_cannot_be_written_and_nor_can_its_submounts() {
+    let scratch = Scratch::new();
+    scratch.write("file", "old\n");
+    scratch.directory("sub");
+    let script = format!(
+        "export DATA={:?}; mount -t tmpfs tmpfs $DATA/sub; echo sub > $DATA/sub/file",
+        &*scratch
+    );
+    let output = run_in_namespaces(&script, "write_to_a_read_only_mount");
+    assert!(output.contains("1 passed"), "{output}");
 }
 
 #[tokio::test]

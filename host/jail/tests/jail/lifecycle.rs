@@ -102,23 +102,13 @@ async fn print_the_diagnosis() {
 
 #[test]
 fn a_machine_that_forbids_jails_is_told_the_fix() {
-    let diagnose = |wrapper: &[&str]| {
-        let output = std::process::Command::new(wrapper[0])
-            .args(&wrapper[1..])
-            .arg(std::env::current_exe().unwrap())
-            .args(["--ignored", "--nocapture", "print_the_diagnosis"])
-            .output()
-            .unwrap();
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
-    };
-    // Both changes are to namespaces of the test's own.
-    let script = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" "$@""#;
-    let message = diagnose(&["unshare", "--map-root-user", "sh", "-c", script]);
+    let diagnose = |script| run_in_namespaces(script, "print_the_diagnosis");
+    // This limit belongs to the test's user namespace, and leaves room for the test alone.
+    let message = diagnose("echo 1 > /proc/sys/user/max_user_namespaces");
     assert!(
         message.contains("Raise user.max_user_namespaces"),
         "{message}"
     );
-    let script = r#"mount --bind /dev/null /proc/uptime && exec unshare --map-user=5 --map-group=5 "$0" "$@""#;
-    let message = diagnose(&["unshare", "--map-root-user", "--mount", "sh", "-c", script]);
+    let message = diagnose("mount --bind /dev/null /proc/uptime");
     assert!(message.contains("systempaths=unconfined"), "{message}");
 }

@@ -13,6 +13,7 @@ async fn the_command_that_takes_the_memory_is_killed_and_its_neighbour_is_not() 
     for script in [
         "x = b'x' * (100 << 20)",
         "[os.fork() for _ in range(2)]; x = b'x' * (25 << 20)",
+        "os.posix_fallocate(os.memfd_create(''), 0, 100 << 20)",
         "m = mmap.mmap(-1, 100 << 20); [m.write(b'x' * 4096) for _ in range(25600)]",
         "f = open('/dev/shm/f', 'wb'); os.posix_fallocate(f.fileno(), 0, 30 << 20); x = b'x' * (40 << 20)",
     ] {

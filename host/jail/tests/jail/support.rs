@@ -197,6 +197,18 @@ pub fn read_through(jail: &Jail, path: &str) -> std::io::Result<String> {
     Ok(text)
 }
 
+/// Runs `script` in new user and mount namespaces, then an ignored test there as an ordinary user.
+pub fn run_in_namespaces(script: &str, test: &str) -> String {
+    let script = format!(r#"{script}; exec unshare --map-user=5 --map-group=5 "$0" "$@""#);
+    let output = std::process::Command::new("unshare")
+        .args(["--map-root-user", "--mount", "sh", "-ec", &script])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--ignored", "--nocapture", test])
+        .output()
+        .unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
 /// Waits for a condition. The bound is only there to end a failing test.
 pub async fn until(mut condition: impl AsyncFnMut() -> bool) {
     let waiting = async {
