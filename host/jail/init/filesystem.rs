@@ -112,8 +112,9 @@ fn write_layers(setup: &Setup) -> sys::Result<()> {
     }
     let programs = mount_point_here(b"above/.cohab/bin")?;
     if !setup.programs.is_empty() {
-        let client = sys::read_to_end(&sys::open(CWD, b"/proc/self/exe", 0)?)?;
-        write_file(CWD, b"above/.cohab/client", &client)?;
+        let program = sys::open(CWD, b"/proc/self/exe", 0)?;
+        let client = sys::open(CWD, b"above/.cohab/client", sys::O_WRONLY | sys::O_CREAT)?;
+        while call!(nr::SENDFILE, client.raw(), program.raw(), 0, 1 << 20)? > 0 {}
         sys::chmod(CWD, b"above/.cohab/client", 0o755)?;
     }
     (setup.programs.iter()).try_for_each(|name| symlink(b"../client", programs.raw(), name))

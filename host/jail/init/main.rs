@@ -13,6 +13,7 @@ mod confine;
 mod control;
 mod disk;
 mod filesystem;
+mod helper;
 mod processes;
 mod runtime;
 mod server;
@@ -40,8 +41,11 @@ unsafe extern "C" fn start(stack: *const usize) -> ! {
     let control = Control::inherited();
     let result = match control.receive() {
         Some((Request::Setup(setup), handles)) => serve(&control, &setup, handles),
-        Some((Request::Reclaim(directory), _)) => {
-            reclaim(&directory).map(|()| control.send(&Reply::Ready, &[]))
+        Some((Request::Reclaim(directory, owner), _)) => {
+            helper::reclaim(&directory, owner).map(|()| control.send(&Reply::Ready, &[]))
+        }
+        Some((Request::Execute(spawn), handles)) => {
+            helper::execute(&spawn, &handles).map(|()| control.send(&Reply::Ready, &[]))
         }
         _ => Ok(()),
     };
@@ -67,16 +71,4 @@ fn serve(control: &Control, setup: &Setup, handles: Vec<Fd>) -> Result<(), Failu
     drop(tree.overlay);
     server.run();
     Ok(())
-}
-
-/// Gives everything below `directory` to the user who runs the host.
-fn reclaim(directory: &[u8]) -> Result<(), Failure> {
-    let top = sys::open(sys::CWD, directory, sys::O_PATH).context("open the directory")?;
-    let mut result = Ok(());
-    let walked = walk::walk(&top, |parent, name, status| {
-        if (status.uid, status.gid) != (0, 0) {
-            result = result.and(sys::chown(parent.raw(), name, 0, 0));
-        }
-    });
-    walked.and(result).context("change the files' owner")
 }

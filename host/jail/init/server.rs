@@ -48,13 +48,6 @@ pub struct Server<'a> {
     paused: Option<Paused>,
 }
 
-#[repr(C)]
-struct Poll {
-    fd: i32,
-    events: i16,
-    ready: i16,
-}
-
 impl<'a> Server<'a> {
     pub fn new(
         control: &'a Control,
@@ -122,27 +115,11 @@ impl<'a> Server<'a> {
 
     /// Waits for a descriptor or the next deadline, and says which descriptors are ready.
     fn poll(&self, descriptors: impl Iterator<Item = i32>) -> Option<Vec<bool>> {
-        const POLLIN: i16 = 1;
-        let mut polls: Vec<_> = descriptors
-            .map(|fd| Poll {
-                fd,
-                events: POLLIN,
-                ready: 0,
-            })
-            .collect();
         let deadlines = self
             .commands
             .values()
             .filter_map(|command| command.deadline);
-        let wake_at = deadlines.chain(self.watchdog.due()).min();
-        let mut timeout = wake_at.map(|time| sys::timespec(time.saturating_sub(sys::now())));
-        let timeout = timeout
-            .as_mut()
-            .map_or(core::ptr::null_mut(), |time| time.as_mut_ptr());
-        match call!(nr::PPOLL, polls.as_mut_ptr(), polls.len(), timeout, 0, 8) {
-            Ok(_) | Err(sys::EINTR) => Some(polls.iter().map(|poll| poll.ready != 0).collect()),
-            Err(_) => None,
-        }
+        sys::poll(descriptors, deadlines.chain(self.watchdog.due()).min()).ok()
     }
 
     fn serve(&mut self, request: Request, handles: Vec<Fd>) {
@@ -201,7 +178,7 @@ impl<'a> Server<'a> {
                     }
                 }
             }
-            Request::Setup(_) | Request::Reclaim(_) => {}
+            Request::Setup(_) | Request::Reclaim(..) | Request::Execute(_) => {}
         }
     }
 

@@ -47,9 +47,7 @@ impl Spawner {
             .as_ref()
             .map(|size| open_terminal(size, spawn));
         let (terminal, peer) = terminal.transpose().map_err(preparing)?.unzip();
-        let mut ends = [0i32; 2];
-        call!(nr::PIPE2, ends.as_mut_ptr(), sys::O_CLOEXEC).map_err(preparing)?;
-        let [report, writer] = ends.map(|end| Fd::own(end as usize));
+        let [report, writer] = sys::pipe().map_err(preparing)?;
 
         let pid = call!(nr::CLONE, sys::SIGCHLD).map_err(|errno| (SpawnStep::Fork, errno))?;
         if pid == 0 {
@@ -115,7 +113,7 @@ fn open_terminal(size: &WindowSize, spawn: &Spawn) -> Result<(Fd, Fd)> {
 }
 
 /// Numbers `sources` from 0, puts `report` after them, and closes everything else.
-fn keep_only(sources: &[i32], report: &mut i32) -> Result<()> {
+pub fn keep_only(sources: &[i32], report: &mut i32) -> Result<()> {
     const F_DUPFD_CLOEXEC: usize = 1030;
     let count = sources.len();
     let move_aside = |handle: i32| call!(nr::FCNTL, handle, F_DUPFD_CLOEXEC, count + 1);
@@ -129,7 +127,7 @@ fn keep_only(sources: &[i32], report: &mut i32) -> Result<()> {
 }
 
 /// Tries each candidate as `execvp` does, and returns why none ran.
-fn execute(spawn: &Spawn) -> Errno {
+pub fn execute(spawn: &Spawn) -> Errno {
     let terminate = |strings: &[Bytes]| strings.iter().map(|string| c(string)).collect::<Vec<_>>();
     let point_to = |strings: &[Bytes]| {
         let pointers = strings.iter().map(|string| string.as_ptr());

@@ -70,6 +70,7 @@ pub mod nr {
         RT_SIGPROCMASK 14 135,
         SECCOMP 317 277,
         SENDMSG 46 211,
+        SENDFILE 40 71,
         SETGROUPS 116 159,
         SETHOSTNAME 170 161,
         SETRESGID 119 149,
@@ -93,6 +94,7 @@ pub type Result<T> = core::result::Result<T, Errno>;
 
 pub const ENOENT: Errno = 2;
 pub const EINTR: Errno = 4;
+pub const EIO: Errno = 5;
 pub const ENOEXEC: Errno = 8;
 pub const ECHILD: Errno = 10;
 pub const EACCES: Errno = 13;
@@ -371,8 +373,41 @@ pub fn file_time() -> Micros {
     clock(5)
 }
 
-pub fn timespec(duration: Micros) -> [u64; 2] {
+fn timespec(duration: Micros) -> [u64; 2] {
     [duration / 1_000_000, duration % 1_000_000 * 1000]
+}
+
+/// Waits until a descriptor is readable or the time comes, and says which are readable.
+pub fn poll(descriptors: impl Iterator<Item = i32>, until: Option<Micros>) -> Result<Vec<bool>> {
+    #[repr(C)]
+    struct Poll {
+        fd: i32,
+        events: i16,
+        ready: i16,
+    }
+    const POLLIN: i16 = 1;
+    let mut polls: Vec<_> = descriptors
+        .map(|fd| Poll {
+            fd,
+            events: POLLIN,
+            ready: 0,
+        })
+        .collect();
+    let mut timeout = until.map(|time| timespec(time.saturating_sub(now())));
+    let timeout = timeout
+        .as_mut()
+        .map_or(core::ptr::null_mut(), |time| time.as_mut_ptr());
+    match call!(nr::PPOLL, polls.as_mut_ptr(), polls.len(), timeout, 0, 8) {
+        Ok(_) | Err(EINTR) => Ok(polls.iter().map(|poll| poll.ready != 0).collect()),
+        Err(errno) => Err(errno),
+    }
+}
+
+/// The reading end and the writing end.
+pub fn pipe() -> Result<[Fd; 2]> {
+    let mut ends = [0i32; 2];
+    call!(nr::PIPE2, ends.as_mut_ptr(), O_CLOEXEC)?;
+    Ok(ends.map(Fd))
 }
 
 pub fn sleep(duration: Micros) {

@@ -211,6 +211,7 @@ structs! {
     }
 
     /// Comes with the command's descriptors: from 0, or from 3 if it has a terminal.
+    #[derive(Default)]
     Spawn {
         /// The paths to try, in order.
         candidates: Vec<Bytes>,
@@ -268,7 +269,7 @@ enums! {
     /// An id names a command, or pairs a request with its `Answer`.
     Request {
         0 Setup(setup: Box<Setup>),
-        1 Reclaim(directory: Bytes),
+        1 Reclaim(directory: Bytes, owner: u32),
         2 Spawn(id: u64, spawn: Box<Spawn>),
         3 Kill(id: u64),
         4 Signal(id: u64, signal: u32),
@@ -278,6 +279,8 @@ enums! {
         8 Resume,
         /// Each is a local and a remote address, as `/proc/net/tcp` or `tcp6` writes them.
         9 Holder(id: u64, ipv4: Option<Bytes>, ipv6: Bytes),
+        /// In place of `Setup`: runs a program of the host's, unconfined, in the user namespace.
+        10 Execute(spawn: Box<Spawn>),
     }
 
     Reply {

@@ -51,7 +51,7 @@ pub use linux::{
     file_owner::{FileOwner, FileOwnerGuard},
     host_image::host_directories,
     jail::{Jail, Paused},
-    reclaim::{reclaim, reclaim_blocking},
+    other_users::{copy_owned_blocking, reclaim, reclaim_blocking},
     terminal::Terminal,
 };
 #[cfg(not(jail))]

@@ -186,6 +186,10 @@ pub fn reclaim_blocking(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
+pub fn copy_owned_blocking(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::Error::other(StartError::Unsupported))
+}
+
 pub async fn diagnose() -> Report {
     Report {
         error: Some(StartError::Unsupported),

@@ -12,7 +12,7 @@ use crate::error::StartError;
 use crate::spec::{Ids, User};
 
 /// How many ids a range has.
-const RANGE: u32 = 65_536;
+pub const RANGE: u32 = 65_536;
 /// The first host id of root's jails. It is above the ranges that `useradd` and systemd hand out.
 const FIRST_ID: u32 = 0x7000_0000;
 

@@ -12,7 +12,7 @@ pub mod host_image;
 mod ids;
 mod init_process;
 pub mod jail;
-pub mod reclaim;
+pub mod other_users;
 mod seccomp;
 mod sources;
 mod spawn;

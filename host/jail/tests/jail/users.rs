@@ -152,3 +152,41 @@ async fn package_managers_work() {
     };
     assert_eq!(shell(&jail, check).await, expected);
 }
+
+#[tokio::test]
+async fn the_files_of_subordinate_users_can_be_copied_and_reclaimed() {
+    let describe = |scratch: &Scratch| {
+        let mut spec = with_ada(scratch);
+        spec.user = Some("ada".into());
+        spec
+    };
+    let (jail, copy) = (start(describe).await, Scratch::new());
+    let copy_upper =
+        || cohab_jail::copy_owned_blocking(&jail.scratch.join("upper"), &copy.join("upper"));
+    if jail.ids() != Ids::Subordinate {
+        assert_eq!(
+            copy_upper().unwrap_err().kind(),
+            std::io::ErrorKind::Unsupported
+        );
+        return;
+    }
+    let script =
+        "mkdir -m 700 /d; echo x > /d/f; ln /d/f /d/g; mkfifo /d/p; chown 7:8 /d/f; chmod 4700 /d/f
+        rm -r /etc/group /home; mkdir /home";
+    output(&jail, as_user("root", sh(script))).await;
+    copy_upper().unwrap();
+
+    let second = Jail::start(describe(&copy)).await.unwrap();
+    let script = "stat -c '%u:%g %a %h' /d /d/g; test -p /d/p && test ! -e /etc/group && ls /home";
+    assert_eq!(
+        output(&second, as_user("root", sh(script))).await,
+        "0:0 700 2\n7:8 4700 2"
+    );
+    assert!(fs::read(copy.join("upper/d/f")).is_err());
+    cohab_jail::reclaim(&copy).await.unwrap();
+    assert_eq!(fs::read(copy.join("upper/d/f")).unwrap(), b"x\n");
+
+    let error =
+        cohab_jail::copy_owned_blocking(&copy.join("missing"), &copy.join("to")).unwrap_err();
+    assert!(error.to_string().contains("missing"), "{error}");
+}
