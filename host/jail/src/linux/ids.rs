@@ -123,6 +123,10 @@ impl Mapping {
         })
     }
 
+    pub fn default_is_root(&self) -> bool {
+        (self.users.default, self.groups.default) == (0, 0)
+    }
+
     pub fn contains(&self, uid: u32, gid: u32) -> bool {
         self.users.contains(uid) && self.groups.contains(gid)
     }

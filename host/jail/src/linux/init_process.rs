@@ -77,10 +77,8 @@ impl InitProcess {
             return Err(Errno::NOSYS.into());
         }
         // SAFETY: the kernel has just made this descriptor for us.
-        let init = Self {
-            pid,
-            pidfd: unsafe { OwnedFd::from_raw_fd(pidfd) },
-        };
+        let pidfd = unsafe { OwnedFd::from_raw_fd(pidfd) };
+        let init = Self { pid, pidfd };
         match launch.errno {
             0 => Ok((init, ours)),
             errno => Err(io::Error::from_raw_os_error(errno)),

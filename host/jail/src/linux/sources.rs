@@ -96,7 +96,12 @@ impl Sources {
 
     fn namespace(&mut self, usage: Usage, status: &Stat) -> io::Result<&File> {
         let open = |pid| File::open(format!("/proc/{pid}/ns/user"));
-        let owner = (usage != Usage::Private).then_some((status.st_uid, status.st_gid));
+        let owner = (status.st_uid, status.st_gid);
+        // Root's directory in root's hands needs no map of its own, and other users' files in it
+        // then stay writable.
+        let is_plain =
+            usage == Usage::Private || (owner == (0, 0) && self.mapping.default_is_root());
+        let owner = (!is_plain).then_some(owner);
         let place = match self.namespaces.entry(owner) {
             Entry::Occupied(known) => return Ok(known.into_mut()),
             Entry::Vacant(place) => place,

@@ -130,6 +130,20 @@ async fn new_files_in_a_mount_belong_to_its_owner() {
     }
 }
 
+#[tokio::test]
+async fn everything_in_the_hosts_own_mount_can_be_changed() {
+    let jail = host_with(|spec, scratch| {
+        scratch.write("src/file", "");
+        if rustix::process::geteuid().is_root() {
+            std::os::unix::fs::chown(scratch.join("src/file"), Some(4321), Some(4321)).unwrap();
+        }
+        spec.mounts.push(mount(scratch.join("src"), "/src", false));
+    })
+    .await;
+    shell(&jail, "echo new > /src/file").await;
+    assert_eq!(fs::read(jail.scratch.join("src/file")).unwrap(), b"new\n");
+}
+
 /// Runs with the mounts that the next test makes.
 #[tokio::test]
 #[ignore = "another test runs it"]
