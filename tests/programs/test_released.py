@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-SAMPLES = sorted((Path(__file__).parents[1] / "released/samples").iterdir())
+SAMPLES = sorted((Path(__file__).parents[1] / "released/samples").glob("[0-9]*"))
 
 
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.name)

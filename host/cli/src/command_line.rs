@@ -32,6 +32,8 @@ pub enum Command {
     Report(crate::report::Args),
     /// Write an agent and a team file that build and run as they are
     New(commands::new::Args),
+    /// Pull, list and remove container images
+    Image(commands::image::Args),
     /// Show a program's kind, its imports, and any that this host lacks
     Inspect(commands::inspect::Args),
     /// Fill the code cache ahead of time

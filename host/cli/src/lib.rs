@@ -93,6 +93,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Mcp(args) => mcp::run(args, context).await,
         Command::Report(args) => report::run(args, context).await,
         Command::New(args) => commands::new::run(args),
+        Command::Image(args) => commands::image::run(args, context).await,
         Command::Inspect(args) => commands::inspect::run(args, context).await,
         Command::Compile(args) => commands::compile::run(args, context).await,
         Command::Doctor => commands::doctor::run().await,

@@ -38,7 +38,6 @@ pub(crate) enum Area {
     Names,
 }
 
-#[derive(Clone)]
 pub(crate) struct Layout {
     root: PathBuf,
 }

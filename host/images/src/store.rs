@@ -273,8 +273,9 @@ impl Store {
         &self,
         work: impl FnOnce(&Layout) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let layout = self.shared.layout()?.clone();
-        let working = tokio::task::spawn_blocking(move || work(&layout));
+        // Opened afresh, since a cache may be deleted under a process that runs for long.
+        let path = self.shared.path.clone();
+        let working = tokio::task::spawn_blocking(move || work(&Layout::open(&path)?));
         working.await.in_store(self.path())?
     }
 }

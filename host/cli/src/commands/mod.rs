@@ -4,6 +4,7 @@ pub mod ask;
 pub mod compile;
 pub mod doctor;
 pub mod exec;
+pub mod image;
 pub mod inspect;
 pub mod new;
 pub mod run;

@@ -15,10 +15,14 @@ const ATTRIBUTES_FILE: &str = "attributes";
 /// What an image says about a path, beyond what an ordinary user can store on disk.
 ///
 /// ```
-/// fn homes(image: &cohab_images::Image) -> cohab_images::Result<Vec<&std::path::Path>> {
-///     let owned = image.attributes()?.iter().filter(|it| it.uid == 1000);
-///     Ok(owned.map(|it| it.path.as_path()).collect())
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use cohab_images::{Source, Store};
+/// # let (store, rootfs) = (tempfile::tempdir()?, tempfile::tempdir()?);
+/// # let image = Store::new(store.path()).resolve(&Source::Path(rootfs.path().into())).await?;
+/// for file in image.attributes()? {
+///     println!("/{} belongs to {}:{}", file.path.display(), file.uid, file.gid);
 /// }
+/// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -49,7 +49,11 @@ impl<W: Write> Packer<W> {
 
         if kind.is_symlink() {
             let target = fs::read_link(path)?;
-            return self.builder.append_link(&mut header, name, target);
+            // `append_link` would tidy the spelling of a target that is short enough for the header.
+            return match header.set_link_name_literal(target.as_os_str().as_encoded_bytes()) {
+                Ok(()) => self.builder.append_data(&mut header, name, io::empty()),
+                Err(_) => self.builder.append_link(&mut header, name, target),
+            };
         }
         if kind.is_char_device() || kind.is_block_device() {
             header.set_device_major(rustix::fs::major(metadata.rdev() as _))?;

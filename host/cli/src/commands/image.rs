@@ -1,0 +1,182 @@
+//! `cohab image`
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+use clap::{Subcommand, ValueHint};
+use cohab_images::{Item, Progress, Removed, Source, Store, is_component};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::{exit, terminal};
+
+const SHORT_DIGEST: usize = 12;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Pull or import images, even if they are stored, and print their digests
+    Pull {
+        /// Registry references, archives, directories, or components named oci://REFERENCE
+        #[arg(value_name = "IMAGE", required = true, value_hint = ValueHint::AnyPath)]
+        images: Vec<String>,
+    },
+    /// List the stored images and components
+    Ls,
+    /// Remove images that no sandbox is using
+    Rm {
+        /// Names or digests, as `ls` shows them
+        #[arg(value_name = "IMAGE", required = true, value_hint = ValueHint::AnyPath)]
+        images: Vec<String>,
+    },
+    /// Remove the images that have lost their names, and the layers that no image needs
+    Prune {
+        /// Remove every image that no sandbox is using
+        #[arg(short, long)]
+        all: bool,
+    },
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    let store = Store::from_env()?.with_progress(progress_bar());
+    let working = async {
+        match &args.command {
+            Command::Pull { images } => pull(&store, images, args.json).await,
+            Command::Ls => list(&store.list().await?, args.json),
+            Command::Rm { images } => remove(&store, images, args.json).await,
+            Command::Prune { all: true } => report(&store.prune_all().await?, args.json),
+            Command::Prune { all: false } => report(&store.prune().await?, args.json),
+        }
+    };
+    context.unless_stopped(working).await
+}
+
+/// Draws a bar for each pull under way, if stderr is a terminal.
+pub fn progress_bar() -> impl Fn(Progress) + Send + Sync + 'static {
+    let template = "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let (screen, bars) = (MultiProgress::new(), Mutex::new(HashMap::new()));
+    move |progress| {
+        let mut bars = bars.lock().unwrap_or_else(PoisonError::into_inner);
+        let bar = bars.entry(progress.name.clone()).or_insert_with(|| {
+            let bar = screen.add(ProgressBar::new(progress.total).with_style(style.clone()));
+            bar.set_message(terminal::excerpt(&progress.name, 40));
+            bar
+        });
+        bar.set_length(progress.total);
+        bar.set_position(progress.done);
+        if progress.ended {
+            bar.finish_and_clear();
+            screen.remove(bar);
+            bars.remove(&progress.name);
+        }
+    }
+}
+
+async fn pull(store: &Store, images: &[String], json: bool) -> Result<u8> {
+    let mut code = 0;
+    for name in images {
+        let pulled = async {
+            if is_component(name) {
+                return Ok(store.pull_component(name).await?);
+            }
+            match name.parse()? {
+                Source::Host => bail!("`host` is this machine, so there is nothing to pull"),
+                source => Ok(*store.pull(&source).await?.digest()),
+            }
+        };
+        match pulled.await {
+            Ok(digest) if json => terminal::print(json!({ "name": name, "digest": digest }))?,
+            Ok(digest) => terminal::print(digest)?,
+            Err(error) => {
+                terminal::note(error);
+                code = exit::OWN_ERROR;
+            }
+        }
+    }
+    Ok(code)
+}
+
+fn list(items: &[Item], json: bool) -> Result<u8> {
+    let added = |item: &Item| humantime::format_rfc3339_seconds(item.added).to_string();
+    if json {
+        let objects = items.iter().map(|item| {
+            json!({
+                "digest": item.digest,
+                "kind": if item.component { "component" } else { "image" },
+                "names": item.names,
+                "bytes": item.bytes,
+                "added": added(item),
+                "in_use": item.in_use,
+            })
+        });
+        return terminal::print(Value::from_iter(objects)).map(|()| 0);
+    }
+    let row = |[digest, size, added, in_use, name]: [&str; 5]| {
+        terminal::print(format_args!(
+            "{digest:SHORT_DIGEST$}  {size:>11}  {added:20}  {in_use:6}  {name}"
+        ))
+    };
+    row(["DIGEST", "SIZE", "ADDED", "IN USE", "NAME"])?;
+    for item in items {
+        let (digest, size) = (item.digest.hex(), HumanBytes(item.bytes).to_string());
+        let in_use = if item.in_use { "yes" } else { "no" };
+        let unnamed = item.names.is_empty().then_some("-");
+        for name in item.names.iter().map(String::as_str).chain(unnamed) {
+            let name = terminal::printable(name);
+            row([&digest[..SHORT_DIGEST], &size, &added(item), in_use, &name])?;
+        }
+    }
+    Ok(0)
+}
+
+async fn remove(store: &Store, images: &[String], json: bool) -> Result<u8> {
+    let (mut total, mut code) = (Removed::default(), 0);
+    for name in images {
+        match store.remove(name).await {
+            Ok(removed) => {
+                total.names.extend(removed.names);
+                total.digests.extend(removed.digests);
+                total.bytes += removed.bytes;
+            }
+            Err(error) => {
+                terminal::note(error);
+                code = exit::OWN_ERROR;
+            }
+        }
+    }
+    if code == 0 || total != Removed::default() {
+        report(&total, json)?;
+    }
+    Ok(code)
+}
+
+fn report(removed: &Removed, json: bool) -> Result<u8> {
+    if json {
+        terminal::print(json!({
+            "names": removed.names,
+            "digests": removed.digests,
+            "bytes": removed.bytes,
+        }))?;
+        return Ok(0);
+    }
+    for name in &removed.names {
+        terminal::print(format_args!("forgot {}", terminal::printable(name)))?;
+    }
+    for digest in &removed.digests {
+        terminal::print(format_args!("deleted {digest}"))?;
+    }
+    terminal::print(format_args!("freed {}", HumanBytes(removed.bytes)))?;
+    Ok(0)
+}
