@@ -31,14 +31,13 @@ pub fn delegated() -> Option<PathBuf> {
         .find_map(|line| line.strip_prefix("0::/"))?;
     let parent = Path::new(HIERARCHY).join(Path::new(own).parent()?);
     rustix::fs::getxattr(&parent, "user.delegate", &mut [0; 8]).ok()?;
-    rustix::fs::access(&parent, rustix::fs::Access::WRITE_OK).ok()?;
-    let controllers = fs::read_to_string(parent.join("cgroup.controllers")).ok()?;
-    let has = |name| {
-        controllers
-            .split_whitespace()
-            .any(|controller| controller == name)
-    };
-    (has("memory") && has("pids")).then_some(parent)
+    // This fails if the controllers were not delegated, or the parent holds processes too.
+    enable_controllers(&parent).ok()?;
+    Some(parent)
+}
+
+fn enable_controllers(parent: &Path) -> io::Result<()> {
+    fs::write(parent.join("cgroup.subtree_control"), "+memory +pids")
 }
 
 /// One jail's cgroup. It is removed on drop, if it is empty by then.
@@ -50,7 +49,7 @@ pub struct Cgroup {
 
 impl Cgroup {
     pub fn create(parent: &Path, limits: &Limits, init: i32) -> io::Result<Self> {
-        fs::write(parent.join("cgroup.subtree_control"), "+memory +pids")?;
+        enable_controllers(parent)?;
         remove_abandoned(parent)?;
         let path = parent.join(format!("cohab-{init}"));
         // An init that is gone may have had the same id.

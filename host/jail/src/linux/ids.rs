@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fs;
 use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use rustix::process::{getegid, geteuid};
 
@@ -102,17 +102,25 @@ impl Mapping {
         }
         let users = IdMap::single(user.uid, geteuid().as_raw());
         let groups = IdMap::single(user.gid, getegid().as_raw());
-        // The helper is missing on many machines, and cannot gain its privileges on some others.
-        if !single_id
-            && let Some((users, groups)) = with_subordinate_ids(users, groups)
-            && run_helper("newuidmap", pid, &users).is_ok()
-        {
-            run_helper("newgidmap", pid, &groups)?;
-            return Ok(Self {
-                kind: Ids::Subordinate,
-                users,
-                groups,
-            });
+        if !single_id && let Some((users, groups)) = with_subordinate_ids(users, groups) {
+            // Each takes milliseconds, so they run at once.
+            let helpers = [
+                start_helper("newuidmap", pid, &users),
+                start_helper("newgidmap", pid, &groups),
+            ];
+            match helpers.map(|helper| finish_helper(helper?)) {
+                [Ok(()), Ok(())] => {
+                    return Ok(Self {
+                        kind: Ids::Subordinate,
+                        users,
+                        groups,
+                    });
+                }
+                // They are missing on many machines, and cannot gain their privileges on some others.
+                [Err(_), Err(_)] => {}
+                // A map can be written only once.
+                [Err(error), Ok(())] | [Ok(()), Err(error)] => return Err(error.into()),
+            }
         }
         fs::write(format!("/proc/{pid}/setgroups"), "deny")?;
         write_maps(pid, &users.text(), &groups.text())?;
@@ -224,18 +232,24 @@ fn user_name(uid: u32) -> Option<String> {
     }
 }
 
-fn run_helper(name: &str, pid: i32, map: &IdMap) -> io::Result<()> {
+fn start_helper(name: &str, pid: i32, map: &IdMap) -> io::Result<Child> {
     // Not from `PATH`, which may name a directory that guests can write.
     let path = ["/usr/bin", "/bin", "/run/wrappers/bin"]
         .map(|directory| Path::new(directory).join(name))
         .into_iter()
         .find(|path| path.exists())
         .ok_or_else(|| io::Error::other(format!("{name} is not installed")))?;
-    let output = Command::new(path)
+    Command::new(path)
         .arg(pid.to_string())
         .args(map.extents().flatten().map(|number| number.to_string()))
         .stdin(Stdio::null())
-        .output()?;
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+}
+
+fn finish_helper(helper: Child) -> io::Result<()> {
+    let output = helper.wait_with_output()?;
     match output.status.success() {
         true => Ok(()),
         false => Err(io::Error::other(

@@ -1,6 +1,6 @@
 //! Each runaway here is bounded, so that a broken limit fails a test and not the machine.
 
-use cohab_jail::{Exit, Limit};
+use cohab_jail::{Command, Exit, Limit};
 
 use crate::support::*;
 
@@ -58,6 +58,20 @@ async fn runaway_forks_and_threads_stay_in_their_command() {
         child.wait_all().await;
     }
     assert_eq!(shell(&jail, "echo fine").await, "fine");
+    assert!(neighbour.has_jobs());
+}
+
+#[tokio::test]
+async fn a_fork_bomb_left_as_a_job_is_killed() {
+    let jail = host_with(|spec, _| spec.limits.processes = Some(20)).await;
+    let neighbour = jail.spawn(sh("exec sleep 1000")).await.unwrap();
+    let script = "bomb() { if [ $1 != 0 ]; then bomb $(($1 - 1)) & bomb $(($1 - 1)) & fi; exec sleep 1000; }; bomb 6 &";
+    let child = jail
+        .spawn(Command::new("bash").args(["-c", script]))
+        .await
+        .unwrap();
+    child.wait_all().await;
+    assert_eq!(shell(&jail, "set -- /proc/[0-9]*; echo $#").await, "3");
     assert!(neighbour.has_jobs());
 }
 
