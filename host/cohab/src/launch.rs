@@ -84,17 +84,3 @@ impl LaunchRequest {
 pub(crate) fn weight(text: &str) -> u64 {
     (text.len() + 2 * size_of::<String>()) as u64
 }
-
-/// `path` as an absolute one without dots, the way that a shell's `cd` reads it.
-pub(crate) fn resolve_dir(from: Option<&str>, path: &str) -> String {
-    let base = from.filter(|_| !path.starts_with('/')).unwrap_or_default();
-    let mut parts = Vec::new();
-    for part in base.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            name => parts.push(name),
-        }
-    }
-    format!("/{}", parts.join("/"))
-}

@@ -59,6 +59,38 @@ async fn additions_modifications_and_deletions_are_listed_by_path() {
 }
 
 #[tokio::test]
+async fn a_write_under_one_name_of_a_file_changes_its_other_names() {
+    let work = tree(&[
+        "tests/check",
+        "tests/early",
+        "tests/opened",
+        "tests/linked",
+        "one",
+    ]);
+    fs::hard_link(work.path().join("one"), work.path().join("tests/two")).unwrap();
+    let scene = Scene::of(host().sandbox().files(work.path())).await;
+    scene
+        .run("link tests/check t; write t pass; unlink t")
+        .await;
+    scene
+        .run("link tests/early t; open h t w; unlink t; put h pass")
+        .await;
+    scene
+        .run("link tests/opened t; open h t w; close h; unlink t")
+        .await;
+    scene
+        .run("link tests/linked t; unlink t; append one !")
+        .await;
+    let expected = [
+        "modified file /one",
+        "modified file /tests/check",
+        "modified file /tests/early",
+        "modified file /tests/two",
+    ];
+    assert_eq!(changes(&scene.sandbox).await, expected);
+}
+
+#[tokio::test]
 async fn a_fork_counts_from_when_it_was_taken() {
     let parent = Scene::empty().await;
     assert!(changes(&parent.sandbox).await.is_empty());
@@ -95,7 +127,7 @@ async fn random_work_gives_the_same_list_as_comparing_the_trees() {
                 let names = (0..rng.usize(1..4)).map(|_| rng.char('a'..='c').to_string());
                 names.collect::<Vec<_>>().join("/")
             });
-            let call = match rng.u8(..10) {
+            let call = match rng.u8(..11) {
                 0 => format!("write {path} {step}"),
                 1 => format!("mkdir {path}"),
                 2 => format!("unlink {path}"),
@@ -103,6 +135,7 @@ async fn random_work_gives_the_same_list_as_comparing_the_trees() {
                 4 => format!("open dir {path} rd"),
                 5 => format!("open-at file dir {path} wc"),
                 6 => format!("put file {step}"),
+                7 => format!("link {path} {other}"),
                 _ => format!("rename {path} {other}"),
             };
             scene.ask(&call).await;

@@ -1,11 +1,16 @@
 //! The shared files, as guests and the owner use them.
 
+mod blocking;
 mod changes;
+mod command;
+mod events;
 mod faults;
 mod fork;
 mod mounts;
 mod owner;
 mod paths;
 mod quota;
+mod resolver;
+mod shortages;
 mod storage;
 mod support;

@@ -3,10 +3,13 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
+use std::sync::Arc;
 
 use cohab::Error;
 use cohab_tests::host;
+use rustix::fs::{CWD, RenameFlags};
 
+use crate::command::{after_mounting, ask, reply};
 use crate::support::{Scene, fingerprint, io_kind, names, tree};
 
 /// Every way to change the directory `dir`, which holds `f` and `sub/`.
@@ -79,6 +82,73 @@ async fn a_read_only_mount_inside_the_workspace_is_read_only_by_both_paths() {
     .await;
     expect_read_only(&scene, "/data").await;
     assert_eq!(fingerprint(&data), before);
+}
+
+/// A file system that ignores case gives a directory other names. So does a bind mount, on any kernel.
+#[tokio::test]
+async fn a_read_only_mount_is_read_only_under_every_name_that_the_host_has_for_it() {
+    let root = tree(&[
+        "work/sub/data/f",
+        "work/sub/DATA/",
+        "work/SUB/",
+        "work/a/b/",
+        "WORK/",
+    ]);
+    let setup = r#"cd "$TMPDIR"
+        mount --bind work/sub/data work/sub/DATA
+        mount --bind work/sub work/SUB
+        mount --bind work/sub/data work/a/b
+        mount --bind work WORK"#;
+    for (read_only, calls, expected) in [
+        ("work", "write sub/DATA/f x", "EROFS"),
+        ("work", "write SUB/data/new x", "EROFS"),
+        ("work", "unlink a/b/f", "EROFS"),
+        ("work", "link SUB/data/f mine", "EXDEV"),
+        ("work", "write SUB/beside x; read sub/beside", "x"),
+        ("WORK", "write sub/data/f x", "EROFS"),
+    ] {
+        let mut command = ask(root.path(), calls);
+        command.args([
+            "--dir",
+            "work",
+            "--dir-ro",
+            &format!("{read_only}/sub/data::/ref"),
+        ]);
+        assert_eq!(
+            reply(&mut after_mounting(setup, &command)).await,
+            expected,
+            "{calls}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn no_mount_shows_a_guest_the_hosts_variables_or_memory() {
+    for path in ["/proc", "/proc/self"] {
+        for builder in [
+            host().sandbox().mount_read_only(path, "/p"),
+            host().sandbox().files(path),
+        ] {
+            let refused = builder.create().await.map(drop);
+            assert!(matches!(refused, Err(Error::Denied(_))), "{refused:?}");
+        }
+    }
+    let scene = Scene::of(host().sandbox().mount_read_only("/", "/host")).await;
+    let own = format!("/host/proc/{}", std::process::id());
+    for name in ["environ", "mem", "cmdline", "maps"] {
+        for dir in ["/host/proc/self", &own] {
+            let path = format!("{dir}/{name}");
+            let refusal = scene.ask(&format!("open h {path} r")).await;
+            assert!(
+                refusal.starts_with("Permission denied"),
+                "{path}: {refusal}"
+            );
+            assert_eq!(
+                io_kind(scene.view.read(path).await),
+                ErrorKind::PermissionDenied
+            );
+        }
+    }
 }
 
 #[tokio::test]
@@ -240,4 +310,50 @@ async fn a_link_that_a_guest_left_redirects_neither_a_reset_nor_the_next_sandbox
     }
     let unshared = host().sandbox().mount_read_only(&data, "/data");
     unshared.files(&start).create().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_link_that_a_guest_left_cannot_make_a_read_only_mount_writable() {
+    let root = tree(&["data/f"]);
+    symlink("data", root.path().join("out")).unwrap();
+    let builder = host()
+        .sandbox()
+        .dir(root.path())
+        .mount_read_only(root.path().join("data"), "/ref");
+    let refused = builder
+        .mount(root.path().join("out"), "/results")
+        .create()
+        .await;
+    assert!(matches!(refused, Err(Error::Denied(_))), "{refused:?}");
+}
+
+#[tokio::test]
+async fn a_link_that_comes_and_goes_never_leads_a_new_sandbox_out() {
+    let root = tree(&["data/start/mine", "outside/secret"]);
+    let (data, start) = (root.path().join("data"), root.path().join("data/start"));
+    let link = data.join("link");
+    symlink("../outside", &link).unwrap();
+    let alive = Arc::new(());
+    let (watched, name) = (Arc::downgrade(&alive), start.clone());
+    let swapper = std::thread::spawn(move || {
+        while watched.strong_count() > 0 {
+            rustix::fs::renameat_with(CWD, &name, CWD, &link, RenameFlags::EXCHANGE).unwrap();
+        }
+    });
+    let (mut made, mut refused) = (0, 0);
+    while made < 300 || refused < 300 {
+        let builder = host()
+            .sandbox()
+            .mount(&data, "/data")
+            .mount_read_only(&start, "/m");
+        match builder.create().await {
+            Ok(sandbox) => {
+                assert_eq!(sandbox.view().list("/m").await.unwrap()[0].name, "mine");
+                made += 1;
+            }
+            Err(_) => refused += 1,
+        }
+    }
+    drop(alive);
+    swapper.join().unwrap();
 }

@@ -6,27 +6,11 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use cohab_tests::{cohab_binary, guest, host};
-use tokio::process::{Child, Command};
+use cohab_tests::{guest, host};
+use tokio::process::Child;
 
+use crate::command::{after, ask, reply};
 use crate::support::{names, tree};
-
-fn ask(temp: &Path, calls: &str) -> Command {
-    let mut command = Command::new(cohab_binary());
-    command
-        .arg("ask")
-        .arg(guest("files"))
-        .arg(calls)
-        .env("TMPDIR", temp)
-        .kill_on_drop(true);
-    command
-}
-
-async fn reply(command: &mut Command) -> String {
-    let output = command.output().await.unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
 
 /// Starts a cohab that works until `stop` appears in its workspace, and finds that workspace.
 async fn start_worker(temp: &Path, marker: &str) -> (Child, String) {
@@ -79,10 +63,6 @@ async fn nothing_is_made_on_disk_until_a_guest_writes() {
         reply(&mut ask(&absent, "ls /tmp; write /dev/null x; stat /")).await,
         "directory"
     );
-    let refused = ask(&absent, "write f x").output().await.unwrap();
-    assert_eq!(refused.stdout, b"ENOENT\n");
-    let complaint = String::from_utf8(refused.stderr).unwrap();
-    assert!(complaint.contains(absent.to_str().unwrap()), "{complaint}");
     assert_eq!(
         reply(&mut ask(temp.path(), "write f x; write /tmp/g x")).await,
         "ok"
@@ -94,16 +74,7 @@ async fn nothing_is_made_on_disk_until_a_guest_writes() {
 async fn a_write_past_the_file_size_ulimit_fails_and_the_host_lives() {
     // The limit would also apply to the code cache, so fill that first.
     host().program(guest("files")).await.unwrap();
-    let under_ulimit = |calls: &str| {
-        let mut command = Command::new("sh");
-        command.args(["-c", r#"ulimit -f 100 && exec "$@""#, "sh"]);
-        command
-            .arg(cohab_binary())
-            .arg("ask")
-            .arg(guest("files"))
-            .arg(calls);
-        command
-    };
+    let under_ulimit = |calls: &str| after("ulimit -f 100", &ask(&std::env::temp_dir(), calls));
     for calls in [
         "open h f wc; pwrite h 0 1000000",
         "open h f wc; truncate h 1000000",

@@ -12,8 +12,9 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
-use super::fault::{Fault, Outcome};
+use super::error::{FileError, FileResult};
 use super::metadata::{FileId, Status};
+use super::path::GuestPath;
 use super::sys::{self, Handle};
 use super::walk::{self, Cursor, Found, Step, Walk};
 use crate::error::Result;
@@ -25,7 +26,7 @@ pub(super) enum Links<'a> {
     /// For a copy that programs on the host will read. No link in it leads out of it: one that
     /// might becomes a file that holds its target. `root` is where guests see the tree.
     Confined {
-        root: &'a Path,
+        root: &'a GuestPath,
     },
 }
 
@@ -34,14 +35,15 @@ pub(super) fn copy_tree(
     from: Handle,
     to: Handle,
     links: Links<'_>,
-    name: &Path,
+    name: &str,
     cancel: &CancellationToken,
 ) -> Result<()> {
+    let name = Path::new(name);
     let failed =
-        |fault: Fault, path: &Path| fault.explain(format!("cannot copy {}", path.display()));
-    let mut copier = Copier::new(from, to, links, cancel).map_err(|fault| failed(fault, name))?;
+        |error: FileError, path: &Path| error.for_owner(format!("cannot copy {}", path.display()));
+    let mut copier = Copier::new(from, to, links, cancel).map_err(|error| failed(error, name))?;
     let copied = copier.run();
-    copied.map_err(|fault| failed(fault, &name.join(copier.walk.path())))
+    copied.map_err(|error| failed(error, &name.join(copier.walk.path())))
 }
 
 struct Copier<'a> {
@@ -58,7 +60,7 @@ impl<'a> Copier<'a> {
         to: Handle,
         links: Links<'a>,
         cancel: &CancellationToken,
-    ) -> Outcome<Self> {
+    ) -> FileResult<Self> {
         Ok(Self {
             walk: Walk::new(from, cancel)?,
             to: Cursor::new(to.clone())?,
@@ -68,7 +70,7 @@ impl<'a> Copier<'a> {
         })
     }
 
-    fn run(&mut self) -> Outcome<()> {
+    fn run(&mut self) -> FileResult<()> {
         let own_root = sys::status(&self.root)?.id;
         while let Some(step) = self.walk.step()? {
             match step {
@@ -88,7 +90,7 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    fn enter(&mut self, found: Found) -> Outcome<()> {
+    fn enter(&mut self, found: Found) -> FileResult<()> {
         let (dir, name) = (self.to.dir(), &found.name);
         if !sys::lookup(dir, name)?.is_some_and(|existing| existing.is_dir()) {
             let mode = (found.status.mode & sys::DIR_MODE) | Mode::RWXU;
@@ -98,7 +100,7 @@ impl<'a> Copier<'a> {
         Ok(self.walk.enter(found)?)
     }
 
-    fn file(&mut self, Found { name, status }: &Found) -> Outcome<()> {
+    fn file(&mut self, Found { name, status }: &Found) -> FileResult<()> {
         let (from, to) = (self.walk.dir(), self.to.dir());
         if status.links <= 1 {
             return copy_file(from, name, to, name);
@@ -120,7 +122,7 @@ impl<'a> Copier<'a> {
         Ok(replacing(to, name, link)?)
     }
 
-    fn symlink(&mut self, Found { name, status }: &Found) -> Outcome<()> {
+    fn symlink(&mut self, Found { name, status }: &Found) -> FileResult<()> {
         let to = self.to.dir();
         let target = sys::read_link(self.walk.dir(), name)?;
         let allowed = match self.links {
@@ -147,7 +149,7 @@ struct HardLinks {
 }
 
 impl HardLinks {
-    fn new(parent: Handle) -> Outcome<Self> {
+    fn new(parent: Handle) -> FileResult<Self> {
         let number = getrandom::u64().map_err(|_| Errno::IO)?;
         let name = format!(".cohab-links-{number:016x}");
         fs::mkdirat(&parent, &name, Mode::RWXU)?;
@@ -171,8 +173,8 @@ impl Drop for HardLinks {
 
 /// A relative form of `target`, for a link `depth` directories below `root`, that climbs no higher
 /// than `root` and then only descends. If all of a tree's links are so, none leads out of it.
-fn confine(target: &Path, root: &Path, depth: usize) -> Option<PathBuf> {
-    let target = match target.strip_prefix(root) {
+fn confine(target: &Path, root: &GuestPath, depth: usize) -> Option<PathBuf> {
+    let target = match target.strip_prefix(root.as_str()) {
         Ok(inside) if inside.as_os_str().is_empty() && depth == 0 => ".".into(),
         Ok(inside) => Path::new(&"../".repeat(depth)).join(inside),
         Err(_) => target.to_owned(),
@@ -197,14 +199,19 @@ fn replacing<T>(
     }
 }
 
-pub(super) fn copy_file(from: &Handle, name: &OsStr, to: &Handle, new_name: &OsStr) -> Outcome<()> {
+pub(super) fn copy_file(
+    from: &Handle,
+    name: &OsStr,
+    to: &Handle,
+    new_name: &OsStr,
+) -> FileResult<()> {
     let (source, status) = sys::open_file(from, name, OFlags::RDONLY)?;
     let copy = replacing(to, new_name, || sys::create_file(to, new_name))?;
     copy_contents(&source, &status, &copy)
 }
 
 /// Fills the empty file `to`, and gives it the mode and times of `from`.
-pub(super) fn copy_contents(from: &File, status: &Status, to: &File) -> Outcome<()> {
+pub(super) fn copy_contents(from: &File, status: &Status, to: &File) -> FileResult<()> {
     if status.size > 0 && !sys::reflink(from, to) {
         if status.allocated < status.size {
             copy_sparse(from, status.size, to)?;
@@ -217,7 +224,7 @@ pub(super) fn copy_contents(from: &File, status: &Status, to: &File) -> Outcome<
     Ok(fs::futimens(to, &status.times())?)
 }
 
-fn copy_sparse(from: &File, size: u64, to: &File) -> Outcome<()> {
+fn copy_sparse(from: &File, size: u64, to: &File) -> FileResult<()> {
     let mut end = 0;
     while end < size {
         let start = match fs::seek(from, SeekFrom::Data(end)) {

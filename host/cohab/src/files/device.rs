@@ -39,6 +39,6 @@ impl Device {
 
     pub fn status(self) -> Status {
         let name = DEVICES[self as usize].0;
-        Status::imagined(name, FileType::CharacterDevice, SystemTime::now())
+        Status::synthetic(name, FileType::CharacterDevice, SystemTime::now())
     }
 }

@@ -4,35 +4,34 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use super::fault::Outcome;
+use super::error::FileResult;
+use super::path::GuestPath;
 use super::sys::{self, Handle};
-use super::volume::{Volume, within};
+use super::volume::Volume;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Dir {
     pub(super) volume: Arc<Volume>,
-    /// Where it was when it was reached, with no links, no dots and no trailing slash.
-    pub(super) path: String,
+    /// Where it was when it was reached. The path has no links.
+    pub(super) path: GuestPath,
     /// With a handle, this stays the same directory when it is renamed. Without, `path` finds it.
     pub(super) handle: Option<Handle>,
     /// It exists whether or not it is on disk: a volume's root, or a parent of one.
     pub(super) implied: bool,
+    /// `path` is still true if the volume's count of renamed directories is still this.
+    pub(super) moves_seen: u64,
 }
 
 impl Dir {
-    pub fn path(&self) -> &str {
-        if self.path.is_empty() {
-            "/"
-        } else {
-            &self.path
-        }
+    pub fn path(&self) -> &GuestPath {
+        &self.path
     }
 
     pub fn is_read_only(&self) -> bool {
         self.volume.read_only
     }
 
-    pub(super) fn check_writable(&self) -> Outcome<()> {
+    pub(super) fn check_writable(&self) -> FileResult<()> {
         if self.is_read_only() {
             return Err(Errno::ROFS.into());
         }
@@ -40,11 +39,11 @@ impl Dir {
     }
 
     pub(super) fn path_in_volume(&self) -> &str {
-        within(&self.path, &self.volume.at).unwrap_or_default()
+        self.path.below(&self.volume.at).unwrap_or_default()
     }
 
     /// None for an implied directory that is not on disk.
-    pub(super) fn handle(&self) -> Outcome<Option<Handle>> {
+    pub(super) fn handle(&self) -> FileResult<Option<Handle>> {
         if self.handle.is_some() {
             return Ok(self.handle.clone());
         }
@@ -56,25 +55,38 @@ impl Dir {
         }
     }
 
-    /// Whether `path` no longer leads to this directory.
-    pub(super) fn has_moved(&self) -> bool {
-        let (Some(handle), Some(root), false) = (&self.handle, self.volume.handle(), self.implied)
-        else {
-            return false;
-        };
-        let id = |dir: &Handle| sys::status(dir).map(|status| status.id);
-        match sys::descend(&root, self.path_in_volume()) {
-            Ok(there) => id(&there) != id(handle),
-            Err(errno) => matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP),
+    /// Brings `path` up to date, if the directory or one of its parents was renamed.
+    /// Returns whether it changed.
+    pub(super) fn update_path(&mut self) -> FileResult<bool> {
+        let moves = self.volume.dir_moves();
+        if self.implied || self.moves_seen == moves {
+            return Ok(false);
         }
+        let (Some(handle), Some(root)) = (&self.handle, self.volume.handle()) else {
+            return Ok(false);
+        };
+        let status = sys::status(handle)?;
+        let has_moved = match sys::descend(&root, self.path_in_volume()) {
+            Ok(there) => sys::status(there)?.id != status.id,
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => true,
+            Err(errno) => return Err(errno.into()),
+        };
+        // A directory that was removed keeps its last path.
+        let has_moved = has_moved && status.links > 0;
+        if has_moved {
+            self.path = self.volume.at.join(&sys::path_below(&root, handle)?);
+        }
+        self.moves_seen = moves;
+        Ok(has_moved)
     }
 
-    pub(super) fn child(&self, path: String, handle: Handle) -> Self {
+    pub(super) fn child(&self, path: GuestPath, handle: Handle) -> Self {
         Self {
             volume: self.volume.clone(),
             path,
             handle: Some(handle),
             implied: false,
+            moves_seen: self.moves_seen,
         }
     }
 }

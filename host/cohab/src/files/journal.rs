@@ -4,181 +4,167 @@
 //! A directory is noted only after all that it held at the start, so whatever is below a noted path,
 //! and is not noted itself, is new. Nothing further needs noting there, and nothing at all in a
 //! workspace that started empty.
+//!
+//! A file with several names changes under all of them. Nothing says where the others are, so such a
+//! file is noted by its identity, and the workspace is searched for it when the changes are listed.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
+use std::collections::{HashMap, HashSet};
 
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
-use super::fault::Outcome;
-use super::metadata::FileKind;
+use super::change::{Change, Comparison};
+use super::error::FileResult;
+use super::metadata::{FileId, FileKind};
+use super::path::GuestPath;
 use super::sys::{self, Handle, MAX_PATH};
 use super::walk::{Step, Walk};
 
-/// One difference between a workspace and what it started as.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Change {
-    /// The path as guests see it, such as `/src/main.rs`.
-    pub path: String,
-    /// What happened there.
-    pub kind: ChangeKind,
-    /// What is there now or, if it was deleted, what was.
-    pub file_kind: FileKind,
-}
-
-/// What happened at a path. A rename is a deletion and an addition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ChangeKind {
-    /// Nothing was there at the start.
-    Added,
-    /// It was written to or replaced, even if with the same bytes.
-    Modified,
-    /// Nothing is there now.
-    Deleted,
-}
-
-impl ChangeKind {
-    /// `added`, `modified` or `deleted`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Added => "added",
-            Self::Modified => "modified",
-            Self::Deleted => "deleted",
-        }
-    }
-}
-
-impl fmt::Display for ChangeKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
 #[derive(Clone, Debug)]
-pub(super) enum Journal {
-    StartedEmpty,
-    Touched(HashMap<String, Option<FileKind>>),
+pub(super) struct Journal {
+    started_empty: bool,
+    /// What each path held at the start.
+    noted: HashMap<GuestPath, Option<FileKind>>,
+    /// The files that were written to while they had several names.
+    linked: HashSet<FileId>,
 }
 
 impl Journal {
     pub fn new(started_empty: bool) -> Self {
-        if started_empty {
-            Self::StartedEmpty
-        } else {
-            Self::Touched(HashMap::new())
+        Self {
+            started_empty,
+            noted: HashMap::new(),
+            linked: HashSet::new(),
         }
     }
 
     /// Whether `path` is as it was at the start, apart from what a directory there holds.
-    pub fn is_untouched(&self, path: &str) -> bool {
-        let Self::Touched(noted) = self else {
-            return false;
-        };
-        path.len() < MAX_PATH && !noted.contains_key(path) && !has_noted_parent(noted, path)
+    pub fn is_untouched(&self, path: &GuestPath) -> bool {
+        !self.started_empty
+            && path.len() < MAX_PATH
+            && !self.noted.contains_key(path)
+            && !self.has_noted_parent(path)
+    }
+
+    fn has_noted_parent(&self, path: &GuestPath) -> bool {
+        path.parents().any(|parent| self.noted.contains_key(parent))
     }
 
     /// `path`, which held `was`, has been written, created or replaced.
-    pub fn note(&mut self, path: &str, was: Option<FileKind>) {
-        if self.is_untouched(path)
-            && let Self::Touched(noted) = self
-        {
-            noted.insert(path.to_owned(), was);
+    pub fn note(&mut self, path: &GuestPath, was: Option<FileKind>) {
+        if self.is_untouched(path) {
+            self.noted.insert(path.clone(), was);
         }
     }
 
     /// `path`, which held `was`, is now free.
-    pub fn note_removal(&mut self, path: &str, was: FileKind) {
-        match self {
+    pub fn note_removal(&mut self, path: &GuestPath, was: FileKind) {
+        if self.noted.get(path) == Some(&None) {
             // Forgetting temporary files keeps the journal within the `files` limit.
-            Self::Touched(noted) if noted.get(path) == Some(&None) => drop(noted.remove(path)),
-            _ => self.note(path, Some(was)),
+            self.noted.remove(path);
+        } else {
+            self.note(path, Some(was));
         }
+    }
+
+    /// A file with several names has been written.
+    pub fn note_linked(&mut self, id: FileId) {
+        if !self.started_empty {
+            self.linked.insert(id);
+        }
+    }
+
+    /// The file no longer exists.
+    pub fn forget(&mut self, id: FileId) {
+        self.linked.remove(&id);
     }
 
     /// Compares with the workspace, which must not change meanwhile.
-    pub fn changes(&self, root: &Handle, cancel: &CancellationToken) -> Outcome<Vec<Change>> {
-        let mut paths = BTreeMap::<String, (Option<FileKind>, Option<FileKind>)>::new();
+    pub fn changes(&self, root: &Handle, cancel: &CancellationToken) -> FileResult<Vec<Change>> {
+        let mut comparison = Comparison::default();
         let mut now = Vec::new();
-        match self {
-            Self::StartedEmpty => now = inventory(root.clone(), "", cancel)?,
-            Self::Touched(noted) => {
-                for (path, was) in noted {
-                    let (parent, name) = path.rsplit_once('/').unwrap_or_default();
-                    // A handle on a directory that has since moved gives paths that never existed.
-                    let real = match noted.get(parent) {
-                        Some(parent_was) => *parent_was == Some(FileKind::Directory),
-                        None if has_noted_parent(noted, path) => false,
-                        None => survey(root, parent, name, cancel, &mut now)?,
-                    };
-                    if real {
-                        paths.entry(path.clone()).or_default().0 = *was;
-                    }
-                }
+        if self.started_empty {
+            now = inventory(root.clone(), &GuestPath::ROOT, cancel)?;
+        }
+        for (path, was) in &self.noted {
+            if !self.has_noted_parent(path) {
+                now.extend(entries_at(root, path, cancel)?);
+            }
+            if let Some(was) = was {
+                comparison.was(path.clone(), *was);
             }
         }
         for (path, kind) in now {
-            paths.entry(path).or_default().1 = Some(kind);
+            comparison.is(path, kind);
         }
-        let changes = paths.into_iter().filter_map(|(path, states)| {
-            let (kind, file_kind) = match states {
-                (None, None) | (Some(FileKind::Directory), Some(FileKind::Directory)) => {
-                    return None;
-                }
-                (None, Some(is)) => (ChangeKind::Added, is),
-                (Some(_), Some(is)) => (ChangeKind::Modified, is),
-                (Some(was), None) => (ChangeKind::Deleted, was),
-            };
-            Some(Change {
-                path,
-                kind,
-                file_kind,
-            })
-        });
-        Ok(changes.collect())
+        for path in self.other_names(root, cancel)? {
+            comparison.was(path.clone(), FileKind::File);
+            comparison.is(path, FileKind::File);
+        }
+        Ok(comparison.into_changes())
+    }
+
+    /// The untouched paths whose files were written under another name.
+    fn other_names(&self, root: &Handle, cancel: &CancellationToken) -> FileResult<Vec<GuestPath>> {
+        let mut paths = Vec::new();
+        if self.linked.is_empty() {
+            return Ok(paths);
+        }
+        let mut walk = Walk::new(root.clone(), cancel)?;
+        while let Some(step) = walk.step()? {
+            let Step::Visit(found) = step else { continue };
+            let path = GuestPath::ROOT.join(&walk.path().to_string_lossy());
+            if !self.is_untouched(&path) {
+                continue;
+            }
+            if self.linked.contains(&found.status.id) {
+                paths.push(path);
+            } else if found.status.is_dir() && sys::can_list(walk.dir(), &found.name) {
+                walk.enter(found)?;
+            }
+        }
+        Ok(paths)
+    }
+
+    #[cfg(test)]
+    pub fn noted_paths(&self) -> Vec<String> {
+        self.noted.keys().map(GuestPath::to_string).collect()
     }
 }
 
-fn has_noted_parent(noted: &HashMap<String, Option<FileKind>>, path: &str) -> bool {
-    let mut parents = path.match_indices('/').map(|(end, _)| &path[..end]);
-    parents.any(|parent| noted.contains_key(parent))
-}
-
-/// Adds what is at and below `name` in `parent` to `found`. False if there is no such parent.
-fn survey(
+/// What is at and below `path`.
+fn entries_at(
     root: &Handle,
-    parent: &str,
-    name: &str,
+    path: &GuestPath,
     cancel: &CancellationToken,
-    found: &mut Vec<(String, FileKind)>,
-) -> Outcome<bool> {
-    let dir = match sys::descend(root, parent.trim_start_matches('/')) {
-        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(false),
+) -> FileResult<Vec<(GuestPath, FileKind)>> {
+    let dir = match sys::descend(root, &path.parent().as_str()[1..]) {
+        // Another process has moved it.
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(Vec::new()),
         dir => dir?,
     };
-    if let Some(status) = sys::lookup(&dir, name)? {
-        let path = format!("{parent}/{name}");
-        if status.is_dir() {
-            found.extend(inventory(sys::open_dir(&dir, name)?, &path, cancel)?);
-        }
-        found.push((path, status.kind()));
+    let Some(status) = sys::lookup(&dir, path.name())? else {
+        return Ok(Vec::new());
+    };
+    let mut entries = vec![(path.clone(), status.kind())];
+    if status.is_dir() {
+        entries.extend(inventory(sys::open_dir(&dir, path.name())?, path, cancel)?);
     }
-    Ok(true)
+    Ok(entries)
 }
 
 /// Everything below `dir`, which is at `path`, as far down as a guest can name in one call.
+/// Parents come before what they hold.
 pub(super) fn inventory(
     dir: Handle,
-    path: &str,
+    path: &GuestPath,
     cancel: &CancellationToken,
-) -> Outcome<Vec<(String, FileKind)>> {
+) -> FileResult<Vec<(GuestPath, FileKind)>> {
     let mut entries = Vec::new();
     let mut walk = Walk::new(dir, cancel)?;
     while let Some(step) = walk.step()? {
         let Step::Visit(found) = step else { continue };
-        let path = format!("{path}/{}", walk.path().display());
+        let path = path.join(&walk.path().to_string_lossy());
         if path.len() < MAX_PATH {
             entries.push((path, found.status.kind()));
             if found.status.is_dir() {

@@ -1,15 +1,19 @@
 //! Which directories a sandbox is made of, and opening them.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::copy::{Links, copy_tree};
+use super::host_path::{HostDir, Route};
+use super::path::GuestPath;
 use super::sys::{self, Handle};
-use super::volume::{Volume, within};
+use super::volume::Volume;
 use crate::error::{Error, Result};
 
-const SCRATCH: &str = "/tmp";
+/// The name, in `/`, of the scratch space.
+pub(super) const SCRATCH: &str = "tmp";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
@@ -32,142 +36,191 @@ pub(crate) struct Mount {
     pub read_only: bool,
 }
 
+/// A directory that the owner named, traced but not yet opened.
+struct Named<'a> {
+    host: &'a Path,
+    route: Route,
+    at: GuestPath,
+    usage: Usage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Copied,
+    ReadOnly,
+    Writable,
+}
+
 impl Layout {
-    fn named_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        let workspace = match &self.workspace {
-            Workspace::Empty => None,
-            Workspace::CopyOf(path) | Workspace::InPlace(path) => Some(path),
-        };
-        let mounts = self.mounts.iter().map(|mount| &mount.host);
-        mounts.chain(workspace)
-    }
-
     pub(super) fn host_paths(&self) -> Vec<PathBuf> {
-        let paths = self.named_paths();
-        paths.filter_map(|path| path.canonicalize().ok()).collect()
+        let named = self.trace().unwrap_or_default();
+        named.into_iter().map(|named| named.route.end).collect()
     }
 
-    /// Refuses a path that enters `writable` and comes out again. An earlier guest may have put a
-    /// link there, for a reset or the next sandbox to follow.
-    fn refuse_detours(&self, writable: &Path) -> Result<()> {
-        let is_inside = |path: &Path| path.starts_with(writable);
-        for path in self
-            .named_paths()
-            .filter(|path| passes_through(path, is_inside))
-        {
-            if let Ok(target) = path.canonicalize()
-                && !is_inside(&target)
-            {
-                return Err(Error::Denied(format!(
-                    "{} leads to {} by way of {}, where guests can write; if that is what you \
-                     mean, name it directly",
-                    path.display(),
-                    target.display(),
-                    writable.display()
-                )));
+    fn trace(&self) -> Result<Vec<Named<'_>>> {
+        let mut all = Vec::new();
+        match &self.workspace {
+            Workspace::Empty => {}
+            Workspace::CopyOf(host) => {
+                all.push(Named::trace(host, GuestPath::ROOT, Usage::Copied)?)
+            }
+            Workspace::InPlace(host) => {
+                all.push(Named::trace(host, GuestPath::ROOT, Usage::Writable)?);
             }
         }
-        Ok(())
+        for Mount {
+            host,
+            guest,
+            read_only,
+        } in &self.mounts
+        {
+            if guest.is_empty() || guest.contains('\0') {
+                return Err(Error::Invalid(format!("cannot mount at {guest:?}")));
+            }
+            let at = GuestPath::ROOT.resolve(guest);
+            if all.iter().any(|other| other.at == at) {
+                return Err(already_mounted(host, guest));
+            }
+            let usage = if *read_only {
+                Usage::ReadOnly
+            } else {
+                Usage::Writable
+            };
+            all.push(Named::trace(host, at, usage)?);
+        }
+        Ok(all)
+    }
+
+    /// A volume for each directory that the owner named, in the order of their guest paths.
+    pub(super) fn open_named(&self) -> Result<Vec<Volume>> {
+        let all = self.trace()?;
+        for named in &all {
+            named.refuse_detour(&all)?;
+        }
+        let mut volumes = all.iter().map(Named::open).collect::<Result<Vec<_>>>()?;
+        volumes.sort_by(|a, b| a.at.cmp(&b.at));
+        Ok(volumes)
     }
 
     /// The volumes, the workspace first.
     pub(super) fn open(&self, cancel: &CancellationToken) -> Result<Vec<Volume>> {
-        let mut volumes = Vec::with_capacity(self.mounts.len() + 2);
-        if let Workspace::CopyOf(path) | Workspace::InPlace(path) = &self.workspace {
-            volumes.push(lend(path, String::new(), false)?);
-        }
-        for mount in &self.mounts {
-            let at = normalise(&mount.guest)?;
-            if volumes.iter().any(|volume: &Volume| volume.at == at) {
-                let (host, guest) = (mount.host.display(), &mount.guest);
-                return Err(Error::Invalid(format!(
-                    "cannot mount {host} at {guest}: another directory is already there"
-                )));
-            }
-            volumes.push(lend(&mount.host, at, mount.read_only)?);
-        }
-        let copied = usize::from(matches!(self.workspace, Workspace::CopyOf(_)));
-        if volumes.len() > 1 {
-            let writable = volumes[copied..].iter().filter(|volume| !volume.read_only);
-            for path in writable.filter_map(Volume::lent_path) {
-                self.refuse_detours(&path)?;
-            }
-        }
-        volumes.sort_by(|a, b| a.at.cmp(&b.at));
+        let mut volumes = self.open_named()?;
         if !volumes.first().is_some_and(Volume::is_workspace) {
-            volumes.insert(0, Volume::temporary(String::new()));
+            volumes.insert(0, Volume::temporary(GuestPath::ROOT));
         }
-
-        let mut has_scratch = volumes.iter().any(|volume| volume.at == SCRATCH);
+        let scratch = GuestPath::ROOT.join(SCRATCH);
+        let mut has_scratch = volumes.iter().any(|volume| volume.at == scratch);
         if let Some(workspace) = volumes[0].handle() {
             for mount in &volumes[1..] {
                 refuse_hiding(&workspace, &mount.at)?;
             }
-            has_scratch |= matches!(sys::lookup(&workspace, &SCRATCH[1..]), Ok(Some(_)));
+            has_scratch |= matches!(sys::lookup(&workspace, SCRATCH), Ok(Some(_)));
         }
         if !has_scratch {
-            volumes.push(Volume::temporary(SCRATCH.into()));
+            volumes.push(Volume::temporary(scratch));
         }
         if let Workspace::CopyOf(path) = &self.workspace {
-            volumes[0] = private_copy(&volumes[0], path, cancel)?;
+            volumes[0] = private_copy(&volumes[0], &path.to_string_lossy(), cancel)?;
         }
-        protect_read_only(&mut volumes)?;
+        protect_read_only(&mut volumes);
         Ok(volumes)
     }
+}
+
+impl<'a> Named<'a> {
+    fn trace(host: &'a Path, at: GuestPath, usage: Usage) -> Result<Self> {
+        Ok(Self {
+            route: Route::of(host).map_err(|errno| cannot_open(host, errno))?,
+            host,
+            at,
+            usage,
+        })
+    }
+
+    /// Refuses a path that a guest could have redirected, for a reset or the next sandbox to follow:
+    /// out of a directory where guests write or, to make it writable, into a read-only one.
+    fn refuse_detour(&self, all: &[Self]) -> Result<()> {
+        let route = &self.route;
+        let used_as = |usage| {
+            let chosen = all.iter().filter(move |other| other.usage == usage);
+            chosen.filter_map(|other| Some((other.route.id()?, &other.route.end)))
+        };
+        let lifts_read_only = |writable| {
+            let inside =
+                |other: &&Self| other.usage == Usage::ReadOnly && other.route.ends_in(writable);
+            let mut protected = all
+                .iter()
+                .filter(inside)
+                .filter_map(|other| other.route.id());
+            self.usage == Usage::Writable
+                && route.follows_a_link_in(writable)
+                && protected.any(|id| id != writable && route.ends_in(id))
+        };
+        let left = |id| route.enters(id) && !route.ends_in(id);
+        let writable = used_as(Usage::Writable).find(|(id, _)| left(*id) || lifts_read_only(*id));
+        let temporary = route.temp_dir.as_ref();
+        let temporary = temporary.filter(|dir| !route.end.starts_with(dir));
+        match writable.map(|(_, path)| path).or(temporary) {
+            None => Ok(()),
+            Some(writable) => Err(Error::Denied(format!(
+                "{} leads to {} by way of {}, where guests can write; if that is what you mean, \
+                 name it directly",
+                self.host.display(),
+                route.end.display(),
+                writable.display()
+            ))),
+        }
+    }
+
+    fn open(&self) -> Result<Volume> {
+        let failed = |errno| cannot_open(self.host, errno);
+        let dir = self.route.open().map_err(failed)?;
+        if sys::is_procfs(&dir.handle).map_err(failed)? {
+            return Err(Error::Denied(format!(
+                "cannot give guests {}, since /proc shows the host's variables and memory",
+                self.host.display()
+            )));
+        }
+        let read_only = self.usage == Usage::ReadOnly;
+        Ok(Volume::in_place(self.at.clone(), dir, read_only))
+    }
+}
+
+fn cannot_open(host: &Path, errno: Errno) -> Error {
+    let context = format!("cannot open the directory {}", host.display());
+    Error::io(context, errno)
+}
+
+pub(super) fn already_mounted(host: &Path, guest: &str) -> Error {
+    let host = host.display();
+    Error::Invalid(format!(
+        "cannot mount {host} at {guest}: another directory is already there"
+    ))
 }
 
 /// A temporary volume with the contents of `original`, which errors call `name`.
 pub(super) fn private_copy(
     original: &Volume,
-    name: &Path,
+    name: &str,
     cancel: &CancellationToken,
 ) -> Result<Volume> {
     let copy = Volume::temporary(original.at.clone());
     if let Some(from) = original.handle() {
-        let to = copy.make_handle().map_err(|fault| {
-            let parent = std::env::temp_dir();
-            fault.explain(format!("cannot make a workspace in {}", parent.display()))
-        })?;
+        let made = copy.make_handle();
+        let to = made.map_err(|error| error.for_owner(format!("cannot copy {name}")))?;
         copy_tree(from, to, Links::Verbatim, name, cancel)?;
     }
     Ok(copy)
 }
 
-fn lend(host: &Path, at: String, read_only: bool) -> Result<Volume> {
-    let failed = |cause| {
-        let context = format!("cannot open the directory {}", host.display());
-        Error::io(context, cause)
-    };
-    let path = host.canonicalize().map_err(failed)?;
-    let handle = sys::open_host_dir(&path).map_err(failed)?;
-    Ok(Volume::lent(at, handle, path, read_only))
-}
-
-/// The path that a guest at `/` reaches by `guest`, as [`Volume::at`] has it.
-fn normalise(guest: &str) -> Result<String> {
-    if guest.is_empty() || guest.contains('\0') {
-        return Err(Error::Invalid(format!("cannot mount at {guest:?}")));
-    }
-    let mut at = String::new();
-    for name in guest.split('/') {
-        match name {
-            "" | "." => {}
-            ".." => at.truncate(at.rfind('/').unwrap_or(0)),
-            name => at.extend(["/", name]),
-        }
-    }
-    Ok(at)
-}
-
-fn refuse_hiding(workspace: &Handle, at: &str) -> Result<()> {
+pub(super) fn refuse_hiding(workspace: &Handle, at: &GuestPath) -> Result<()> {
     let failed = |errno| Error::io(format!("cannot mount at {at}"), errno);
-    let mut dir = workspace.clone();
-    let mut end = 0;
-    for name in at.split('/').skip(1) {
-        end += 1 + name.len();
+    let (mut dir, mut path) = (workspace.clone(), GuestPath::ROOT);
+    for name in at.names() {
+        path = path.join(name);
         match sys::lookup(&dir, name).map_err(failed)? {
             None => return Ok(()),
-            Some(status) if status.is_dir() && end < at.len() => {
+            Some(status) if status.is_dir() && path != *at => {
                 dir = sys::open_dir(&dir, name).map_err(failed)?;
             }
             Some(_) => break,
@@ -175,55 +228,37 @@ fn refuse_hiding(workspace: &Handle, at: &str) -> Result<()> {
     }
     Err(Error::Invalid(format!(
         "a mount at {at} would hide {} of the workspace; mount it elsewhere",
-        &at[1..end]
+        &path.as_str()[1..]
     )))
 }
 
 /// Where a read-only directory lies inside a writable one, mounts it read-only there too.
-fn protect_read_only(volumes: &mut Vec<Volume>) -> Result<()> {
-    let lent = |read_only: bool| -> Vec<(String, PathBuf)> {
-        let chosen = volumes.iter().filter(|v| v.read_only == read_only);
-        let paths = chosen.filter_map(|v| Some((v.at.clone(), v.lent_path()?)));
-        paths.collect()
-    };
-    let (protected, writable) = (lent(true), lent(false));
-    for (_, inner) in &protected {
-        for (outer_at, outer) in &writable {
-            let Some(rest) = inner.strip_prefix(outer).ok().and_then(Path::to_str) else {
+pub(super) fn protect_read_only(volumes: &mut Vec<Volume>) {
+    let read_only = volumes.iter().filter(|volume| volume.read_only);
+    let read_only: Vec<_> = read_only.filter_map(Volume::host_dir).collect();
+    for inner in read_only {
+        for index in 0..volumes.len() {
+            let Some(at) = protect(&mut volumes[index], &inner) else {
                 continue;
             };
-            let at = format!("{outer_at}/{rest}");
-            let covers = |v: &Volume| v.at.len() > outer_at.len() && within(&at, &v.at).is_some();
-            if !rest.is_empty() && !volumes.iter().any(covers) {
-                volumes.push(lend(inner, at, true)?);
+            let outer = &volumes[index].at;
+            let covers = |v: &Volume| v.at.len() > outer.len() && at.below(&v.at).is_some();
+            if !volumes.iter().any(covers) {
+                volumes.push(Volume::in_place(at, inner.clone(), true));
             }
         }
     }
-    Ok(())
 }
 
-/// Whether resolving `path` ends at, or looks up a name in, a place that is `exposed`.
-pub(super) fn passes_through(path: &Path, exposed: impl Fn(&Path) -> bool) -> bool {
-    let mut at = PathBuf::new();
-    if path.is_relative() {
-        at = std::env::current_dir().unwrap_or_default();
+/// If `outer` is writable and holds `inner`, marks the directories on the way, and says where it is.
+fn protect(outer: &mut Volume, inner: &HostDir) -> Option<GuestPath> {
+    let outer_id = outer.host_dir().filter(|_| !outer.read_only)?.id;
+    let way = inner.ancestry.iter().zip(&inner.path);
+    let mut at = outer.at.clone();
+    for (id, name) in way.skip_while(|(id, _)| **id != outer_id).skip(1) {
+        // No guest can name what is not UTF-8.
+        at = at.join(name.to_str()?);
+        outer.protected.push((*id, at.clone()));
     }
-    let mut rest = path.to_owned();
-    let mut links = 0;
-    loop {
-        let mut parts = rest.components();
-        let mut target = PathBuf::new();
-        match parts.next() {
-            None => return exposed(&at),
-            Some(Component::Normal(_)) if exposed(&at) => return true,
-            Some(Component::Normal(name)) => match at.join(name).read_link() {
-                Ok(next) if links < 40 => (target, links) = (next, links + 1),
-                _ => at.push(name),
-            },
-            Some(Component::ParentDir) => drop(at.pop()),
-            Some(Component::RootDir) => at = "/".into(),
-            Some(Component::CurDir | Component::Prefix(_)) => {}
-        }
-        rest = target.join(parts.as_path());
-    }
+    (at != outer.at).then_some(at)
 }

@@ -3,16 +3,16 @@
 //! 1. A name counts against `files` from its creation to its removal.
 //! 2. The apparent size of a file or link counts against `disk` until it has neither a name nor an
 //!    open handle.
-//! 3. Names change, and files are opened and closed, only with the [`Books`] locked. So the size of
-//!    a file that is not open cannot change under whoever holds that lock.
-//! 4. The size of an open file changes only with its [`Resizing`] lock held. The books may be locked
-//!    while that is held, but not the reverse.
+//! 3. Names change, and open files are registered and closed, only with the [`Records`] locked. So
+//!    the size of a file that is not registered cannot change under whoever holds that lock.
+//! 4. The size of an open file changes only with its [`Resizing`] lock held. The records may be
+//!    locked while that is held, but not the reverse.
 //! 5. A directory counts against `disk` by its size past [`FREE_DIR_BYTES`]. Some file systems never
 //!    shrink one, so `files` alone would not bound it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -58,15 +58,15 @@ impl Quota {
         })
     }
 
-    /// Takes what has been used already, even past the limit.
-    fn overdraw(&self, amount: u64) {
+    /// Counts growth that has already happened, even past the limit.
+    fn add_unchecked(&self, amount: u64) {
         if amount > 0 {
             let more = |used: i64| Some(used.saturating_add_unsigned(amount));
             self.used.fetch_update(Relaxed, Relaxed, more).ok();
         }
     }
 
-    pub fn check_not_overdrawn(&self) -> Result<()> {
+    pub fn check_not_exceeded(&self) -> Result<()> {
         match u64::try_from(self.used.load(Relaxed)) {
             Ok(used) if used > self.max => Err(Error::over(self.limit, self.max, "the sandbox")),
             _ => Ok(()),
@@ -103,15 +103,15 @@ impl Drop for Reservation<'_> {
 pub(super) struct Ledger {
     pub bytes: Quota,
     pub names: Quota,
-    books: Mutex<Books>,
+    /// How many names have been removed or renamed. It grows only with the records locked.
+    names_changed: AtomicU64,
+    records: Mutex<Records>,
 }
 
 #[derive(Debug)]
-pub(super) struct Books {
+pub(super) struct Records {
     open: HashMap<FileId, InUse>,
     pub journal: Journal,
-    /// Until a directory is renamed, every handle's path is true.
-    pub has_moved_a_dir: bool,
 }
 
 pub(super) type Resizing = Arc<Mutex<()>>;
@@ -125,20 +125,28 @@ struct InUse {
 
 impl Ledger {
     pub fn new(bytes: Quota, names: Quota, journal: Journal) -> Self {
-        let books = Mutex::new(Books {
+        let records = Mutex::new(Records {
             open: HashMap::new(),
             journal,
-            has_moved_a_dir: false,
         });
         Self {
             bytes,
             names,
-            books,
+            names_changed: AtomicU64::new(0),
+            records,
         }
     }
 
-    pub fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock()
+    pub fn lock(&self) -> MutexGuard<'_, Records> {
+        self.records.lock()
+    }
+
+    pub fn names_changed(&self) -> u64 {
+        self.names_changed.load(Relaxed)
+    }
+
+    pub fn count_name_change(&self, _locked: &mut Records) {
+        self.names_changed.fetch_add(1, Relaxed);
     }
 
     /// Runs `change`, and accounts for what it does to the size of `dir`, which only the file system
@@ -147,14 +155,15 @@ impl Ledger {
         let size = || sys::status(dir).map(|status| status.size.max(FREE_DIR_BYTES));
         let (before, result, after) = (size(), change(), size());
         if let (Ok(before), Ok(after)) = (before, after) {
-            self.bytes.overdraw(after.saturating_sub(before));
+            self.bytes.add_unchecked(after.saturating_sub(before));
             self.bytes.give_back(before.saturating_sub(after));
         }
         result
     }
 
     /// Accounts for the removal of a name, whose file had `status` just before.
-    pub fn removed(&self, books: &mut Books, status: &Status) {
+    pub fn removed(&self, records: &mut Records, status: &Status) {
+        self.count_name_change(records);
         self.names.give_back(1);
         if status.is_dir() {
             let counted = status.size.saturating_sub(FREE_DIR_BYTES);
@@ -163,26 +172,34 @@ impl Ledger {
         if status.links > 1 || !matches!(status.kind(), FileKind::File | FileKind::Symlink) {
             return;
         }
-        match books.open.get_mut(&status.id) {
+        match records.open.get_mut(&status.id) {
             Some(in_use) => in_use.nameless = true,
-            None => self.bytes.give_back(status.size),
+            None => {
+                self.bytes.give_back(status.size);
+                records.journal.forget(status.id);
+            }
         }
     }
 }
 
-impl Books {
+impl Records {
     pub fn opened(&mut self, id: FileId) -> Resizing {
         let in_use = self.open.entry(id).or_default();
         in_use.handles += 1;
         in_use.resizing.clone()
     }
 
-    /// Whether that was the end of the file, whose bytes are now to be given back.
+    /// Whether the file now has neither a name nor a handle, so that its bytes are to be given back.
     pub fn closed(&mut self, id: FileId) -> bool {
         let Some(in_use) = self.open.get_mut(&id) else {
             return false;
         };
         in_use.handles -= 1;
-        in_use.handles == 0 && self.open.remove(&id).is_some_and(|last| last.nameless)
+        let is_gone =
+            in_use.handles == 0 && self.open.remove(&id).is_some_and(|last| last.nameless);
+        if is_gone {
+            self.journal.forget(id);
+        }
+        is_gone
     }
 }

@@ -3,10 +3,9 @@
 use rustix::fs::{self, FileType};
 
 use super::dir::Dir;
-use super::fault::Outcome;
+use super::error::FileResult;
 use super::shared::Files;
 use super::sys;
-use super::volume::within;
 
 pub(crate) struct Listing {
     on_disk: Option<fs::Dir>,
@@ -15,12 +14,12 @@ pub(crate) struct Listing {
 }
 
 impl Files {
-    pub fn listing(&self, dir: &Dir) -> Outcome<Listing> {
+    pub fn listing(&self, dir: &Dir) -> FileResult<Listing> {
         let open = |handle| fs::Dir::new(sys::open_readable_dir(handle, ".")?);
         let on_disk = dir.handle()?.map(open).transpose()?;
         let mut implied = Vec::new();
         if dir.implied {
-            let below = self.volumes.iter().filter_map(|v| within(&v.at, &dir.path));
+            let below = self.volumes.iter().filter_map(|v| v.at.below(&dir.path));
             let names = below.filter_map(|path| path.split_terminator('/').next());
             implied.extend(names.map(str::to_owned));
             implied.sort();
@@ -32,7 +31,7 @@ impl Files {
 
 impl Listing {
     /// The next name and its type. Bytes that are not UTF-8 become U+FFFD.
-    pub fn next_entry(&mut self) -> Outcome<Option<(String, FileType)>> {
+    pub fn next_entry(&mut self) -> FileResult<Option<(String, FileType)>> {
         while let Some(dir) = &mut self.on_disk {
             let Some(entry) = dir.read().transpose()? else {
                 self.on_disk = None;

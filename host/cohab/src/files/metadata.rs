@@ -7,6 +7,17 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use rustix::fs::{FileType, Mode, Stat, Timespec, Timestamps};
 
 /// What a directory entry is.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> cohab::Result<()> {
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let kind = sandbox.view().metadata("/tmp").await?.kind;
+/// assert_eq!(kind, cohab::FileKind::Directory);
+/// assert_eq!(kind.name(), "directory");
+/// # sandbox.close().await
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FileKind {
@@ -48,6 +59,17 @@ impl fmt::Display for FileKind {
 }
 
 /// One entry of a directory. A link is described itself, not what it points to.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> cohab::Result<()> {
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// sandbox.view().write("src/main.rs", "fn main() {}").await?;
+/// let entries = sandbox.view().list("src").await?;
+/// assert_eq!((entries[0].name.as_str(), entries[0].size), ("main.rs", 12));
+/// # sandbox.close().await
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DirEntry {
@@ -60,6 +82,17 @@ pub struct DirEntry {
 }
 
 /// Facts about a file or directory.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> cohab::Result<()> {
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// sandbox.view().write("notes.txt", "hello").await?;
+/// let metadata = sandbox.view().metadata("notes.txt").await?;
+/// assert_eq!((metadata.kind, metadata.size), (cohab::FileKind::File, 5));
+/// # sandbox.close().await
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metadata {
@@ -105,7 +138,7 @@ pub(crate) struct Status {
 
 impl Status {
     /// For a device, or a directory that is not on disk.
-    pub(super) fn imagined(path: &str, file_type: FileType, time: SystemTime) -> Self {
+    pub(super) fn synthetic(path: &str, file_type: FileType, time: SystemTime) -> Self {
         let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
         let time = Timespec::try_from(since_epoch).unwrap_or_default();
         Self {

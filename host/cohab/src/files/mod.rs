@@ -3,13 +3,19 @@
 //! The tree is made of volumes: the workspace, the scratch space and the mounts. Every path is
 //! resolved here, and the kernel is only ever asked about names below a directory handle, without
 //! following links. So no path or link can lead out of the volumes.
+//!
+//! A `&str` is a path as a guest gave it, a [`GuestPath`] is an absolute one without dots, and a
+//! `Path` is the host's.
 
-mod borrow;
+mod access;
+mod change;
 mod copy;
 mod device;
 mod dir;
 mod entries;
-mod fault;
+mod error;
+mod file;
+mod host_path;
 mod journal;
 mod layout;
 mod ledger;
@@ -17,6 +23,8 @@ mod listing;
 mod metadata;
 mod open;
 mod owner;
+mod path;
+mod rename;
 mod resolve;
 mod shared;
 mod storage;
@@ -25,15 +33,17 @@ mod transfer;
 mod volume;
 mod walk;
 
-pub(crate) use borrow::Borrow;
+pub(crate) use access::{FileAccess, WritePermit};
+pub use change::{Change, ChangeKind};
 pub(crate) use device::Device;
 pub(crate) use dir::Dir;
-pub(crate) use fault::{Fault, Outcome};
-pub use journal::{Change, ChangeKind};
+pub(crate) use error::{FileError, FileResult};
+pub(crate) use file::{OpenFile, Position};
 pub(crate) use layout::{Layout, Mount, Workspace};
 pub(crate) use listing::Listing;
 pub use metadata::{DirEntry, FileKind, Metadata};
 pub(crate) use metadata::{FileId, Status};
-pub(crate) use open::{OpenFile, OpenOptions, Opened, Position};
+pub(crate) use open::{OpenOptions, Opened};
+pub(crate) use path::GuestPath;
 pub(crate) use shared::Files;
 pub(crate) use sys::survive_file_size_limit;

@@ -8,15 +8,14 @@ use rustix::io::Errno;
 
 use super::device::{DEVICES_DIR, Device};
 use super::dir::Dir;
-use super::fault::Outcome;
+use super::error::{FileError, FileResult};
 use super::metadata::{FileId, Status};
+use super::path::GuestPath;
 use super::shared::Files;
-use super::sys::{self, Handle, MAX_PATH};
-use super::volume::within;
+use super::sys::{self, Handle, MAX_LINKS, MAX_PATH};
 
 /// The bytes of the whole path to a directory, which every handle on it keeps.
 const MAX_FULL_PATH: usize = 64 << 10;
-const MAX_LINKS: usize = 40;
 /// The names that one call may look up, so that it stays short whatever links it meets.
 const MAX_LOOKUPS: usize = 40_000;
 
@@ -30,34 +29,42 @@ pub(super) enum Place {
 /// A name in a directory, which may be free.
 pub(super) struct Entry {
     pub parent: Dir,
-    pub path: String,
+    pub path: GuestPath,
     /// The path ended in a slash.
     pub wants_dir: bool,
 }
 
 impl Entry {
     pub fn name(&self) -> &str {
-        &self.path[self.parent.path.len() + 1..]
+        self.path.name()
+    }
+
+    /// Makes `path` true, even if a parent was renamed. It stays so while the ledger is locked.
+    pub fn update_path(&mut self) -> FileResult<()> {
+        if self.parent.update_path()? {
+            self.path = self.parent.path.join(self.name());
+        }
+        Ok(())
     }
 
     /// The parent's handle, for work on an entry that must exist.
-    pub fn dir(&self) -> Outcome<Handle> {
+    pub fn dir(&self) -> FileResult<Handle> {
         Ok(self.parent.handle()?.ok_or(Errno::NOENT)?)
     }
 
-    pub fn lookup(&self) -> Outcome<Option<Status>> {
+    pub fn lookup(&self) -> FileResult<Option<Status>> {
         match self.parent.handle()? {
             Some(dir) => Ok(sys::lookup(dir, self.name())?),
             None => Ok(None),
         }
     }
 
-    pub fn open_dir(self) -> Outcome<Dir> {
+    pub fn open_dir(self) -> FileResult<Dir> {
         let handle = sys::open_dir(self.dir()?, self.name())?;
         Ok(self.parent.child(self.path, handle))
     }
 
-    pub fn read_link(&self) -> Outcome<String> {
+    pub fn read_link(&self) -> FileResult<String> {
         let target = sys::read_link(self.dir()?, self.name())?;
         let target = target.into_os_string().into_string();
         Ok(target.map_err(|_| Errno::ILSEQ)?)
@@ -81,43 +88,23 @@ impl Last {
 }
 
 impl Files {
-    pub fn root(&self) -> Dir {
-        self.dir_at(String::new())
-    }
-
-    /// The directory at a path that has no links and no dots.
-    pub(super) fn dir_at(&self, path: String) -> Dir {
-        let holders = self
-            .volumes
-            .iter()
-            .filter(|v| within(&path, &v.at).is_some());
-        let volume = holders.max_by_key(|volume| volume.at.len());
-        Dir {
-            volume: volume.unwrap_or(&self.volumes[0]).clone(),
-            implied: self.is_fixed(&path),
-            handle: None,
-            path,
-        }
-    }
-
-    /// Whether a volume is at or below `path`. Such a directory cannot be moved or removed.
-    fn is_fixed(&self, path: &str) -> bool {
-        self.volumes.iter().any(|v| within(&v.at, path).is_some())
-    }
-
     /// Where `path` is, or would be created.
-    pub(super) fn locate(&self, base: &Dir, path: &str) -> Outcome<Place> {
+    pub(super) fn locate(&self, base: &Dir, path: &str) -> FileResult<Place> {
         Ok(self.resolve(base, path, Last::Unseen)?.0)
     }
 
     /// What is at `path`, which must exist.
-    pub(super) fn find(&self, base: &Dir, path: &str, follow: bool) -> Outcome<(Place, Status)> {
+    pub(super) fn find(&self, base: &Dir, path: &str, follow: bool) -> FileResult<(Place, Status)> {
         let (place, status) = self.resolve(base, path, Last::following(follow))?;
         self.existing(place, status)
     }
 
     /// Completes what [`Self::resolve`] gave, or fails if nothing is there.
-    pub(super) fn existing(&self, place: Place, seen: Option<Status>) -> Outcome<(Place, Status)> {
+    pub(super) fn existing(
+        &self,
+        place: Place,
+        seen: Option<Status>,
+    ) -> FileResult<(Place, Status)> {
         let status = match (&place, seen) {
             (Place::Dir(dir), _) => self.dir_status(dir)?,
             (Place::Device(device), _) => device.status(),
@@ -130,7 +117,7 @@ impl Files {
         Ok((place, status))
     }
 
-    pub(super) fn find_dir(&self, base: &Dir, path: &str) -> Outcome<Dir> {
+    pub(super) fn find_dir(&self, base: &Dir, path: &str) -> FileResult<Dir> {
         match self.find(base, path, true)?.0 {
             Place::Dir(dir) => Ok(dir),
             Place::Entry(entry) => entry.open_dir(),
@@ -138,26 +125,28 @@ impl Files {
         }
     }
 
-    pub fn status_at(&self, base: &Dir, path: &str, follow: bool) -> Outcome<Status> {
+    pub fn status_at(&self, base: &Dir, path: &str, follow: bool) -> FileResult<Status> {
         Ok(self.find(base, path, follow)?.1)
     }
 
-    pub fn dir_status(&self, dir: &Dir) -> Outcome<Status> {
+    pub fn dir_status(&self, dir: &Dir) -> FileResult<Status> {
         let mut status = match dir.handle()? {
             Some(handle) => sys::status(handle)?,
-            None => Status::imagined(&dir.path, FileType::Directory, self.created),
+            None => Status::synthetic(dir.path.as_str(), FileType::Directory, self.created),
         };
         if dir.implied {
             // It must not seem to be another directory once it is on disk.
-            status.id = FileId::of_path(&dir.path);
+            status.id = FileId::of_path(dir.path.as_str());
         }
         Ok(status)
     }
 
-    pub fn read_link(&self, base: &Dir, path: &str) -> Outcome<String> {
+    pub fn read_link(&self, base: &Dir, path: &str) -> FileResult<String> {
         let (place, seen) = self.resolve(base, path, Last::Seen)?;
         // `realpath` asks this of each parent of a device.
-        if seen.is_none() && matches!(&place, Place::Entry(entry) if entry.path == DEVICES_DIR) {
+        if seen.is_none()
+            && matches!(&place, Place::Entry(entry) if entry.path.as_str() == DEVICES_DIR)
+        {
             return Err(Errno::INVAL.into());
         }
         match self.existing(place, seen)?.0 {
@@ -172,7 +161,7 @@ impl Files {
         base: &Dir,
         path: &str,
         last: Last,
-    ) -> Outcome<(Place, Option<Status>)> {
+    ) -> FileResult<(Place, Option<Status>)> {
         let mut dir = base.clone();
         let mut path = Cow::Borrowed(path);
         let mut lookups = 0;
@@ -183,23 +172,20 @@ impl Files {
             }
             match self.resolve_to_link(dir, &path, last, &mut lookups)? {
                 Reached::End(place, status) => return Ok((place, status)),
-                Reached::Link { link, rest } => {
-                    path = Cow::Owned(link.read_link()? + rest);
-                    dir = link.parent;
-                }
+                Reached::Link { parent, onward } => (dir, path) = (parent, Cow::Owned(onward)),
             }
         }
         Err(Errno::LOOP.into())
     }
 
-    fn resolve_to_link<'a>(
+    fn resolve_to_link(
         &self,
         mut dir: Dir,
-        mut rest: &'a str,
+        mut rest: &str,
         last: Last,
         lookups: &mut usize,
-    ) -> Outcome<Reached<'a>> {
-        let mut may_leap = true;
+    ) -> FileResult<Reached> {
+        let mut may_batch = true;
         loop {
             let ahead = rest.trim_start_matches('/');
             let name;
@@ -209,16 +195,17 @@ impl Files {
                 "" => return Ok(Reached::End(Place::Dir(dir), None)),
                 "." => continue,
                 ".." => {
-                    // Never the kernel's `..`: the directory may have been moved.
-                    dir.path.truncate(dir.path.rfind('/').unwrap_or(0));
+                    // Never the kernel's `..`, which would not stop at the volume's root.
+                    dir.update_path()?;
+                    dir.path.pop();
                     dir = self.dir_at(dir.path);
                     continue;
                 }
                 _ => {}
             }
 
-            let path = [&dir.path, "/", name].concat();
-            if let Some(device) = device_at(&dir.path, &path, ahead, after) {
+            let path = dir.path.join(name);
+            if let Some(device) = device_at(dir.path.as_str(), path.as_str(), ahead, after) {
                 return Ok(Reached::End(Place::Device(device), None));
             }
             if dir.implied && self.is_fixed(&path) {
@@ -227,21 +214,25 @@ impl Files {
             }
             *lookups += 1;
             if dir.handle.is_none() {
-                *lookups += dir.path.matches('/').count();
+                *lookups += dir.path.names().count();
                 dir.handle = dir.handle()?;
             }
             if *lookups > MAX_LOOKUPS || dir.path.len() + ahead.len() > MAX_FULL_PATH {
                 return Err(Errno::NAMETOOLONG.into());
             }
 
+            // A protected directory may have other names, so there each name must be looked at.
+            let checks_each_name = !dir.volume.protected.is_empty();
+
             // Most paths have no links or dots, so try all of the parents in one call.
-            if may_leap
+            if may_batch
+                && !checks_each_name
                 && let Some(handle) = &dir.handle
                 && let Some(parents) = plain_parents(ahead)
             {
                 match sys::descend(handle, parents) {
                     Ok(handle) => {
-                        dir = dir.child([&dir.path, "/", parents].concat(), handle);
+                        dir = dir.child(dir.path.join(parents), handle);
                         rest = &ahead[parents.len()..];
                         continue;
                     }
@@ -249,35 +240,62 @@ impl Files {
                     Err(_) => {}
                 }
             }
-            may_leap = false;
+            may_batch = false;
 
             let entry = Entry {
                 parent: dir,
                 path,
                 wants_dir: !rest.is_empty(),
             };
-            if after.is_empty() && last == Last::Unseen {
+            let is_unseen = after.is_empty() && last == Last::Unseen;
+            if is_unseen && !checks_each_name {
                 return Ok(Reached::End(Place::Entry(entry), None));
             }
             let status = entry.lookup()?;
+            if let Some(path) = status.and_then(|seen| entry.parent.volume.protected_path(seen.id))
+            {
+                dir = self.dir_at(path.clone());
+                continue;
+            }
+            if is_unseen {
+                return Ok(Reached::End(Place::Entry(entry), None));
+            }
             let is_link = status.is_some_and(|status| status.file_type == FileType::Symlink);
             if is_link && (entry.wants_dir || last == Last::Followed) {
-                return Ok(Reached::Link { link: entry, rest });
-            }
-            if after.is_empty() {
+                match entry.read_link() {
+                    Err(FileError::Os(Errno::INVAL)) => {}
+                    target => {
+                        let (onward, parent) = (target? + rest, entry.parent);
+                        return Ok(Reached::Link { parent, onward });
+                    }
+                }
+            } else if after.is_empty() {
                 return Ok(Reached::End(Place::Entry(entry), status));
+            } else {
+                match sys::open_dir(entry.dir()?, name) {
+                    Err(Errno::NOTDIR) if status.is_some_and(|seen| seen.is_dir()) => {}
+                    handle => {
+                        dir = entry.parent.child(entry.path, handle?);
+                        continue;
+                    }
+                }
             }
-            dir = entry.open_dir()?;
+            // Something else has just taken this name, so look again.
+            (dir, rest) = (entry.parent, ahead);
         }
     }
 }
 
-enum Reached<'a> {
+enum Reached {
     End(Place, Option<Status>),
-    Link { link: Entry, rest: &'a str },
+    /// `onward` is the link's target, followed by the rest of the path.
+    Link {
+        parent: Dir,
+        onward: String,
+    },
 }
 
-pub(super) fn check_path(path: &str) -> Outcome<()> {
+pub(super) fn check_path(path: &str) -> FileResult<()> {
     match path {
         "" => Err(Errno::NOENT.into()),
         _ if path.len() >= MAX_PATH => Err(Errno::NAMETOOLONG.into()),
@@ -286,7 +304,7 @@ pub(super) fn check_path(path: &str) -> Outcome<()> {
     }
 }
 
-/// The devices are there whatever the workspace has at `/dev`, even nothing.
+/// The device that the rest of a path names. They exist whatever the workspace has at `/dev`, even nothing.
 fn device_at(dir: &str, child: &str, in_dir: &str, in_child: &str) -> Option<Device> {
     match (dir, child) {
         (DEVICES_DIR, _) => Device::named(in_dir),

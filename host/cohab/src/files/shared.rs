@@ -1,7 +1,7 @@
 //! The files of one sandbox, from creation to disposal.
 
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
@@ -11,9 +11,11 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::dir::Dir;
+use super::host_path::Route;
 use super::journal::Journal;
-use super::layout::{Layout, Workspace, passes_through, private_copy};
+use super::layout::{Layout, SCRATCH, Workspace, private_copy};
 use super::ledger::{Ledger, Quota};
+use super::path::GuestPath;
 use super::volume::Volume;
 use super::{storage, sys};
 use crate::error::{Error, Result};
@@ -24,11 +26,9 @@ pub(crate) struct Files {
     /// The workspace comes first.
     pub(super) volumes: Vec<Arc<Volume>>,
     pub(super) ledger: Ledger,
-    /// Every change holds this shared. Work that needs the tree to stand still holds it alone.
-    pub(super) motion: Arc<RwLock<()>>,
+    /// A read guard stands behind each write permit, and the write guard behind the exclusive one.
+    pub(super) permits: Arc<RwLock<()>>,
     pub(super) created: SystemTime,
-    /// Of a temporary directory that cannot be made.
-    pub(super) complained: Once,
     /// Disposal waits for it, so that even a short-lived process finishes its sweep.
     sweep: Mutex<Option<JoinHandle<()>>>,
 }
@@ -38,7 +38,8 @@ impl Files {
         sys::survive_file_size_limit();
         let volumes = if let Workspace::CopyOf(_) = layout.workspace {
             let layout = layout.clone();
-            off_thread(move |cancel| layout.open(cancel)).await??
+            let opened = off_thread(move |cancel| layout.open(cancel)).await;
+            opened.map_err(shutting_down)??
         } else {
             layout.open(&CancellationToken::new())?
         };
@@ -54,34 +55,54 @@ impl Files {
         Arc::new(Self {
             volumes: volumes.into_iter().map(Arc::new).collect(),
             ledger: Ledger::new(bytes, names, journal),
-            motion: Arc::default(),
+            permits: Arc::default(),
             created: SystemTime::now(),
-            complained: Once::new(),
             sweep: Mutex::new(None),
         })
     }
 
-    /// Copies every writable volume and shares the others. The tree must stand still.
+    /// Copies every writable volume and shares the others.
     pub(super) fn duplicate(&self, cancel: &CancellationToken) -> Result<Arc<Self>> {
-        let duplicate = |volume: &Arc<Volume>| match (volume.handle(), volume.lent_path()) {
-            (Some(handle), Some(path)) if volume.read_only => {
-                Ok(Volume::lent(volume.at.clone(), handle, path, true))
-            }
-            _ => private_copy(volume, &Path::new("/").join(&volume.at), cancel),
+        let duplicate = |volume: &Arc<Volume>| match volume.host_dir() {
+            Some(dir) if volume.read_only => Ok(Volume::in_place(volume.at.clone(), dir, true)),
+            _ => private_copy(volume, volume.at.as_str(), cancel),
         };
         let volumes = self.volumes.iter().map(duplicate).collect::<Result<_>>()?;
         let Ledger { bytes, names, .. } = &self.ledger;
         Ok(Self::new(volumes, bytes.unused(), names.unused()))
     }
 
+    pub fn root(&self) -> Dir {
+        self.dir_at(GuestPath::ROOT)
+    }
+
+    /// The directory at a path that has no links.
+    pub(super) fn dir_at(&self, path: GuestPath) -> Dir {
+        let holders = self.volumes.iter().filter(|v| path.below(&v.at).is_some());
+        let volume = holders.max_by_key(|volume| volume.at.len());
+        let volume = volume.unwrap_or(&self.volumes[0]).clone();
+        Dir {
+            implied: self.is_fixed(&path),
+            handle: None,
+            moves_seen: volume.dir_moves(),
+            volume,
+            path,
+        }
+    }
+
+    /// Whether a volume is at or below `path`. Such a directory cannot be moved or removed.
+    pub(super) fn is_fixed(&self, path: &GuestPath) -> bool {
+        self.volumes.iter().any(|v| v.at.below(path).is_some())
+    }
+
     /// `/`, then the directories that the owner mounted.
     pub fn preopens(&self) -> impl Iterator<Item = Dir> {
-        let named = |volume: &&Arc<Volume>| volume.is_workspace() || volume.at != "/tmp";
+        let named = |volume: &&Arc<Volume>| volume.at.below(&GuestPath::ROOT) != Some(SCRATCH);
         let volumes = self.volumes.iter().filter(named);
         volumes.map(|volume| self.dir_at(volume.at.clone()))
     }
 
-    /// Deletes what cohab created, and lets go of the rest. It blocks, and may be repeated.
+    /// Deletes what cohab created, and closes the rest. It blocks, and may be repeated.
     pub fn dispose(&self) -> Result<()> {
         let results: Vec<_> = self.volumes.iter().map(|v| v.dispose()).collect();
         let sweep = self.sweep.lock().take();
@@ -98,14 +119,15 @@ impl Files {
     }
 
     /// Whether a guest can change what `host_path` holds, or where it leads. It need not exist.
+    /// If that cannot be told, the answer is yes.
     pub fn guests_can_write(&self, host_path: &Path) -> bool {
+        Route::of(host_path).map_or(true, |route| self.guests_control(&route))
+    }
+
+    pub(super) fn guests_control(&self, route: &Route) -> bool {
         let writable = self.volumes.iter().filter(|volume| !volume.read_only);
-        let writable: Vec<_> = writable.filter_map(|volume| volume.lent_path()).collect();
-        let exposed = |path: &Path| {
-            writable.iter().any(|dir| path.starts_with(dir))
-                || path.iter().any(storage::is_our_name)
-        };
-        passes_through(host_path, exposed)
+        let mut writable = writable.filter_map(|volume| volume.host_dir());
+        route.temp_dir.is_some() || writable.any(|dir| route.enters(dir.id))
     }
 }
 
@@ -118,14 +140,20 @@ impl Drop for Files {
 }
 
 /// Runs blocking work on the runtime's pool. Dropping the future cancels the token.
+/// Fails only if the runtime is shutting down.
 pub(super) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
-) -> Result<T> {
+) -> Result<T, Errno> {
     let cancel = CancellationToken::new();
     let _on_drop = cancel.clone().drop_guard();
     let done = tokio::task::spawn_blocking(move || work(&cancel)).await;
     done.map_err(|error| match error.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),
-        Err(_) => Error::io("the runtime is shutting down", Errno::CANCELED),
+        Err(_) => Errno::CANCELED,
     })
+}
+
+/// The owner's error for a failure of [`off_thread`].
+pub(super) fn shutting_down(errno: Errno) -> Error {
+    Error::io("the runtime is shutting down", errno)
 }

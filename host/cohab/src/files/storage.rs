@@ -4,7 +4,6 @@
 //! one that can be locked was left behind.
 
 use std::ffi::OsStr;
-use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,6 +13,7 @@ use std::thread::{self, JoinHandle};
 use rustix::fs::{self, CWD, FlockOperation, Mode};
 use rustix::io::Errno;
 
+use super::error::errno_of;
 use super::sys::{self, Handle};
 use super::walk;
 
@@ -25,8 +25,8 @@ pub(super) struct TempDir {
 }
 
 impl TempDir {
-    pub fn create() -> io::Result<Self> {
-        let parent = std::path::absolute(std::env::temp_dir())?;
+    pub fn create() -> rustix::io::Result<Self> {
+        let parent = std::path::absolute(std::env::temp_dir()).map_err(|error| errno_of(&error))?;
         loop {
             let path = parent.join(name_for(getrandom::u64().map_err(|_| Errno::IO)?));
             fs::mkdir(&path, Mode::RWXU)?;
@@ -36,7 +36,7 @@ impl TempDir {
                 Err(Errno::NOENT | Errno::WOULDBLOCK) => {}
                 Err(errno) => {
                     fs::rmdir(&path)?;
-                    return Err(errno.into());
+                    return Err(errno);
                 }
             }
         }
@@ -49,7 +49,7 @@ impl TempDir {
             return Err(Errno::PERM);
         }
         Ok(Self {
-            handle: Arc::new(dir.into()),
+            handle: Arc::new(dir),
             path: path.to_owned(),
         })
     }

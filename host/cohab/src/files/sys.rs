@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
@@ -13,10 +13,13 @@ use rustix::io::{Errno, Result};
 use super::metadata::{FileId, Status};
 
 /// An open directory, and the authority to work below it.
-pub(super) type Handle = Arc<cap_std::fs::Dir>;
+pub(super) type Handle = Arc<OwnedFd>;
 
 /// The bytes of a path in one call, with its terminator, as on Linux.
 pub(super) const MAX_PATH: usize = 4096;
+
+/// The links that one path may pass through, as on Linux.
+pub(super) const MAX_LINKS: usize = 40;
 
 /// Before the umask.
 pub(super) const FILE_MODE: Mode = Mode::from_raw_mode(0o666);
@@ -47,8 +50,29 @@ pub(crate) fn survive_file_size_limit() {
 }
 
 /// Opens a directory that the owner named, by the host's own rules for paths.
-pub(super) fn open_host_dir(path: &Path) -> std::io::Result<Handle> {
-    cap_std::fs::Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Arc::new)
+pub(super) fn open_host_dir(path: &Path) -> Result<Handle> {
+    let flags = LOCATE | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    fs::open(path, flags, Mode::empty()).map(Arc::new)
+}
+
+/// The kernel's link to an open file of this process.
+pub(super) fn link_to(file: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}
+
+/// The names that lead from `root` to `dir` now. Fails with `ENOENT` if none do.
+pub(super) fn path_below(root: &Handle, dir: &Handle) -> Result<String> {
+    let path_of = |dir| read_link(fs::CWD, link_to(dir));
+    let (root, dir) = (path_of(root)?, path_of(dir)?);
+    let names = dir.strip_prefix(root).map_err(|_| Errno::NOENT)?;
+    Ok(names.to_str().ok_or(Errno::ILSEQ)?.to_owned())
+}
+
+pub(super) fn is_procfs(file: impl AsFd) -> Result<bool> {
+    #[cfg(target_os = "linux")]
+    return Ok(fs::fstatfs(file)?.f_type == fs::PROC_SUPER_MAGIC);
+    #[cfg(not(target_os = "linux"))]
+    fs::fstat(file).map(|_| false)
 }
 
 pub(super) fn status(file: impl AsFd) -> Result<Status> {
@@ -72,7 +96,7 @@ pub(super) fn read_link(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<PathB
 pub(super) fn open_dir(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<Handle> {
     let flags = LOCATE | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let opened = fs::openat(dir, name.as_ref(), flags, Mode::empty())?;
-    Ok(Arc::new(opened.into()))
+    Ok(Arc::new(opened))
 }
 
 /// Fails with `ESTALE` if `dir` has been moved, since its `..` could then lead anywhere.
@@ -88,6 +112,12 @@ pub(super) fn open_parent(dir: impl AsFd, expected: FileId) -> Result<Handle> {
 pub(super) fn open_readable_dir(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | CAREFUL;
     fs::openat(dir, name.as_ref(), flags, Mode::empty())
+}
+
+/// False if the directory's mode keeps this process out.
+pub(super) fn can_list(dir: impl AsFd, name: &OsStr) -> bool {
+    let wanted = fs::Access::READ_OK | fs::Access::EXEC_OK;
+    fs::accessat(dir, name, wanted, AtFlags::EACCESS) != Err(Errno::ACCESS)
 }
 
 /// Opens the directory at `names`, which are joined by slashes and include no `..`.
@@ -106,13 +136,14 @@ pub(super) fn descend(dir: &Handle, mut names: &str) -> Result<Handle> {
         match fs::openat2(&dir, names, flags, Mode::empty(), rules) {
             // An old kernel, a seccomp filter or a race: go name by name.
             Err(Errno::NOSYS | Errno::PERM | Errno::AGAIN) => {}
-            opened => return Ok(Arc::new(opened?.into())),
+            opened => return Ok(Arc::new(opened?)),
         }
     }
     names.split_terminator('/').try_fold(dir, open_dir)
 }
 
-/// Opens a regular file. Anything else is refused with `ENXIO`.
+/// Opens a regular file. Anything else is refused with `ENXIO`, and a file of `/proc`, which would
+/// show the host's own variables and memory, with `EACCES`.
 pub(super) fn open_file(
     dir: impl AsFd,
     name: impl AsRef<OsStr>,
@@ -120,7 +151,10 @@ pub(super) fn open_file(
 ) -> Result<(File, Status)> {
     let file = fs::openat(dir, name.as_ref(), flags | CAREFUL, FILE_MODE)?;
     let status = status(&file)?;
+    // Only a file without blocks or a disk can be of `/proc`, which spares the others a call.
+    let is_virtual = status.allocated == 0 && fs::major(status.id.device as _) == 0;
     match status.file_type {
+        FileType::RegularFile if is_virtual && is_procfs(&file)? => Err(Errno::ACCESS),
         FileType::RegularFile => Ok((file.into(), status)),
         FileType::Directory => Err(Errno::ISDIR),
         _ => Err(Errno::NXIO),
@@ -133,9 +167,9 @@ pub(super) fn create_file(dir: impl AsFd, name: &OsStr) -> Result<File> {
 }
 
 /// Keeps a large file's blocks past its deletion, and frees them on another thread when dropped.
-pub(super) struct SlowToFree(Option<OwnedFd>);
+pub(super) struct DeferredFree(Option<OwnedFd>);
 
-impl SlowToFree {
+impl DeferredFree {
     pub fn entry(dir: impl AsFd, name: &str, status: Option<&Status>) -> Self {
         let large = status.is_some_and(|status| status.allocated > LARGE);
         let open = || fs::openat(dir, name, LOCATE | CAREFUL, Mode::empty()).ok();
@@ -148,7 +182,7 @@ impl SlowToFree {
     }
 }
 
-impl Drop for SlowToFree {
+impl Drop for DeferredFree {
     fn drop(&mut self) {
         if let Some(file) = self.0.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()

@@ -7,35 +7,39 @@ use rustix::fs::{CWD, FileType, OFlags};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
-use super::borrow::{Borrow, Company};
+use super::access::{ExclusivePermit, FileAccess};
 use super::copy::{Links, copy_file, copy_tree};
 use super::dir::Dir;
-use super::fault::{Fault, Outcome};
+use super::error::{FileError, FileResult};
+use super::host_path::Route;
 use super::metadata::FileId;
 use super::resolve::{Entry, Place};
+use super::shared::shutting_down;
 use super::sys;
 use super::walk::{Found, Step, Walk};
 use crate::error::{Error, Result};
 
-impl Borrow {
+impl FileAccess {
     pub async fn copy_in(&self, host_path: &Path, path: &str) -> Result<()> {
         let (from, to) = (host_path.to_owned(), path.to_owned());
-        self.blocking(Company::Alone, move |borrow, cancel| {
-            borrow.refuse_exposed(&from)?;
+        self.exclusively(move |permit, cancel| {
+            permit.refuse_exposed(&from)?;
             let mut at = from.clone();
-            let copied = borrow.import(&mut at, &to, cancel);
-            copied.map_err(|fault| fault.explain(format!("cannot copy {} to {to}", at.display())))
+            let copied = permit.import(&mut at, &to, cancel);
+            copied.map_err(|error| error.for_owner(format!("cannot copy {} to {to}", at.display())))
         })
-        .await?
+        .await
+        .map_err(shutting_down)?
     }
 
     pub async fn copy_out(&self, path: &str, host_path: &Path) -> Result<()> {
         let (from, to) = (path.to_owned(), host_path.to_owned());
-        self.blocking(Company::Alone, move |borrow, cancel| {
-            borrow.refuse_exposed(&to)?;
-            let failed =
-                |fault: Fault| fault.explain(format!("cannot copy {from} to {}", to.display()));
-            let files = borrow.files();
+        self.exclusively(move |permit, cancel| {
+            permit.refuse_exposed(&to)?;
+            let failed = |error: FileError| {
+                error.for_owner(format!("cannot copy {from} to {}", to.display()))
+            };
+            let files = permit.files();
             let dir = match files.find(&files.root(), &from, true).map_err(failed)? {
                 (Place::Dir(dir), _) => dir,
                 (Place::Entry(entry), status) if status.is_dir() => {
@@ -50,15 +54,30 @@ impl Borrow {
             let Some(source) = dir.handle().map_err(failed)? else {
                 return Ok(());
             };
-            let root = Path::new(dir.path());
-            copy_tree(source, target, Links::Confined { root }, root, cancel)
+            let root = dir.path();
+            copy_tree(
+                source,
+                target,
+                Links::Confined { root },
+                root.as_str(),
+                cancel,
+            )
         })
-        .await?
+        .await
+        .map_err(shutting_down)?
     }
+}
 
+impl ExclusivePermit<'_> {
     /// The host's own path rules would follow a link that a guest put on the way.
     fn refuse_exposed(&self, host_path: &Path) -> Result<()> {
-        if self.files().guests_can_write(host_path) {
+        let route = Route::of(host_path).map_err(|errno| {
+            Error::io(
+                format!("cannot copy to or from {}", host_path.display()),
+                errno,
+            )
+        })?;
+        if self.files().guests_control(&route) {
             return Err(Error::Denied(format!(
                 "cannot copy to or from {}, since guests can write there",
                 host_path.display()
@@ -68,7 +87,7 @@ impl Borrow {
     }
 
     /// On failure, `from` is left naming the file that failed.
-    fn import(&self, from: &mut PathBuf, to: &str, cancel: &CancellationToken) -> Outcome<()> {
+    fn import(&self, from: &mut PathBuf, to: &str, cancel: &CancellationToken) -> FileResult<()> {
         let source = from.canonicalize()?;
         let status = sys::lookup(CWD, &source)?.ok_or(Errno::NOENT)?;
         match status.file_type {
@@ -80,7 +99,9 @@ impl Borrow {
             FileType::RegularFile => {
                 let (file, status) = sys::open_file(CWD, &source, OFlags::RDONLY)?;
                 self.make_parents(to)?;
-                self.put_file(&self.files().root(), to, |copy| copy.fill(&file, &status))
+                self.put_file(&self.files().root(), to, |copy| {
+                    copy.fill(self, &file, &status)
+                })
             }
             _ => Err(Errno::NXIO.into()),
         }
@@ -91,7 +112,7 @@ impl Borrow {
         walk: &mut Walk,
         mut dir: Dir,
         cancel: &CancellationToken,
-    ) -> Outcome<()> {
+    ) -> FileResult<()> {
         let mut above = Vec::new();
         while let Some(step) = walk.step()? {
             let Step::Visit(found) = step else {
@@ -110,7 +131,7 @@ impl Borrow {
                 FileType::RegularFile => {
                     let (file, status) = sys::open_file(walk.dir(), name, OFlags::RDONLY)?;
                     self.clear(&dir, text, true, cancel)?;
-                    self.put_file(&dir, text, |copy| copy.fill(&file, &status))?;
+                    self.put_file(&dir, text, |copy| copy.fill(self, &file, &status))?;
                 }
                 FileType::Symlink => {
                     let target = sys::read_link(walk.dir(), name)?;
@@ -124,8 +145,8 @@ impl Borrow {
     }
 
     /// The parent of `dir`, without the cost of looking up its whole path again.
-    fn climb(&self, mut dir: Dir, parent_id: Option<FileId>) -> Outcome<Dir> {
-        dir.path.truncate(dir.path.rfind('/').unwrap_or(0));
+    fn climb(&self, mut dir: Dir, parent_id: Option<FileId>) -> FileResult<Dir> {
+        dir.path.pop();
         let mut parent = self.files().dir_at(dir.path);
         if let (Some(handle), Some(id), false) = (dir.handle, parent_id, parent.implied) {
             parent.handle = Some(sys::open_parent(handle, id)?);
@@ -147,16 +168,16 @@ impl Borrow {
         name: &str,
         even_a_dir: bool,
         cancel: &CancellationToken,
-    ) -> Outcome<()> {
+    ) -> FileResult<()> {
         match self.remove_file(dir, name) {
-            Err(Fault::Os(Errno::ISDIR)) if even_a_dir => self.remove_tree(dir, name, cancel),
-            Err(Fault::Os(Errno::NOENT | Errno::ISDIR)) => Ok(()),
+            Err(FileError::Os(Errno::ISDIR)) if even_a_dir => self.remove_tree(dir, name, cancel),
+            Err(FileError::Os(Errno::NOENT | Errno::ISDIR)) => Ok(()),
             removed => removed,
         }
     }
 }
 
-fn export_file(entry: &Entry, to: &Path) -> Outcome<()> {
+fn export_file(entry: &Entry, to: &Path) -> FileResult<()> {
     let to = std::path::absolute(to)?;
     let (parent, name) = to.parent().zip(to.file_name()).ok_or(Errno::ISDIR)?;
     let parent = make_host_dir(parent)?;
@@ -170,7 +191,7 @@ fn export_file(entry: &Entry, to: &Path) -> Outcome<()> {
     }
 }
 
-fn make_host_dir(path: &Path) -> Outcome<sys::Handle> {
+fn make_host_dir(path: &Path) -> FileResult<sys::Handle> {
     std::fs::create_dir_all(path)?;
     Ok(sys::open_host_dir(path)?)
 }

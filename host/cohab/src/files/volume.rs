@@ -1,20 +1,28 @@
 //! One host directory, and where guests see it.
 
-use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
-use super::fault::Outcome;
+use super::error::{FileError, FileResult};
+use super::host_path::HostDir;
+use super::metadata::FileId;
+use super::path::GuestPath;
 use super::storage::TempDir;
 use super::sys::Handle;
 use crate::error::{Error, Result};
 
 #[derive(Debug)]
 pub(super) struct Volume {
-    /// The guest path, without a trailing slash, so empty for the workspace.
-    pub at: String,
+    pub at: GuestPath,
     pub read_only: bool,
+    /// The directories in here that are, or hold, a read-only mount. By whatever name a guest
+    /// reaches one, it is taken to have used this path.
+    pub protected: Vec<(FileId, GuestPath)>,
+    /// How often a directory in here has been renamed.
+    dir_moves: AtomicU64,
     root: Mutex<Root>,
 }
 
@@ -23,60 +31,74 @@ enum Root {
     /// Empty so far. Becomes `Temporary` when something is first put in it.
     Unmade,
     Temporary(TempDir),
-    /// The user's directory, at its canonical path.
-    Lent {
-        handle: Handle,
-        path: PathBuf,
-    },
+    /// The user's directory, used in place.
+    Host(HostDir),
     /// Any of the others, after `dispose`.
     Gone,
 }
 
 impl Volume {
-    pub fn temporary(at: String) -> Self {
-        Self {
-            at,
-            read_only: false,
-            root: Mutex::new(Root::Unmade),
-        }
+    pub fn temporary(at: GuestPath) -> Self {
+        Self::new(at, false, Root::Unmade)
     }
 
-    pub fn lent(at: String, handle: Handle, path: PathBuf, read_only: bool) -> Self {
+    pub fn in_place(at: GuestPath, dir: HostDir, read_only: bool) -> Self {
+        Self::new(at, read_only, Root::Host(dir))
+    }
+
+    fn new(at: GuestPath, read_only: bool, root: Root) -> Self {
         Self {
             at,
             read_only,
-            root: Mutex::new(Root::Lent { handle, path }),
+            protected: Vec::new(),
+            dir_moves: AtomicU64::new(0),
+            root: Mutex::new(root),
         }
     }
 
     pub fn is_workspace(&self) -> bool {
-        self.at.is_empty()
+        self.at.is_root()
     }
 
     /// None while nothing is on disk.
     pub fn handle(&self) -> Option<Handle> {
         match &*self.root.lock() {
-            Root::Temporary(TempDir { handle, .. }) | Root::Lent { handle, .. } => {
+            Root::Temporary(TempDir { handle, .. }) | Root::Host(HostDir { handle, .. }) => {
                 Some(handle.clone())
             }
             Root::Unmade | Root::Gone => None,
         }
     }
 
-    pub fn make_handle(&self) -> Outcome<Handle> {
+    pub fn make_handle(&self) -> FileResult<Handle> {
         let mut root = self.root.lock();
         if let Root::Unmade = *root {
-            *root = Root::Temporary(TempDir::create()?);
+            *root = Root::Temporary(TempDir::create().map_err(FileError::NoTempDir)?);
         }
         drop(root);
         Ok(self.handle().ok_or(Errno::NOENT)?)
     }
 
-    pub fn lent_path(&self) -> Option<PathBuf> {
+    /// The user's directory, if this is one.
+    pub fn host_dir(&self) -> Option<HostDir> {
         match &*self.root.lock() {
-            Root::Lent { path, .. } => Some(path.clone()),
+            Root::Host(dir) => Some(dir.clone()),
             _ => None,
         }
+    }
+
+    pub fn protected_path(&self, id: FileId) -> Option<&GuestPath> {
+        let found = self.protected.iter().find(|(known, _)| *known == id);
+        found.map(|(_, path)| path)
+    }
+
+    pub fn dir_moves(&self) -> u64 {
+        self.dir_moves.load(Acquire)
+    }
+
+    /// Call this after the rename.
+    pub fn count_dir_move(&self) {
+        self.dir_moves.fetch_add(1, Release);
     }
 
     pub fn needs_deleting(&self) -> bool {
@@ -98,13 +120,5 @@ impl Drop for Volume {
         if let Err(error) = self.dispose() {
             tracing::warn!("{error}");
         }
-    }
-}
-
-/// What follows `outer` in `path`, without its leading slash, if `path` is `outer` or lies in it.
-pub(super) fn within<'a>(path: &'a str, outer: &str) -> Option<&'a str> {
-    match path.strip_prefix(outer)? {
-        "" => Some(""),
-        rest => rest.strip_prefix('/'),
     }
 }

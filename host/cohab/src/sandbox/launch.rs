@@ -10,7 +10,8 @@ use crate::env::Env;
 #[cfg(doc)]
 use crate::error::Error;
 use crate::error::Result;
-use crate::launch::{LaunchRequest, resolve_dir};
+use crate::files::GuestPath;
+use crate::launch::LaunchRequest;
 use crate::state::SandboxState;
 use crate::wasm::ProgramSource;
 
@@ -80,7 +81,7 @@ impl Launch {
 
     /// Sets the guest's initial directory and `PWD`.
     pub fn cwd(mut self, dir: impl Into<String>) -> Self {
-        self.cwd = Some(resolve_dir(None, &dir.into()));
+        self.cwd = Some(GuestPath::ROOT.resolve(&dir.into()).into());
         self
     }
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::limits::Budget;
 use crate::state::SandboxState;
 use crate::streams::{
-    Capture, ForeignSink, Null, PipeReader, PipeWriter, Sink, Source, Streams, host_stderr,
+    Capture, Null, PipeReader, PipeWriter, SharedSink, Sink, Source, Streams, host_stderr,
     host_stdin, host_stdout, pipe,
 };
 
@@ -128,7 +128,7 @@ impl OutputEnd {
         &mut self,
         state: &SandboxState,
         target: Stdout,
-        inherit: fn(&Budget) -> ForeignSink,
+        inherit: fn(&Budget) -> SharedSink,
     ) -> Result<Arc<dyn Sink>> {
         let limit = state.settings.limits.output;
         let mut capture = || self.capture.insert(Capture::new(limit)).clone();

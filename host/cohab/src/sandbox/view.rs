@@ -8,7 +8,7 @@ use super::launch::Launch;
 use super::stdio::Stdio;
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::files::Borrow;
+use crate::files::FileAccess;
 use crate::network::Policy;
 use crate::state::SandboxState;
 use crate::supervisor::Request;
@@ -110,7 +110,7 @@ impl View {
         handle.mailbox.publish(&supervisor.published, name)
     }
 
-    pub(super) fn borrow_files(&self, what: &'static str) -> Result<Borrow> {
+    pub(super) fn borrow_files(&self, what: &'static str) -> Result<FileAccess> {
         self.state.borrow_files(what)
     }
 }

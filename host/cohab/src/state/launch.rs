@@ -10,7 +10,7 @@ use super::sandbox::SandboxState;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::events::Role;
-use crate::files::Borrow;
+use crate::files::FileAccess;
 use crate::launch::{LaunchRequest, Launcher};
 use crate::network::Policy;
 use crate::supervisor::{
@@ -99,7 +99,7 @@ impl SandboxState {
             guest.shared.faults.record(&error);
             error
         })?;
-        let files = Borrow::new(files, admitted.hold(), guest.log.clone());
+        let files = FileAccess::new(files, admitted.hold(), guest.log.clone());
         let (launcher, network) = (self.clone(), self.network.clone());
         Ok(Ready {
             instance: wasm.instance(guest, &program, request, files, network, launcher)?,

@@ -9,7 +9,7 @@ use super::host::HostState;
 use super::teardown::Teardown;
 use crate::env::Env;
 use crate::error::Result;
-use crate::files::{Borrow, Files};
+use crate::files::{FileAccess, Files};
 use crate::limits::Limits;
 use crate::network::{Gate, Network};
 use crate::supervisor::{Caller, Guest, Shared, Supervisor};
@@ -62,13 +62,13 @@ impl SandboxState {
     }
 
     /// A lease for one file operation by the owner, or by host code that works for a guest.
-    pub fn borrow_files(&self, what: &'static str) -> Result<Borrow> {
+    pub fn borrow_files(&self, what: &'static str) -> Result<FileAccess> {
         let caller = self.caller();
         let (hold, files) = self.supervisor.admit_operation(what, caller.as_deref())?;
         let log = caller
             .as_ref()
             .map_or(&self.shared().log, |guest| &guest.log);
-        Ok(Borrow::new(files, hold, log.clone()))
+        Ok(FileAccess::new(files, hold, log.clone()))
     }
 
     pub async fn closed(&self) -> Result<()> {

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wasmtime_wasi::p2::StreamResult;
 
-use super::Sink;
+use super::stream::{Sink, StreamResult};
 use crate::error::Error;
 use crate::limits::Limit;
 

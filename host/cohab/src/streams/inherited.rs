@@ -1,61 +1,99 @@
-//! The host process's own stdio. Other processes share these descriptors, so they stay in blocking
-//! mode, and are polled before each call instead. Nothing is read ahead, and no thread is held.
+//! The host process's own stdio. Nothing is read ahead, and no thread waits on it.
+//!
+//! Other processes share these descriptors, so they must stay in blocking mode. Polling first is not
+//! enough to keep a call from blocking: another guest may come between, and a terminal that has some
+//! room may have too little. So each kind of file gets calls that cannot wait.
 
 use std::io::{self, IsTerminal};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags};
 use rustix::stdio;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use super::{CHUNK, ForeignSink, ForeignSource};
+use super::shared::{Input, Output, SharedSink, SharedSource};
+use super::stream::{StreamError, StreamResult};
+use crate::error::Error;
 use crate::limits::Budget;
 
-pub(crate) fn host_stdin() -> ForeignSource {
-    let input = Input(stdio::stdin());
-    ForeignSource::new(Box::new(input), io::stdin().is_terminal())
+pub(crate) fn host_stdin() -> SharedSource {
+    let fd = stdio::stdin();
+    SharedSource::new(HostStream::new(fd), fd.is_terminal())
 }
 
-pub(crate) fn host_stdout(memory: &Budget) -> ForeignSink {
-    Output::sink(stdio::stdout(), memory)
+pub(crate) fn host_stdout(memory: &Budget) -> SharedSink {
+    let fd = stdio::stdout();
+    SharedSink::new(HostStream::new(fd), fd.is_terminal(), memory)
 }
 
-pub(crate) fn host_stderr(memory: &Budget) -> ForeignSink {
-    Output::sink(stdio::stderr(), memory)
+pub(crate) fn host_stderr(memory: &Budget) -> SharedSink {
+    let fd = stdio::stderr();
+    SharedSink::new(HostStream::new(fd), fd.is_terminal(), memory)
 }
 
-struct Input(BorrowedFd<'static>);
-
-struct Output {
+struct HostStream {
     fd: BorrowedFd<'static>,
-    /// The most that can be written without blocking, once `poll` says that anything can.
-    permit: usize,
-    has_failed: bool,
+    /// Chosen at the first read or write.
+    channel: Option<Channel>,
+    has_warned: bool,
 }
 
-impl Output {
-    fn sink(fd: BorrowedFd<'static>, memory: &Budget) -> ForeignSink {
-        use rustix::fs::{FileType, fstat};
-        let is_file = fstat(fd).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
-        let permit = if is_file {
-            CHUNK
-        } else {
-            rustix::pipe::PIPE_BUF
-        };
-        ForeignSink::new(
-            Box::new(Self {
-                fd,
-                permit,
-                has_failed: false,
-            }),
-            fd.is_terminal(),
-            memory,
-        )
+/// How to read or write without waiting.
+enum Channel {
+    /// A regular file never waits.
+    File,
+    /// A socket takes a flag with each call.
+    Socket,
+    /// A pipe or terminal, opened again in non-blocking mode.
+    Reopened(OwnedFd),
+    /// A device, or another user's pipe or terminal. It is polled before each small call.
+    Polled,
+}
+
+impl Channel {
+    fn of(fd: BorrowedFd<'_>) -> Self {
+        // Opening the master side of a pseudo-terminal again would make a new one.
+        let is_terminal = || fd.is_terminal() && rustix::pty::ptsname(fd, []).is_err();
+        match fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode)) {
+            Ok(FileType::RegularFile) => Self::File,
+            Ok(FileType::Socket) => Self::Socket,
+            Ok(kind) if kind.is_fifo() || is_terminal() => {
+                reopen(fd).map_or(Self::Polled, Self::Reopened)
+            }
+            _ => Self::Polled,
+        }
+    }
+}
+
+fn reopen(fd: BorrowedFd<'_>) -> rustix::io::Result<OwnedFd> {
+    let access = fs::fcntl_getfl(fd)? & OFlags::RWMODE;
+    let flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    fs::open(
+        format!("/proc/self/fd/{}", fd.as_raw_fd()),
+        flags,
+        Mode::empty(),
+    )
+}
+
+/// Makes `call` only if `fd` is ready, with no other guest between the poll and the call.
+fn if_ready(
+    fd: BorrowedFd<'_>,
+    flags: PollFlags,
+    call: impl FnOnce() -> rustix::io::Result<usize>,
+) -> rustix::io::Result<usize> {
+    static POLLING: Mutex<()> = Mutex::new(());
+    let _polling = POLLING.try_lock().ok_or(Errno::AGAIN)?;
+    if is_ready(fd, flags) {
+        call()
+    } else {
+        Err(Errno::AGAIN)
     }
 }
 
@@ -82,68 +120,84 @@ async fn until_ready(fd: BorrowedFd<'_>, flags: PollFlags, interest: Interest) {
     }
 }
 
-fn failure(errno: Errno) -> StreamError {
-    StreamError::LastOperationFailed(io::Error::from(errno).into())
-}
+impl HostStream {
+    fn new(fd: BorrowedFd<'static>) -> Self {
+        Self {
+            fd,
+            channel: None,
+            has_warned: false,
+        }
+    }
 
-#[async_trait]
-impl Pollable for Input {
-    async fn ready(&mut self) {
-        until_ready(self.0, PollFlags::IN, Interest::READABLE).await;
+    fn channel(&mut self) -> &Channel {
+        self.channel.get_or_insert_with(|| Channel::of(self.fd))
+    }
+
+    /// `what` completes "cannot …".
+    fn failure(&mut self, errno: Errno, what: &str) -> StreamError {
+        // `/dev/full` says `ENOSPC` by design, whatever the state of the host.
+        let is_by_design = errno == Errno::NOSPC && matches!(self.channel(), Channel::Polled);
+        if let Some(error) = Error::from_shortage(errno, what).filter(|_| !is_by_design) {
+            return StreamError::Fatal(error);
+        }
+        // The guest is told only that there was an I/O error.
+        if !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!("cannot {what}: {errno}");
+        }
+        StreamError::Failed(io::Error::from(errno).into())
     }
 }
 
-impl InputStream for Input {
+#[async_trait]
+impl Input for HostStream {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        if size == 0 || !is_ready(self.0, PollFlags::IN) {
+        if size == 0 {
             return Ok(Bytes::new());
         }
-        let mut bytes = vec![0; size];
-        match rustix::io::read(self.0, &mut bytes) {
+        let (fd, mut bytes) = (self.fd, vec![0; size]);
+        let read = match self.channel() {
+            Channel::File => rustix::io::read(fd, &mut bytes),
+            Channel::Socket => net::recv(fd, &mut bytes, RecvFlags::DONTWAIT).map(|read| read.0),
+            Channel::Reopened(own) => rustix::io::read(own, &mut bytes),
+            Channel::Polled => if_ready(fd, PollFlags::IN, || rustix::io::read(fd, &mut bytes)),
+        };
+        match read {
             Ok(0) => return Err(StreamError::Closed),
             Ok(length) => bytes.truncate(length),
-            Err(Errno::AGAIN | Errno::INTR) => bytes.clear(),
-            Err(errno) => return Err(failure(errno)),
+            Err(Errno::AGAIN | Errno::INTR) => return Ok(Bytes::new()),
+            Err(errno) => return Err(self.failure(errno, "read a guest's input")),
         }
         Ok(bytes.into())
     }
+
+    async fn ready(&mut self) {
+        until_ready(self.fd, PollFlags::IN, Interest::READABLE).await;
+    }
 }
 
 #[async_trait]
-impl Pollable for Output {
-    async fn ready(&mut self) {
-        until_ready(self.fd, PollFlags::OUT, Interest::WRITABLE).await;
-    }
-}
-
-impl OutputStream for Output {
-    fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(if is_ready(self.fd, PollFlags::OUT) {
-            self.permit
-        } else {
-            0
-        })
-    }
-
-    fn write(&mut self, mut bytes: Bytes) -> StreamResult<()> {
-        while !bytes.is_empty() {
-            match rustix::io::write(self.fd, &bytes) {
-                Ok(written) => bytes.advance(written),
-                Err(Errno::AGAIN | Errno::INTR) => std::thread::yield_now(),
-                Err(Errno::PIPE) => return Err(StreamError::Closed),
-                Err(errno) => {
-                    // The guest is told only that there was an I/O error.
-                    if !std::mem::replace(&mut self.has_failed, true) {
-                        tracing::warn!("cannot write a guest's output: {errno}");
-                    }
-                    return Err(failure(errno));
-                }
+impl Output for HostStream {
+    fn write(&mut self, bytes: &mut Bytes) -> StreamResult<()> {
+        let fd = self.fd;
+        let written = match self.channel() {
+            Channel::File => rustix::io::write(fd, bytes),
+            Channel::Socket => net::send(fd, bytes, SendFlags::DONTWAIT),
+            Channel::Reopened(own) => rustix::io::write(own, bytes),
+            Channel::Polled => {
+                let start = &bytes[..bytes.len().min(rustix::pipe::PIPE_BUF)];
+                if_ready(fd, PollFlags::OUT, || rustix::io::write(fd, start))
             }
+        };
+        match written {
+            Ok(length) => bytes.advance(length),
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(Errno::PIPE) => return Err(StreamError::Closed),
+            Err(errno) => return Err(self.failure(errno, "write a guest's output")),
         }
         Ok(())
     }
 
-    fn flush(&mut self) -> StreamResult<()> {
-        Ok(())
+    async fn ready(&mut self) {
+        until_ready(self.fd, PollFlags::OUT, Interest::WRITABLE).await;
     }
 }

@@ -8,14 +8,46 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::pipe::{ReadEnd, State, WriteEnd};
-use super::{CHUNK, Sink, Source};
+use super::stream::{CHUNK, Sink, Source};
 
 /// A guest's output as it is written. The guest waits while 64 KiB are unread.
 ///
 /// Once this is dropped, a process that writes more ends with code 141.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> cohab::Result<()> {
+/// use tokio::io::AsyncReadExt;
+///
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let launch = sandbox.view().launch("echo").args(["hello"]);
+/// let process = launch.stdout(cohab::Stdout::Stream).process().await?;
+/// let mut reader = process.stdio().take_stdout().unwrap();
+/// let mut text = String::new();
+/// reader.read_to_string(&mut text).await.unwrap();
+/// assert_eq!(text, "hello\n");
+/// # sandbox.close().await
+/// # }
+/// ```
 pub struct PipeReader(pub(crate) ReadEnd);
 
 /// A guest's input. Dropping it or shutting it down ends that input.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> cohab::Result<()> {
+/// use tokio::io::AsyncWriteExt;
+///
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let process = sandbox.view().launch("cat").stdin(cohab::Stdin::Piped).process().await?;
+/// let mut writer = process.stdio().take_stdin().unwrap();
+/// writer.write_all(b"hello").await.unwrap();
+/// drop(writer);
+/// process.wait().await?;
+/// assert_eq!(process.stdio().stdout(), b"hello");
+/// # sandbox.close().await
+/// # }
+/// ```
 pub struct PipeWriter(pub(crate) Option<WriteEnd>);
 
 impl AsyncRead for PipeReader {

@@ -9,13 +9,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
-use wasmtime_wasi::p2::{StreamError, StreamResult};
 
-use super::{CHUNK, Sink, Source};
+use super::stream::{CHUNK, Sink, Source, StreamError, StreamResult};
 use crate::error::Result;
 use crate::limits::{Allowance, Charge};
 
-/// A pipe is full at one chunk, and a write that was welcome adds at most another.
+/// A pipe is full at one chunk, and a write that found room adds at most another.
 const RESERVED: usize = 2 * CHUNK;
 
 /// Makes a pipe at the expense of `maker`.
@@ -90,7 +89,7 @@ impl End {
         }
     }
 
-    fn announce(&self, mut state: MutexGuard<'_, State>) {
+    fn wake_waiters(&self, mut state: MutexGuard<'_, State>) {
         let owner = state.owner.take();
         drop(state);
         owner.into_iter().for_each(Waker::wake);
@@ -102,7 +101,7 @@ impl Drop for End {
     fn drop(&mut self) {
         let mut state = self.pipe.state.lock();
         state.broken = true;
-        self.announce(state);
+        self.wake_waiters(state);
     }
 }
 
@@ -117,12 +116,12 @@ impl Source for ReadEnd {
             _ => {
                 let mut taken = vec![0; size];
                 let read = state.bytes.read_exact(&mut taken);
-                read.map_err(|cause| StreamError::LastOperationFailed(cause.into()))?;
+                read.map_err(|cause| StreamError::Failed(cause.into()))?;
                 taken
             }
         };
         if state.is_writable() {
-            self.0.announce(state);
+            self.0.wake_waiters(state);
         }
         Ok(taken.into())
     }
@@ -144,14 +143,13 @@ impl Sink for WriteEnd {
             return Err(StreamError::Closed);
         }
         let needed = RESERVED.max(state.bytes.len() + bytes.len());
-        let charged = state.memory.resize(needed as u64);
-        charged.map_err(|refusal| StreamError::LastOperationFailed(refusal.into()))?;
+        state.memory.resize(needed as u64)?;
         if state.bytes.is_empty() {
             state.bytes = Vec::from(bytes).into();
         } else {
             state.bytes.extend(&*bytes);
         }
-        self.0.announce(state);
+        self.0.wake_waiters(state);
         Ok(())
     }
 

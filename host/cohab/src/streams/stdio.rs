@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Sink, Source};
+use super::stream::{Sink, Source};
 
 /// What a guest's descriptors 0, 1 and 2 lead to.
 #[derive(Clone)]

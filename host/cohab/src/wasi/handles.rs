@@ -27,7 +27,7 @@ impl Pollable for Reader {
 #[async_trait]
 impl InputStream for Reader {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        Source::read(&**self.0, size.min(CHUNK))
+        Ok(Source::read(&**self.0, size.min(CHUNK))?)
     }
 
     // The default gives up after ten tries, which other readers can win.
@@ -68,6 +68,7 @@ impl Pollable for Writer {
 impl OutputStream for Writer {
     fn check_write(&mut self) -> StreamResult<usize> {
         self.permit = if self.sink.has_room() { CHUNK } else { 0 };
+        self.sink.check()?;
         Ok(self.permit)
     }
 
@@ -77,7 +78,7 @@ impl OutputStream for Writer {
         }
         let unused = self.permit.checked_sub(bytes.len());
         self.permit = unused.ok_or_else(|| StreamError::trap("wrote more than was permitted"))?;
-        match (self.sink.write(bytes), self.on_broken) {
+        match (self.sink.write(bytes).map_err(Into::into), self.on_broken) {
             (Err(StreamError::Closed), OnBroken::Exit) => {
                 Err(StreamError::Trap(Exit(BROKEN_PIPE).into()))
             }

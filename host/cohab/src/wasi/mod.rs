@@ -7,3 +7,4 @@ pub mod invocation;
 pub mod random;
 pub mod sockets;
 pub mod stdio;
+mod stream_adapters;

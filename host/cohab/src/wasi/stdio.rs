@@ -15,8 +15,9 @@ use wasmtime_wasi::p2::pipe::{ClosedInputStream, ClosedOutputStream};
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 
 use super::handles::{OnBroken, Reader, Writer};
+use super::stream_adapters::{WasiInput, WasiOutput};
 use crate::limits::Budget;
-use crate::streams::{ForeignSink, ForeignSource, Sink, Source, Streams};
+use crate::streams::{SharedSink, SharedSource, Sink, Source, Streams};
 
 pub(crate) struct StdioCtx {
     pub streams: Streams,
@@ -84,7 +85,7 @@ impl StdioCtx {
         }
         let slot = table.get_mut(handle)?;
         let stream = std::mem::replace(slot, Box::new(ClosedInputStream));
-        let source = Arc::new(ForeignSource::new(stream, false));
+        let source = Arc::new(SharedSource::new(WasiInput(stream), false));
         *slot = self.reader(handle, source.clone());
         Ok(source)
     }
@@ -101,7 +102,7 @@ impl StdioCtx {
         }
         let slot = table.get_mut(handle)?;
         let stream = std::mem::replace(slot, Box::new(ClosedOutputStream));
-        let sink = Arc::new(ForeignSink::new(stream, false, memory));
+        let sink = Arc::new(SharedSink::new(WasiOutput(stream), false, memory));
         *slot = self.writer(handle, sink.clone(), OnBroken::Fail);
         Ok(sink)
     }

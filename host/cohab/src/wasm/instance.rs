@@ -6,7 +6,6 @@ use wasmtime::component::{
     ComponentExportIndex, ComponentNamedList, Lift, Lower, Resource, TypedFunc,
 };
 use wasmtime::{CallHook, Engine, Store};
-use wasmtime_wasi::p2::StreamError;
 
 use super::bindings::HeldRequest;
 use super::failure::explain;
@@ -14,8 +13,8 @@ use super::program::Program;
 use super::state::GuestState;
 use crate::engine::Scheduler;
 use crate::error::Error;
-use crate::streams::Sink;
-use crate::supervisor::{AgentRunner, ExitStatus, ProcessRunner, Request, Response};
+use crate::streams::{Sink, StreamError};
+use crate::supervisor::{AgentRunner, ExitStatus, Guest, ProcessRunner, Request, Response};
 
 /// The most that one call may copy out of a guest.
 const MAX_CALL_BYTES: u64 = 128 << 20;
@@ -31,7 +30,7 @@ enum Phase {
     /// An agent gets its handler when it starts.
     Live(Store<GuestState>, Option<Handler>),
     /// A process that has exited, and has only its output left to pass on.
-    Flushing([Arc<dyn Sink>; 2]),
+    Flushing(Arc<Guest>, [Arc<dyn Sink>; 2]),
 }
 
 impl Instance {
@@ -65,7 +64,7 @@ impl Instance {
     fn live(&mut self) -> Result<(&mut Store<GuestState>, &mut Option<Handler>), Error> {
         match &mut self.phase {
             Phase::Live(store, handler) => Ok((store, handler)),
-            Phase::Flushing(_) => Err(Error::Closed(format!("{} has ended", self.program.name()))),
+            Phase::Flushing(..) => Err(Error::Closed(format!("{} has ended", self.program.name()))),
         }
     }
 
@@ -106,13 +105,17 @@ impl ProcessRunner for Instance {
     async fn flush(&mut self) -> bool {
         if let Phase::Live(store, _) = &self.phase {
             let streams = &store.data().stdio.streams;
-            self.phase = Phase::Flushing([streams.stdout.clone(), streams.stderr.clone()]);
+            let outputs = [streams.stdout.clone(), streams.stderr.clone()];
+            self.phase = Phase::Flushing(store.data().guest.clone(), outputs);
         }
         let mut is_whole = true;
-        if let Phase::Flushing(outputs) = &self.phase {
+        if let Phase::Flushing(guest, outputs) = &self.phase {
             for output in outputs {
-                let drained = output.drain().await;
-                is_whole &= !matches!(drained, Err(StreamError::LastOperationFailed(_)));
+                match output.drain().await {
+                    Ok(()) | Err(StreamError::Closed) => {}
+                    Err(StreamError::Failed(_)) => is_whole = false,
+                    Err(StreamError::Fatal(error)) => drop(guest.stop(ExitStatus::Error(error))),
+                }
             }
         }
         is_whole

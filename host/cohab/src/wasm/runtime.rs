@@ -18,7 +18,7 @@ use super::state::GuestState;
 use crate::code::{Bundle, Compiler, Identity, SourceFile};
 use crate::engine::{Scheduler, Stoppable};
 use crate::error::{Error, Result};
-use crate::files::Borrow;
+use crate::files::FileAccess;
 use crate::launch::{LaunchRequest, Launcher};
 use crate::network::Network;
 use crate::supervisor::Guest;
@@ -72,7 +72,7 @@ impl Runtime {
         guest: &Arc<Guest>,
         program: &Program,
         mut request: LaunchRequest,
-        files: Borrow,
+        files: FileAccess,
         network: Arc<Network>,
         launcher: Arc<dyn Launcher>,
     ) -> Result<Instance> {

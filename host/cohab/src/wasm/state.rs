@@ -10,7 +10,7 @@ use wasmtime_wasi_io::IoView;
 use super::growth::Growth;
 use crate::error::Result;
 use crate::events::Role;
-use crate::files::Borrow;
+use crate::files::FileAccess;
 use crate::launch::{LaunchRequest, Launcher};
 use crate::network::{Access, Grant, Network};
 use crate::supervisor::Guest;
@@ -56,7 +56,7 @@ impl GuestState {
     pub(super) fn new(
         guest: Arc<Guest>,
         request: LaunchRequest,
-        files: Borrow,
+        files: FileAccess,
         network: Arc<Network>,
         launcher: Arc<dyn Launcher>,
     ) -> Result<Self> {

@@ -12,9 +12,10 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
+use super::context::FilesystemView;
+use super::convert;
 use super::descriptor::{Descriptor, DirStream, Target, get, push};
 use super::streams::{Discard, MAX_TRANSFER, Reader, Writer, read_device};
-use super::{FilesystemView, convert};
 use crate::files::{Device, Dir, OpenOptions, Opened, Position, Status};
 
 type Fd = Resource<types::Descriptor>;
@@ -33,11 +34,11 @@ impl FilesystemView<'_> {
     }
 
     fn status(&self, fd: &Fd) -> FsResult<Status> {
-        Ok(self.descriptor(fd)?.status(self.ctx.borrow.files())?)
+        Ok(self.descriptor(fd)?.status(self.ctx.access.files())?)
     }
 
     fn status_at(&self, fd: &Fd, flags: PathFlags, path: &str) -> FsResult<Status> {
-        let files = self.ctx.borrow.files();
+        let files = self.ctx.access.files();
         Ok(files.status_at(self.dir(fd)?, path, follows(flags))?)
     }
 
@@ -66,8 +67,8 @@ impl FilesystemView<'_> {
 impl preopens::Host for FilesystemView<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
         let mut preopens = Vec::new();
-        for dir in self.ctx.borrow.files().preopens() {
-            let path = dir.path().to_owned();
+        for dir in self.ctx.access.files().preopens() {
+            let path = dir.path().to_string();
             let descriptor = Descriptor {
                 target: Target::Dir(dir),
                 flags: DescriptorFlags::READ,
@@ -108,7 +109,6 @@ impl types::HostDescriptor for FilesystemView<'_> {
         let options = OpenOptions {
             read: flags.contains(DescriptorFlags::READ),
             write: flags.contains(DescriptorFlags::WRITE) || truncate,
-            create: open_flags.contains(OpenFlags::CREATE),
             exclusive: open_flags.contains(OpenFlags::EXCLUSIVE),
             directory: open_flags.contains(OpenFlags::DIRECTORY),
             follow: follows(path_flags),
@@ -119,14 +119,13 @@ impl types::HostDescriptor for FilesystemView<'_> {
             flags | DescriptorFlags::READ
         };
         let cost = self.ctx.descriptor_cost()?;
-        let borrow = &self.ctx.borrow;
-        let pass = if options.create {
-            Some(borrow.pass().await)
+        let access = &self.ctx.access;
+        let opened = if open_flags.contains(OpenFlags::CREATE) {
+            let permit = access.permit().await;
+            permit.open_or_create(self.dir(&fd)?, &path, options)?
         } else {
-            None
+            access.open(self.dir(&fd)?, &path, options)?
         };
-        let opened = borrow.open(self.dir(&fd)?, &path, options)?;
-        drop(pass);
         let target = match opened {
             Opened::File(file) => Target::File(Arc::new(file)),
             Opened::Dir(dir) => Target::Dir(dir),
@@ -189,9 +188,9 @@ impl types::HostDescriptor for FilesystemView<'_> {
 
     async fn write(&mut self, fd: Fd, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
         let bytes = &bytes[..bytes.len().min(MAX_TRANSFER)];
-        let _pass = self.ctx.borrow.pass().await;
+        let permit = self.ctx.access.permit().await;
         match self.descriptor(&fd)?.for_access(DescriptorFlags::WRITE)? {
-            Target::File(file) => file.write(bytes, Position::At(offset))?,
+            Target::File(file) => file.write(&permit, bytes, Position::At(offset))?,
             Target::Device(Device::Null | Device::Zero | Device::Random) => {}
             Target::Device(_) | Target::Dir(_) => return Err(ErrorCode::InvalidSeek.into()),
         }
@@ -213,7 +212,7 @@ impl types::HostDescriptor for FilesystemView<'_> {
     async fn sync(&mut self, fd: Fd) -> FsResult<()> {
         match &get::<Descriptor, _>(self.table, &fd)?.target {
             Target::File(file) => Ok(file.sync().await?),
-            Target::Dir(dir) => Ok(self.ctx.borrow.sync_dir(dir).await?),
+            Target::Dir(dir) => Ok(dir.sync().await?),
             Target::Device(_) => Ok(()),
         }
     }
@@ -274,7 +273,12 @@ impl types::HostDescriptor for FilesystemView<'_> {
     }
 
     async fn is_same_object(&mut self, a: Fd, b: Fd) -> wasmtime::Result<bool> {
-        Ok(matches!((self.status(&a), self.status(&b)), (Ok(a), Ok(b)) if a.id == b.id))
+        // An error that would be only an error number means "no".
+        let id = |fd| match self.status(fd) {
+            Ok(status) => Ok(Some(status.id)),
+            Err(error) => error.downcast().map(|_| None),
+        };
+        Ok(matches!((id(&a)?, id(&b)?), (Some(a), Some(b)) if a == b))
     }
 
     async fn set_times(
@@ -284,10 +288,10 @@ impl types::HostDescriptor for FilesystemView<'_> {
         modified: NewTimestamp,
     ) -> FsResult<()> {
         let times = convert::timestamps(accessed, modified)?;
-        let _pass = self.ctx.borrow.pass().await;
+        let permit = self.ctx.access.permit().await;
         match &self.descriptor(&fd)?.target {
-            Target::File(file) => Ok(file.set_times(&times)?),
-            Target::Dir(dir) => Ok(self.ctx.borrow.set_times(dir, ".", false, &times)?),
+            Target::File(file) => Ok(file.set_times(&permit, &times)?),
+            Target::Dir(dir) => Ok(permit.set_times(dir, ".", false, &times)?),
             Target::Device(_) => Ok(()),
         }
     }
@@ -301,34 +305,30 @@ impl types::HostDescriptor for FilesystemView<'_> {
         modified: NewTimestamp,
     ) -> FsResult<()> {
         let times = convert::timestamps(accessed, modified)?;
-        let borrow = &self.ctx.borrow;
-        let _pass = borrow.pass().await;
-        Ok(borrow.set_times(self.dir(&fd)?, &path, follows(flags), &times)?)
+        let permit = self.ctx.access.permit().await;
+        Ok(permit.set_times(self.dir(&fd)?, &path, follows(flags), &times)?)
     }
 
     async fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<DirectoryEntryStream>> {
         let stream = DirStream {
             _cost: self.ctx.listing_cost()?,
-            listing: self.ctx.borrow.files().listing(self.dir(&fd)?)?,
+            listing: self.ctx.access.files().listing(self.dir(&fd)?)?,
         };
         Ok(push(self.table, stream)?)
     }
 
     async fn readlink_at(&mut self, fd: Fd, path: String) -> FsResult<String> {
-        Ok(self.ctx.borrow.files().read_link(self.dir(&fd)?, &path)?)
+        Ok(self.ctx.access.files().read_link(self.dir(&fd)?, &path)?)
     }
 
     async fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let _pass = self.ctx.borrow.pass().await;
-        Ok(self.ctx.borrow.make_dir(self.dir(&fd)?, &path)?)
+        let permit = self.ctx.access.permit().await;
+        Ok(permit.make_dir(self.dir(&fd)?, &path)?)
     }
 
     async fn symlink_at(&mut self, fd: Fd, target: String, path: String) -> FsResult<()> {
-        let _pass = self.ctx.borrow.pass().await;
-        Ok(self
-            .ctx
-            .borrow
-            .make_symlink(&target, self.dir(&fd)?, &path)?)
+        let permit = self.ctx.access.permit().await;
+        Ok(permit.make_symlink(&target, self.dir(&fd)?, &path)?)
     }
 
     async fn link_at(
@@ -339,25 +339,25 @@ impl types::HostDescriptor for FilesystemView<'_> {
         new_fd: Fd,
         to: String,
     ) -> FsResult<()> {
-        let _pass = self.ctx.borrow.pass().await;
+        let permit = self.ctx.access.permit().await;
         let (from, to) = ((self.dir(&fd)?, &*from), (self.dir(&new_fd)?, &*to));
-        Ok(self.ctx.borrow.make_link(from, follows(flags), to)?)
+        Ok(permit.make_link(from, follows(flags), to)?)
     }
 
     async fn rename_at(&mut self, fd: Fd, from: String, new_fd: Fd, to: String) -> FsResult<()> {
         let from = (get::<Descriptor, _>(self.table, &fd)?.dir()?, &*from);
         let to = (get::<Descriptor, _>(self.table, &new_fd)?.dir()?, &*to);
-        Ok(self.ctx.borrow.move_entry(from, to).await?)
+        Ok(self.ctx.access.move_entry(from, to).await?)
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let _pass = self.ctx.borrow.pass().await;
-        Ok(self.ctx.borrow.remove_file(self.dir(&fd)?, &path)?)
+        let permit = self.ctx.access.permit().await;
+        Ok(permit.remove_file(self.dir(&fd)?, &path)?)
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let _pass = self.ctx.borrow.pass().await;
-        Ok(self.ctx.borrow.remove_dir(self.dir(&fd)?, &path)?)
+        let permit = self.ctx.access.permit().await;
+        Ok(permit.remove_dir(self.dir(&fd)?, &path)?)
     }
 }
 

@@ -8,17 +8,23 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 };
 use wasmtime_wasi::p2::{FsError, StreamError};
 
-use crate::files::{Fault, FileId, Outcome, Status};
+use crate::files::{FileError, FileId, FileResult, Status};
 
-impl From<Fault> for FsError {
-    fn from(fault: Fault) -> Self {
-        error_code(fault.errno()).into()
+impl From<FileError> for FsError {
+    fn from(error: FileError) -> Self {
+        match error.for_guest() {
+            Ok(errno) => error_code(errno).into(),
+            Err(fatal) => Self::trap(fatal),
+        }
     }
 }
 
-impl From<Fault> for StreamError {
-    fn from(fault: Fault) -> Self {
-        Self::LastOperationFailed(std::io::Error::from(fault.errno()).into())
+impl From<FileError> for StreamError {
+    fn from(error: FileError) -> Self {
+        match error.for_guest() {
+            Ok(errno) => Self::LastOperationFailed(std::io::Error::from(errno).into()),
+            Err(fatal) => Self::Trap(fatal.into()),
+        }
     }
 }
 
@@ -28,7 +34,7 @@ pub(super) fn error_code(errno: Errno) -> ErrorCode {
         Errno::AGAIN => ErrorCode::WouldBlock,
         Errno::BADF => ErrorCode::BadDescriptor,
         Errno::BUSY => ErrorCode::Busy,
-        Errno::DQUOT | Errno::MFILE | Errno::NFILE => ErrorCode::Quota,
+        Errno::DQUOT => ErrorCode::Quota,
         Errno::EXIST => ErrorCode::Exist,
         Errno::FBIG => ErrorCode::FileTooLarge,
         Errno::ILSEQ => ErrorCode::IllegalByteSequence,
@@ -96,7 +102,7 @@ pub(super) fn metadata_hash(id: FileId) -> MetadataHashValue {
     }
 }
 
-pub(super) fn timestamps(accessed: NewTimestamp, modified: NewTimestamp) -> Outcome<Timestamps> {
+pub(super) fn timestamps(accessed: NewTimestamp, modified: NewTimestamp) -> FileResult<Timestamps> {
     let timespec = |time| {
         let (tv_sec, tv_nsec) = match time {
             NewTimestamp::NoChange => (0, UTIME_OMIT),

@@ -6,8 +6,8 @@ use rustix::io::Errno;
 use wasmtime::component::{Resource, ResourceTable, ResourceTableError};
 use wasmtime_wasi::p2::bindings::filesystem::types::DescriptorFlags;
 
-use super::FilesystemCtx;
-use crate::files::{Device, Dir, Files, Listing, OpenFile, Outcome, Status};
+use super::context::FilesystemCtx;
+use crate::files::{Device, Dir, FileResult, Files, Listing, OpenFile, Status};
 use crate::limits::Charge;
 
 /// Roughly the host memory behind one open file, apart from its path.
@@ -40,20 +40,20 @@ pub(super) struct Cost {
 
 impl FilesystemCtx {
     /// WASI has no `EMFILE`, so a guest with too many handles gets `EDQUOT`.
-    fn cost(&self, handles: u64, bytes: u64) -> Outcome<Cost> {
+    fn cost(&self, handles: u64, bytes: u64) -> FileResult<Cost> {
         let handle = self.allowance.handles.charge(handles);
         let memory = self.allowance.memory.charge(bytes);
         Ok(Cost {
-            _handle: handle.map_err(|error| self.borrow.refuse(Errno::DQUOT, error))?,
-            memory: memory.map_err(|error| self.borrow.refuse(Errno::NOMEM, error))?,
+            _handle: handle.map_err(|error| self.access.refuse(Errno::DQUOT, error))?,
+            memory: memory.map_err(|error| self.access.refuse(Errno::NOMEM, error))?,
         })
     }
 
-    pub(super) fn descriptor_cost(&self) -> Outcome<Cost> {
+    pub(super) fn descriptor_cost(&self) -> FileResult<Cost> {
         self.cost(1, HANDLE_BYTES)
     }
 
-    pub(super) fn listing_cost(&self) -> Outcome<Cost> {
+    pub(super) fn listing_cost(&self) -> FileResult<Cost> {
         self.cost(1, LISTING_BYTES)
     }
 
@@ -70,14 +70,14 @@ impl FilesystemCtx {
         target: Target,
         flags: DescriptorFlags,
         mut cost: Cost,
-    ) -> Outcome<Descriptor> {
+    ) -> FileResult<Descriptor> {
         let path = match &target {
-            Target::File(file) => file.path(),
-            Target::Dir(dir) => dir.path(),
+            Target::File(file) => file.path().as_str(),
+            Target::Dir(dir) => dir.path().as_str(),
             Target::Device(_) => "",
         };
         let grown = cost.memory.grow(path.len() as u64);
-        grown.map_err(|error| self.borrow.refuse(Errno::NOMEM, error))?;
+        grown.map_err(|error| self.access.refuse(Errno::NOMEM, error))?;
         let cost = Arc::new(cost);
         Ok(Descriptor {
             target,
@@ -88,7 +88,7 @@ impl FilesystemCtx {
 }
 
 impl Descriptor {
-    pub fn dir(&self) -> Outcome<&Dir> {
+    pub fn dir(&self) -> FileResult<&Dir> {
         match &self.target {
             Target::Dir(dir) => Ok(dir),
             Target::File(_) | Target::Device(_) => Err(Errno::NOTDIR.into()),
@@ -96,14 +96,14 @@ impl Descriptor {
     }
 
     /// The target, if the descriptor was opened for `access`.
-    pub fn for_access(&self, access: DescriptorFlags) -> Outcome<&Target> {
+    pub fn for_access(&self, access: DescriptorFlags) -> FileResult<&Target> {
         if !self.flags.contains(access) {
             return Err(Errno::BADF.into());
         }
         Ok(&self.target)
     }
 
-    pub fn status(&self, files: &Files) -> Outcome<Status> {
+    pub fn status(&self, files: &Files) -> FileResult<Status> {
         match &self.target {
             Target::File(file) => file.status(),
             Target::Dir(dir) => files.dir_status(dir),

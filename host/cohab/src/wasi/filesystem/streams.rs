@@ -1,23 +1,22 @@
-//! Streams over files and devices. They hold no data: a write that returns is in the file.
+//! Streams over files and devices. A write goes straight to the file, unless a fork or the like
+//! holds writers back. Then the stream keeps it, and is not ready until it has been made.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::FutureExt;
 use rustix::io::Errno;
-use tokio_util::task::AbortOnDropHandle;
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use super::descriptor::Cost;
-use crate::files::{Device, OpenFile, Outcome, Position};
-use crate::limits::Budget;
+use crate::files::{Device, FileError, FileResult, OpenFile, Position, WritePermit};
+use crate::limits::{Budget, Charge};
 
 /// The bytes in one read or write, which keeps either short enough for an async thread.
 pub(super) const MAX_TRANSFER: usize = 4 << 20;
 /// Making random bytes is slower than copying.
 const MAX_RANDOM: usize = 256 << 10;
 
-pub(super) fn read_device(device: Device, length: usize) -> Outcome<Vec<u8>> {
+pub(super) fn read_device(device: Device, length: usize) -> FileResult<Vec<u8>> {
     match device {
         Device::Null => Ok(Vec::new()),
         Device::Zero => Ok(vec![0; length.min(MAX_TRANSFER)]),
@@ -53,7 +52,7 @@ impl InputStream for Reader {
         let bytes = match self {
             Self::File { file, offset, .. } => {
                 let bytes = file.read(size.min(MAX_TRANSFER), *offset)?;
-                *offset += bytes.len() as u64;
+                *offset = offset.saturating_add(bytes.len() as u64);
                 bytes
             }
             Self::Device(device) => read_device(*device, size)?,
@@ -95,17 +94,11 @@ pub(super) struct Writer {
     file: Arc<OpenFile>,
     position: Position,
     memory: Budget,
-    state: State,
+    /// A write that waits for a permit. No task makes it, so it cannot outlive its guest.
+    delayed: Option<(Bytes, Charge)>,
+    /// Why the delayed write failed, until the guest has been told.
+    failure: Option<FileError>,
     _cost: Arc<Cost>,
-}
-
-enum State {
-    /// Becomes `Waiting` if a write comes while the tree must stand still, as for a fork.
-    Ready,
-    /// A task holds the write. Becomes `Finished` when it is made.
-    Waiting(AbortOnDropHandle<Outcome<u64>>),
-    /// Becomes `Ready` once the guest has been told.
-    Finished(Outcome<u64>),
 }
 
 impl Writer {
@@ -114,35 +107,40 @@ impl Writer {
             file,
             position,
             memory,
-            state: State::Ready,
+            delayed: None,
+            failure: None,
             _cost: cost,
         }
     }
 
-    fn advance(&mut self, count: u64) {
-        if let Position::At(offset) = &mut self.position {
-            *offset = offset.saturating_add(count);
+    /// Makes the delayed write, if there is one.
+    fn finish(&mut self, permit: &WritePermit<'_>) {
+        if let Some((bytes, _)) = self.delayed.take() {
+            self.failure = write(&self.file, permit, &bytes, &mut self.position).err();
         }
     }
+}
 
-    fn write_later(&mut self, bytes: Bytes) -> Outcome<()> {
-        let (file, position) = (self.file.clone(), self.position);
-        let held = self.memory.charge(bytes.len() as u64);
-        let held = held.map_err(|error| file.borrow().refuse(Errno::NOMEM, error))?;
-        let task = tokio::spawn(async move {
-            let (_held, _pass) = (held, file.borrow().pass().await);
-            file.write(&bytes, position).map(|()| bytes.len() as u64)
-        });
-        self.state = State::Waiting(AbortOnDropHandle::new(task));
-        Ok(())
+fn write(
+    file: &OpenFile,
+    permit: &WritePermit<'_>,
+    bytes: &[u8],
+    position: &mut Position,
+) -> FileResult<()> {
+    file.write(permit, bytes, *position)?;
+    if let Position::At(offset) = position {
+        *offset = offset.saturating_add(bytes.len() as u64);
     }
+    Ok(())
 }
 
 #[async_trait::async_trait]
 impl Pollable for Writer {
     async fn ready(&mut self) {
-        if let State::Waiting(task) = &mut self.state {
-            self.state = State::Finished(task.await.unwrap_or(Err(Errno::CANCELED.into())));
+        if self.delayed.is_some() {
+            let access = self.file.access().clone();
+            let permit = access.permit().await;
+            self.finish(&permit);
         }
     }
 }
@@ -153,15 +151,14 @@ impl OutputStream for Writer {
         if bytes.len() > self.check_write()? {
             return Err(StreamError::trap("wrote more than check-write allowed"));
         }
-        let Some(pass) = self.file.borrow().try_pass() else {
-            if !bytes.is_empty() {
-                self.write_later(bytes)?;
-            }
-            return Ok(());
-        };
-        self.file.write(&bytes, self.position)?;
-        drop(pass);
-        self.advance(bytes.len() as u64);
+        let access = self.file.access();
+        if let Some(permit) = access.try_permit() {
+            write(&self.file, &permit, &bytes, &mut self.position)?;
+        } else if !bytes.is_empty() {
+            let charge = self.memory.charge(bytes.len() as u64);
+            let charge = charge.map_err(|error| access.refuse(Errno::NOMEM, error))?;
+            self.delayed = Some((bytes, charge));
+        }
         Ok(())
     }
 
@@ -170,13 +167,17 @@ impl OutputStream for Writer {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        if matches!(self.state, State::Waiting(_)) && self.ready().now_or_never().is_none() {
-            return Ok(0);
+        if self.delayed.is_some() {
+            let access = self.file.access().clone();
+            let Some(permit) = access.try_permit() else {
+                return Ok(0);
+            };
+            self.finish(&permit);
         }
-        if let State::Finished(written) = std::mem::replace(&mut self.state, State::Ready) {
-            self.advance(written?);
+        match self.failure.take() {
+            Some(error) => Err(error.into()),
+            None => Ok(MAX_TRANSFER),
         }
-        Ok(MAX_TRANSFER)
     }
 
     async fn cancel(&mut self) {

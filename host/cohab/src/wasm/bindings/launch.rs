@@ -12,7 +12,8 @@ use super::resources::{Draft, GuestResult, Peer};
 use crate::env::Env;
 use crate::error::{Error, excerpt};
 use crate::events::Role;
-use crate::launch::{LaunchRequest, resolve_dir, weight};
+use crate::files::GuestPath;
+use crate::launch::{LaunchRequest, weight};
 use crate::network::Grant;
 use crate::streams::{Null, Sink, Streams};
 use crate::supervisor::ProcessHandle;
@@ -88,7 +89,8 @@ impl GuestState {
 
 /// Every process below inherits a copy, so it must be short.
 fn choose_dir(from: Option<&str>, path: &str) -> Result<String, Error> {
-    let resolved = (path.len() < MAX_NAME).then(|| resolve_dir(from, path));
+    let from = GuestPath::ROOT.resolve(from.unwrap_or_default());
+    let resolved = (path.len() < MAX_NAME).then(|| String::from(from.resolve(path)));
     resolved.filter(|dir| dir.len() < MAX_NAME).ok_or_else(|| {
         Error::Invalid(format!(
             "the path of a guest's directory has under {MAX_NAME} bytes, unlike {:?}",

@@ -1,0 +1,108 @@
+//! The differences between a workspace and what it started as.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::metadata::FileKind;
+use super::path::GuestPath;
+
+/// One difference between a workspace and what it started as.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> cohab::Result<()> {
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// sandbox.view().write("notes.txt", "hello").await?;
+/// let changes = sandbox.changes().await?;
+/// assert_eq!(changes[0].path, "/notes.txt");
+/// assert_eq!(changes[0].kind, cohab::ChangeKind::Added);
+/// # sandbox.close().await
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    /// The path as guests see it, such as `/src/main.rs`.
+    pub path: String,
+    /// What happened there.
+    pub kind: ChangeKind,
+    /// What is there now or, if it was deleted, what was.
+    pub file_kind: FileKind,
+}
+
+/// What happened at a path. A rename is a deletion and an addition.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> cohab::Result<()> {
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// sandbox.view().write("old", "hello").await?;
+/// let fork = sandbox.fork().await?;
+/// fork.view().rename("old", "renamed").await?;
+/// let kinds: Vec<_> = fork.changes().await?.iter().map(|change| change.kind).collect();
+/// assert_eq!(kinds, [cohab::ChangeKind::Deleted, cohab::ChangeKind::Added]);
+/// # fork.close().await?;
+/// # sandbox.close().await
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// Nothing was there at the start.
+    Added,
+    /// It was written to or replaced, even if with the same bytes.
+    Modified,
+    /// Nothing is there now.
+    Deleted,
+}
+
+impl ChangeKind {
+    /// `added`, `modified` or `deleted`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Modified => "modified",
+            Self::Deleted => "deleted",
+        }
+    }
+}
+
+impl fmt::Display for ChangeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// What was at each path that may have changed, and what is there now.
+#[derive(Default)]
+pub(super) struct Comparison(BTreeMap<GuestPath, (Option<FileKind>, Option<FileKind>)>);
+
+impl Comparison {
+    pub fn was(&mut self, path: GuestPath, kind: FileKind) {
+        self.0.entry(path).or_default().0 = Some(kind);
+    }
+
+    pub fn is(&mut self, path: GuestPath, kind: FileKind) {
+        self.0.entry(path).or_default().1 = Some(kind);
+    }
+
+    /// Sorted by path.
+    pub fn into_changes(self) -> Vec<Change> {
+        let changes = self.0.into_iter().filter_map(|(path, states)| {
+            let (kind, file_kind) = match states {
+                (None, None) | (Some(FileKind::Directory), Some(FileKind::Directory)) => {
+                    return None;
+                }
+                (None, Some(is)) => (ChangeKind::Added, is),
+                (Some(_), Some(is)) => (ChangeKind::Modified, is),
+                (Some(was), None) => (ChangeKind::Deleted, was),
+            };
+            Some(Change {
+                path: path.into(),
+                kind,
+                file_kind,
+            })
+        });
+        changes.collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! The two ends of a stream, as any kind of guest uses them.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::error::Error;
+
+pub(crate) type StreamResult<T> = Result<T, StreamError>;
+
+#[derive(Debug)]
+pub(crate) enum StreamError {
+    /// The input has ended, or nobody reads the output.
+    Closed,
+    /// The guest is told, and goes on.
+    Failed(Box<dyn std::error::Error + Send + Sync>),
+    /// The host is at fault. This ends the guest, which must not see an error number.
+    Fatal(Error),
+}
+
+impl From<Error> for StreamError {
+    fn from(error: Error) -> Self {
+        if error.is_infrastructure() {
+            Self::Fatal(error)
+        } else {
+            Self::Failed(error.into())
+        }
+    }
+}
+
+/// The most that one read or write moves.
+pub(crate) const CHUNK: usize = 64 << 10;
+
+/// Where output goes. It closes when its last owner drops it.
+#[async_trait]
+pub(crate) trait Sink: Send + Sync {
+    /// Whether there is room for a write of up to [`CHUNK`]. A closed sink says yes, so that only
+    /// a guest that does write gets the error.
+    fn has_room(&self) -> bool {
+        true
+    }
+
+    /// Takes all of `bytes`, even if another writer has used the room meanwhile.
+    fn write(&self, bytes: Bytes) -> StreamResult<()>;
+
+    /// Reports an earlier write that failed after it had returned.
+    fn check(&self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    /// Waits until there is room.
+    async fn ready(&self) {}
+
+    /// Waits until all that was written has been passed on, so that dropping the sink loses nothing.
+    async fn drain(&self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+/// Where input comes from.
+#[async_trait]
+pub(crate) trait Source: Send + Sync {
+    /// Up to `size` bytes, or none if they have yet to come.
+    fn read(&self, size: usize) -> StreamResult<Bytes>;
+
+    /// Waits until there is something to read, or the end.
+    async fn ready(&self) {}
+
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+/// Discards output, and has no input.
+pub(crate) struct Null;
+
+impl Sink for Null {
+    fn write(&self, _: Bytes) -> StreamResult<()> {
+        Ok(())
+    }
+}
+
+impl Source for Null {
+    fn read(&self, _: usize) -> StreamResult<Bytes> {
+        Err(StreamError::Closed)
+    }
+}
+
+/// Input that is known in advance.
+impl Source for Mutex<Bytes> {
+    fn read(&self, size: usize) -> StreamResult<Bytes> {
+        let mut rest = self.lock();
+        match rest.len() {
+            0 => Err(StreamError::Closed),
+            length => Ok(rest.split_to(size.min(length))),
+        }
+    }
+}
