@@ -10,9 +10,9 @@ PYTEST_WHEEL = COHAB_WASM=$(WASM) $(WHEEL_ENV)/bin/python -m pytest -q -p no:cac
 # Ray probes the network as it starts, so it gets none. Its processes end with the namespace.
 LOOPBACK_ONLY := unshare --map-root-user --net --pid --mount-proc --kill-child
 
-.PHONY: wheel wheel-env wheel-programs target-dir test-wheel test-ray lint-wheel bench-python
+.PHONY: wheel wheel-env wheel-programs target-dir test-wheel test-ray test-full-disk lint-wheel bench-python
 
-test: test-wheel test-ray
+test: test-wheel test-ray test-full-disk
 lint: lint-wheel
 bench: bench-python
 
@@ -40,6 +40,9 @@ test-wheel: wheel-env rust-test-guests
 
 test-ray: wheel-env
 	$(LOOPBACK_ONLY) env $(PYTEST_WHEEL) tests/python/ray_cluster.py
+
+test-full-disk: wheel-env
+	unshare --map-root-user --mount env $(PYTEST_WHEEL) tests/python/full_disk.py
 
 $(FRAMEWORKS)/ready: tests/python/requirements.txt $(TOOLS)/venv/ready
 	$(UV) venv --clear --python $(VENV)/bin/python $(FRAMEWORKS)

@@ -50,6 +50,72 @@ def model():
         yield model
 
 
+@pytest.fixture
+async def start():
+    """Starts a sample's sandbox as Inspect does."""
+    from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
+
+    provider, started = registry_find_sandboxenv("cohab"), []
+
+    async def start(config=None, **settings):
+        config = config or provider.config_deserialize(settings)
+        started.append(await provider.sample_init("task", config, {}))
+        return started[-1]["default"]
+
+    yield start
+    for environments in started:
+        await provider.sample_cleanup("task", None, environments, False)
+
+
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch):
+    """Runs a task with a mock model that makes `calls`, and returns the log as it was stored."""
+    import inspect_ai
+    from inspect_ai.log import read_eval_log
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
+
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+    def evaluate(task, calls, **options):
+        def script(messages, *_):
+            turn = sum(message.role == "tool" for message in messages)
+            if turn < len(calls):
+                output = ModelOutput.for_tool_call("mockllm/model", *calls[turn])
+            else:
+                output = ModelOutput.from_content("mockllm/model", messages[-1].text)
+            # Without this the mock would download a tokeniser to count with.
+            output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
+            return output
+
+        model = get_model("mockllm/model", custom_outputs=script, memoize=False)
+        [log] = inspect_ai.eval(task, model=model, log_dir="logs", display="none", **options)
+        assert log.status == "success", log.error
+        return read_eval_log(log.location)
+
+    return evaluate
+
+
+@pytest.fixture
+def make_agent(model, monkeypatch):
+    """Makes a verifiers agent that talks to the scripted model."""
+    import verifiers.v1 as vf
+
+    runtime = {"type": "custom", "import_path": "cohab.verifiers.CohabBackend", "allow": []}
+    monkeypatch.setenv("MODEL_KEY", "test-key")
+
+    def make_agent(**settings):
+        defaults = {
+            "model": "scripted",
+            "client": {"type": "eval", "base_url": model.base_url, "api_key_var": "MODEL_KEY"},
+            "harness": {"id": "cohab-llm"},
+            "runtime": runtime,
+        }
+        return vf.Agent(vf.AgentConfig.model_validate({**defaults, **settings}))
+
+    return make_agent
+
+
 class Interpreter:
     """Runs Python code in a new process, whose temporary files go to `scratch`."""
 

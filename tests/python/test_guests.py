@@ -112,6 +112,29 @@ async def test_a_plain_function_does_not_block_the_loop(box):
     assert await asking == "done"
 
 
+async def test_plain_functions_of_many_sandboxes_all_run_at_once():
+    # asyncio's own pool has at most 32 threads, so there the barrier would never fill.
+    everyone = threading.Barrier(64)
+
+    def meet(message):
+        return str(everyone.wait(120))
+
+    async def rollout():
+        async with cohab.Sandbox() as box:
+            return int(await (await box.publish("meet", meet)).ask(""))
+
+    assert sorted(await asyncio.gather(*(rollout() for _ in range(64)))) == list(range(64))
+
+
+async def test_a_plain_functions_thread_ends_with_its_agent(box):
+    threads = []
+    agent = await box.publish("note", lambda _: threads.append(threading.current_thread()) or "")
+    await agent.ask("")
+    await agent.stop()
+    await asyncio.to_thread(threads[0].join, 120)
+    assert not threads[0].is_alive()
+
+
 async def test_what_a_function_raises_is_the_agents_error(box):
     agent = await box.publish("parse", lambda text: None if text == "none" else str(int(text)))
     with pytest.raises(cohab.AgentError, match="ValueError: invalid literal"):

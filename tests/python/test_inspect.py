@@ -6,8 +6,6 @@ import cohab
 import inspect_ai
 import pytest
 from inspect_ai.dataset import Sample
-from inspect_ai.log import read_eval_log
-from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash, python
@@ -19,7 +17,6 @@ from inspect_ai.util import (
     sandbox,
 )
 from inspect_ai.util._sandbox import self_check
-from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
 from support import DOCS, examples, probe, sh
 
 # docs/integrations.md gives the reasons.
@@ -32,21 +29,6 @@ CANNOT_APPLY = {
     "test_write_binary_file_without_permissions",
     "test_exec_permission_error",
 }
-
-
-@pytest.fixture
-async def start():
-    """Starts a sample's sandbox as Inspect does."""
-    provider, started = registry_find_sandboxenv("cohab"), []
-
-    async def start(config=None, **settings):
-        config = config or provider.config_deserialize(settings)
-        started.append(await provider.sample_init("task", config, {}))
-        return started[-1]["default"]
-
-    yield start
-    for environments in started:
-        await provider.sample_cleanup("task", None, environments, False)
 
 
 @pytest.fixture
@@ -122,31 +104,6 @@ async def test_a_toml_file_configures_it_with_paths_beside_the_file(start, tmp_p
     config.write_text("alow = []")
     with pytest.raises(cohab.InvalidError, match="alow"):
         await start(str(config))
-
-
-@pytest.fixture
-def evaluate(tmp_path, monkeypatch):
-    """Runs a task with a mock model that makes `calls`, and returns the log as it was stored."""
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    monkeypatch.chdir(tmp_path)
-
-    def evaluate(task, calls, **options):
-        def script(messages, *_):
-            turn = sum(message.role == "tool" for message in messages)
-            if turn < len(calls):
-                output = ModelOutput.for_tool_call("mockllm/model", *calls[turn])
-            else:
-                output = ModelOutput.from_content("mockllm/model", messages[-1].text)
-            # Without this the mock would download a tokeniser to count with.
-            output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
-            return output
-
-        model = get_model("mockllm/model", custom_outputs=script, memoize=False)
-        [log] = inspect_ai.eval(task, model=model, log_dir="logs", display="none", **options)
-        assert log.status == "success", log.error
-        return read_eval_log(log.location)
-
-    return evaluate
 
 
 def test_the_manuals_task_takes_its_settings_from_a_file_or_an_object(evaluate, tmp_path):

@@ -216,6 +216,27 @@ async def test_bad_commands_are_refused_with_their_cause(box, argv, options, err
         await box.exec(argv, **options)
 
 
+async def test_a_full_host_is_an_infrastructure_error_and_still_a_limit_error(probes):
+    async with cohab.Sandbox(programs=probes, host=cohab.Host(max_guests=1)) as box:
+        _only = await box.agent("probe")
+        with pytest.raises(cohab.InfrastructureError) as full:
+            await box.exec(probe("count"))
+    for error in (full.value, pickle.loads(pickle.dumps(full.value))):
+        assert isinstance(error, cohab.LimitError) and isinstance(error, cohab.InfrastructureError)
+        assert (error.limit, error.stdout, str(error)) == (None, "", str(full.value))
+
+
+async def test_a_sandboxs_own_limits_are_no_infrastructure_error(probes):
+    async with cohab.Sandbox(programs=probes, limits={"disk": "64KiB", "guests": 1}) as box:
+        assert (await box.exec(sh("printf %100000s > big"))).exit_code != 0
+        _only = await box.agent("probe")
+        for refused in (box.write("big", bytes(1 << 20)), box.exec(probe("count"))):
+            with pytest.raises((cohab.LimitError, OSError)) as error:
+                await refused
+            assert not isinstance(error.value, cohab.InfrastructureError)
+        assert box.infrastructure_error is None
+
+
 async def test_a_host_of_ones_own_has_its_own_programs(tmp_path, probes):
     (tmp_path / "only.wasm").symlink_to(probes["probe-process"])
     async with cohab.Sandbox(host=cohab.Host(programs_dir=tmp_path, max_guests=4)) as box:

@@ -14,24 +14,6 @@ from verifiers.v1.runtimes import NetworkPolicyConfig, provision_runtime
 
 pytestmark = pytest.mark.anyio
 
-RUNTIME = {"type": "custom", "import_path": "cohab.verifiers.CohabBackend"}
-
-
-@pytest.fixture
-def make_agent(model, monkeypatch):
-    monkeypatch.setenv("MODEL_KEY", "test-key")
-
-    def make_agent(**settings):
-        defaults = {
-            "model": "scripted",
-            "client": {"type": "eval", "base_url": model.base_url, "api_key_var": "MODEL_KEY"},
-            "harness": {"id": "cohab-llm"},
-            "runtime": {**RUNTIME, "allow": []},
-        }
-        return vf.Agent(vf.AgentConfig.model_validate({**defaults, **settings}))
-
-    return make_agent
-
 
 class Role(vf.Task):
     def runtime_env(self):
@@ -131,6 +113,17 @@ async def test_commands_streams_and_files():
                 await runtime.read(path, max_bytes=limit)
         await runtime.run_background(sh("echo up; sleep 1000"), {}, "log")
         await runtime.run(sh("until grep -q up log; do sleep 0.05; done"), {})
+
+
+async def test_a_pipeline_that_times_out_is_a_failure_however_it_is_run():
+    argv = sh("sleep 1000 | cat; echo late > late")
+    async with provision_runtime(CohabConfig(allow=[], limits={"timeout": 0.1})) as runtime:
+        assert (await runtime.run(argv, {})).exit_code == 124
+        process = await runtime.exec(argv, {})
+        assert await process.wait() == 124
+        await process.kill()
+        assert await process.poll() == 124
+        assert "late" not in await runtime.backend.sandbox.listdir()
 
 
 @pytest.mark.parametrize(

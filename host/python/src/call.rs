@@ -13,16 +13,34 @@ use pyo3::prelude::*;
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::bell::Bell;
-use crate::function::Caller;
+use crate::caller::Caller;
+use crate::errors::InfrastructureError;
+use crate::notifier::Notifier;
 use crate::runtime::{self, Owned};
+use crate::stopper::{Handle, StopOnDrop, Stopper};
 
 /// How soon a blocking call notices Ctrl-C.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
+type Work = BoxFuture<'static, PyResult<Value>>;
+type IntoPython = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
+
 /// A result that becomes a Python object once a Python thread asks for it.
-type Outcome = PyResult<Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>>;
-type Work = BoxFuture<'static, Outcome>;
+struct Value {
+    /// If the result is a handle. It comes first, so that it is dropped while the handle lives.
+    guard: Option<StopOnDrop>,
+    into_python: IntoPython,
+}
+
+impl Value {
+    fn new<T>(value: T, guard: Option<StopOnDrop>) -> Self
+    where
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+    {
+        let into_python: IntoPython = Box::new(move |py| value.into_py_any(py));
+        Self { guard, into_python }
+    }
+}
 
 /// Who polls the work.
 #[derive(Clone, Copy)]
@@ -35,30 +53,52 @@ pub enum Place {
     /// The Python thread once, then as `Runtime`. Such calls begin in the order that they are made.
     InOrder,
     /// As `InOrder`, but cancelling the call does not stop the work. For clean-up.
-    ToTheEnd,
+    Detached,
 }
 
 enum State {
     Made(Work, Place),
     Running(Work),
-    Finished(Outcome),
+    Finished(PyResult<Value>),
+    /// Python has taken a handle, but may be interrupted before it passes that on.
+    Delivered(Stopper),
     Over,
 }
 
-/// Python calls `start`, then `poll` or `wait`, then `result`; and `cancel` in any case.
+/// Python calls `start`, then `poll` or `wait`, then `result`; and `cancel` if anything raises.
 #[pyclass(generic, module = "cohab._cohab")]
 pub struct Call(Owned<Mutex<State>>);
 
 impl Call {
+    /// A call whose result is plain data.
     pub fn new<T>(place: Place, work: impl Future<Output = PyResult<T>> + Send + 'static) -> Self
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        let work = work.map(|result| -> Outcome {
-            let value = result?;
-            Ok(Box::new(move |py| value.into_py_any(py)))
+        Self::made(
+            place,
+            work.map(|value| Ok(Value::new(value?, None))).boxed(),
+        )
+    }
+
+    /// A call whose result is a handle. Cancelling it at any moment stops what it has started.
+    pub fn for_handle<T>(
+        place: Place,
+        work: impl Future<Output = PyResult<T>> + Send + 'static,
+    ) -> Self
+    where
+        T: Handle + for<'py> IntoPyObject<'py> + Send + 'static,
+    {
+        let guarded = work.map(|handle| {
+            let handle = handle?;
+            let guard = StopOnDrop::new(handle.target()?);
+            Ok(Value::new(handle, Some(guard)))
         });
-        Self(Owned::new(Mutex::new(State::Made(work.boxed(), place))))
+        Self::made(place, guarded.boxed())
+    }
+
+    fn made(place: Place, work: Work) -> Self {
+        Self(Owned::new(Mutex::new(State::Made(work, place))))
     }
 
     fn state(&mut self) -> PyResult<&mut State> {
@@ -83,9 +123,9 @@ impl Call {
             _ => py.detach(|| (&mut work).now_or_never()),
         };
         *state = match (at_once, place) {
-            (Some(outcome), _) => State::Finished(outcome),
+            (Some(result), _) => State::Finished(result),
             (None, Place::Here) => State::Running(work),
-            (None, Place::ToTheEnd) => joining(tokio::spawn(work)),
+            (None, Place::Detached) => joining(tokio::spawn(work)),
             (None, Place::Runtime | Place::InOrder) => {
                 joining(AbortOnDropHandle::new(tokio::spawn(work)))
             }
@@ -93,13 +133,13 @@ impl Call {
         Ok(())
     }
 
-    /// Whether the result is ready. If not, `bell` will be rung with `key`.
-    fn poll(&mut self, bell: &Bell, key: u64) -> PyResult<bool> {
+    /// Whether the result is ready. If not, `notifier` will give `key` when it may be.
+    fn poll(&mut self, notifier: &Notifier, key: u64) -> PyResult<bool> {
         let state = self.state()?;
         if let State::Running(work) = state {
             let _entered = runtime::handle()?.enter();
-            match work.poll_unpin(&mut Context::from_waker(&bell.waker(key))) {
-                Poll::Ready(outcome) => *state = State::Finished(outcome),
+            match work.poll_unpin(&mut Context::from_waker(&notifier.waker(key))) {
+                Poll::Ready(result) => *state = State::Finished(result),
                 Poll::Pending => return Ok(false),
             }
         }
@@ -114,7 +154,7 @@ impl Call {
         while let State::Running(work) = state {
             let briefly = tokio::time::timeout(SIGNAL_INTERVAL, work);
             match py.detach(|| runtime.block_on(briefly)) {
-                Ok(outcome) => *state = State::Finished(outcome),
+                Ok(result) => *state = State::Finished(result),
                 Err(_) => py.check_signals()?,
             }
         }
@@ -122,20 +162,35 @@ impl Call {
     }
 
     fn result(&mut self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        match mem::replace(self.state()?, State::Over) {
-            State::Finished(outcome) => outcome?(py),
-            _ => Err(out_of_order()),
+        let state = self.state()?;
+        let State::Finished(result) = mem::replace(state, State::Over) else {
+            return Err(out_of_order());
+        };
+        let Value { guard, into_python } = result?;
+        let object = into_python(py)?;
+        if let Some(stopper) = guard.and_then(StopOnDrop::disarm) {
+            *state = State::Delivered(stopper);
         }
+        Ok(object)
     }
 
-    /// Drops the work now. A traceback may keep the call itself alive for long.
-    fn cancel(&mut self) {
-        self.0 = Owned::new(Mutex::new(State::Over));
+    /// Drops the work, and stops what it started if its result is a handle, taken or not.
+    ///
+    /// This cannot be left to the call's own drop, as a traceback may keep it alive for long.
+    fn cancel(&mut self) -> PyResult<()> {
+        let before = mem::replace(&mut self.0, Owned::new(Mutex::new(State::Over)));
+        // A forked child has nothing to cancel.
+        match before.get().map(Mutex::lock).as_deref() {
+            Ok(State::Delivered(stopper)) => stopper.stop(),
+            _ => Ok(()),
+        }
     }
 }
 
-fn joining(task: impl Future<Output = Result<Outcome, JoinError>> + Send + 'static) -> State {
-    let panicked = |error: JoinError| Err(PyRuntimeError::new_err(error.to_string()));
+fn joining(
+    task: impl Future<Output = Result<PyResult<Value>, JoinError>> + Send + 'static,
+) -> State {
+    let panicked = |error| Err(InfrastructureError::new_err(format!("cohab's own {error}")));
     State::Running(task.map(move |end| end.unwrap_or_else(panicked)).boxed())
 }
 

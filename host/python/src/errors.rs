@@ -13,6 +13,9 @@ import_exception!(cohab._errors, CohabError);
 import_exception!(cohab._errors, DeadlockError);
 import_exception!(cohab._errors, DeniedError);
 import_exception!(cohab._errors, ForkedProcessError);
+import_exception!(cohab._errors, HostLimitError);
+import_exception!(cohab._errors, HostOSError);
+import_exception!(cohab._errors, InfrastructureError);
 import_exception!(cohab._errors, InvalidError);
 import_exception!(cohab._errors, LimitError);
 import_exception!(cohab._errors, NotFoundError);
@@ -37,8 +40,9 @@ impl<T> OrRaise<T> for cohab::Result<T> {
     }
 }
 
-fn exception(error: Error, stdio: Option<&Stdio>) -> PyErr {
+pub fn exception(error: Error, stdio: Option<&Stdio>) -> PyErr {
     let message = error.to_string();
+    let is_infrastructure = error.is_infrastructure();
     let written = || {
         let written = stdio.map(|stdio| (stdio.stdout(), stdio.stderr()));
         written.unwrap_or_default()
@@ -49,6 +53,7 @@ fn exception(error: Error, stdio: Option<&Stdio>) -> PyErr {
         Error::Denied(_) => DeniedError::new_err(message),
         Error::Invalid(_) => InvalidError::new_err(message),
         Error::Failed(_) => AgentError::new_err(message),
+        Error::Limit { .. } if is_infrastructure => HostLimitError::new_err((message, written())),
         Error::Limit { limit, .. } => {
             LimitError::new_err((message, written(), limit.map(cohab::Limit::name)))
         }
@@ -60,13 +65,26 @@ fn exception(error: Error, stdio: Option<&Stdio>) -> PyErr {
         } => PlacementError::new_err((message, required, actual)),
         Error::Busy { users, .. } => BusyError::new_err((message, users)),
         Error::Io { cause, .. } => match cause.raw_os_error() {
-            // Python picks the subclass from the number, and shows the number itself.
-            Some(errno) => {
-                let message = message.replace(&format!(" (os error {errno})"), "");
-                PyOSError::new_err((errno, message))
-            }
+            Some(errno) if is_infrastructure => HostOSError::new_err(os_error(errno, &message)),
+            // Python picks the subclass from the number.
+            Some(errno) => PyOSError::new_err(os_error(errno, &message)),
             None => io::Error::new(cause.kind(), message).into(),
         },
+        _ if is_infrastructure => InfrastructureError::new_err(message),
         _ => CohabError::new_err(message),
     }
+}
+
+/// The system refused the binding something that it needs for itself. `what` completes "cannot …".
+pub fn host_os_error(what: &str, cause: &io::Error) -> PyErr {
+    let message = format!("cannot {what}: {cause}");
+    match cause.raw_os_error() {
+        Some(errno) => HostOSError::new_err(os_error(errno, &message)),
+        None => HostOSError::new_err(message),
+    }
+}
+
+/// The arguments of an `OSError`, which shows the number itself.
+fn os_error(errno: i32, message: &str) -> (i32, String) {
+    (errno, message.replace(&format!(" (os error {errno})"), ""))
 }

@@ -6,7 +6,10 @@ use pyo3::prelude::*;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use crate::call::{Call, Place};
+use crate::caller::Caller;
+use crate::guests::Agent;
 use crate::runtime::Owned;
+use crate::stopper::{Handle, Target};
 
 const GONE: &str = "the Python function can no longer answer, as its event loop has ended";
 
@@ -31,6 +34,12 @@ impl Inbox {
             }
         })?;
         Ok((agent, Self(Owned::new(Arc::new(Mutex::new(receiver))))))
+    }
+}
+
+impl Handle for (Agent, Inbox) {
+    fn target(&self) -> PyResult<Target> {
+        self.0.target()
     }
 }
 
@@ -69,7 +78,3 @@ impl Request {
         Ok(())
     }
 }
-
-/// The turn on which a Python function was called. What the function asks for runs on it too.
-#[pyclass(frozen, module = "cohab._cohab")]
-pub struct Caller(pub Owned<cohab::Caller>);

@@ -1,6 +1,6 @@
 //! Handles on processes and agents.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use pyo3::prelude::*;
@@ -10,6 +10,7 @@ use crate::call::{Call, Place};
 use crate::errors::OrRaise;
 use crate::pipes::{Reader, Writer};
 use crate::runtime::{self, Owned};
+use crate::stopper::{Handle, Stopper, Target};
 
 /// The exit code, stdout, stderr, and whether either was cut.
 type Output = (u8, Vec<u8>, Vec<u8>, bool);
@@ -30,6 +31,12 @@ impl Process {
         let kept = process.clone();
         tokio::spawn(async move { kept.wait().await });
         Self(Owned::new(process))
+    }
+}
+
+impl Handle for Process {
+    fn target(&self) -> PyResult<Target> {
+        Ok(Target::Process(Arc::downgrade(self.0.get()?)))
     }
 }
 
@@ -63,7 +70,7 @@ impl Process {
     /// Kills it and waits for its end, whatever that was.
     fn stop(&self) -> PyResult<Call> {
         let process = self.0.get()?.clone();
-        Ok(Call::new(Place::ToTheEnd, async move {
+        Ok(Call::new(Place::Detached, async move {
             process.kill();
             let _ = process.wait().await;
             Ok(())
@@ -71,7 +78,7 @@ impl Process {
     }
 
     fn stopper(&self) -> PyResult<Stopper> {
-        Ok(Stopper(Guest::Process(Arc::downgrade(self.0.get()?))))
+        self.target().map(Stopper)
     }
 }
 
@@ -89,6 +96,12 @@ impl Agent {
 
     pub fn get(&self) -> PyResult<&Arc<cohab::Agent>> {
         self.agent.get()
+    }
+}
+
+impl Handle for Agent {
+    fn target(&self) -> PyResult<Target> {
+        Ok(Target::Agent(Arc::downgrade(self.get()?)))
     }
 }
 
@@ -112,50 +125,13 @@ impl Agent {
 
     fn stop(&self) -> PyResult<Call> {
         let agent = self.get()?.clone();
-        Ok(Call::new(Place::ToTheEnd, async move {
+        Ok(Call::new(Place::Detached, async move {
             agent.stop().await;
             Ok(())
         }))
     }
 
     fn stopper(&self) -> PyResult<Stopper> {
-        Ok(Stopper(Guest::Agent(Arc::downgrade(self.get()?))))
-    }
-}
-
-/// Stops a guest without waiting for it, and does not keep it alive.
-#[pyclass(frozen, module = "cohab._cohab")]
-pub struct Stopper(Guest);
-
-enum Guest {
-    Process(Weak<cohab::Process>),
-    Agent(Weak<cohab::Agent>),
-}
-
-#[pymethods]
-impl Stopper {
-    /// Whether there is nothing left to stop.
-    fn spent(&self) -> bool {
-        match &self.0 {
-            Guest::Process(process) => process.strong_count() == 0,
-            Guest::Agent(agent) => agent.strong_count() == 0,
-        }
-    }
-
-    fn stop(&self) -> PyResult<()> {
-        let _entered = runtime::handle()?.enter();
-        match &self.0 {
-            Guest::Process(process) => {
-                if let Some(process) = process.upgrade() {
-                    process.kill();
-                }
-            }
-            Guest::Agent(agent) => {
-                if let Some(agent) = agent.upgrade() {
-                    tokio::spawn(async move { agent.stop().await });
-                }
-            }
-        }
-        Ok(())
+        self.target().map(Stopper)
     }
 }

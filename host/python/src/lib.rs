@@ -1,18 +1,20 @@
 //! The native module of the `cohab` Python package.
 //!
 //! Only threads that Python owns ever touch the interpreter. Work is a `Call` that Python
-//! polls, and the host's threads tell an event loop of progress through a `Bell`. So no
+//! polls, and the host's threads tell an event loop of progress through a `Notifier`. So no
 //! guest waits for the GIL, and the interpreter may exit at any moment.
 
 mod batch;
-mod bell;
 mod call;
+mod caller;
 mod errors;
 mod function;
 mod guests;
+mod notifier;
 mod pipes;
 mod runtime;
 mod sandbox;
+mod stopper;
 mod view;
 
 #[pyo3::pymodule]
@@ -25,12 +27,14 @@ mod _cohab {
     #[pymodule_export]
     use crate::{
         batch::{Ledger, Runner},
-        bell::Bell,
         call::Call,
-        function::{Caller, Inbox, Request},
-        guests::{Agent, Process, Stopper},
+        caller::Caller,
+        function::{Inbox, Request},
+        guests::{Agent, Process},
+        notifier::Notifier,
         pipes::{Reader, Writer},
         sandbox::{Events, Host, Sandbox},
+        stopper::Stopper,
         view::View,
     };
 

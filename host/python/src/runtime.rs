@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use pyo3::PyResult;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::errors::ForkedProcessError;
+use crate::errors::{ForkedProcessError, host_os_error};
 
 struct Started {
     runtime: Runtime,
@@ -24,7 +24,9 @@ pub fn handle() -> PyResult<&'static Handle> {
         Some(started) => started,
         None => {
             let mut builder = Builder::new_multi_thread();
-            let runtime = builder.thread_name("cohab").enable_all().build()?;
+            let runtime = builder.thread_name("cohab").enable_all().build();
+            let runtime =
+                runtime.map_err(|cause| host_os_error("start cohab's threads", &cause))?;
             let pid = process::id();
             STARTED.get_or_init(|| Started { runtime, pid })
         }

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cohab::{Limits, SandboxBuilder};
+use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use tokio::sync::Mutex;
 use tokio_util::task::TaskTracker;
 
 use crate::call::{Call, Place};
-use crate::errors::{CohabError, OrRaise};
+use crate::errors::{CohabError, OrRaise, exception};
 use crate::runtime::{self, Owned};
+use crate::stopper::{Handle, Target};
 use crate::view::{View, seconds};
 
 #[pyclass(frozen, module = "cohab._cohab")]
@@ -50,7 +52,7 @@ impl Host {
             Place::Here
         };
         let builder = settings.apply(self.0.get()?.sandbox()).or_raise()?;
-        Ok(Call::new(place, async move {
+        Ok(Call::for_handle(place, async move {
             builder.create().await.map(Sandbox::new).or_raise()
         }))
     }
@@ -138,6 +140,12 @@ impl Sandbox {
     }
 }
 
+impl Handle for Sandbox {
+    fn target(&self) -> PyResult<Target> {
+        Ok(Target::Sandbox(Arc::downgrade(self.sandbox.get()?)))
+    }
+}
+
 #[pymethods]
 impl Sandbox {
     fn id(&self) -> PyResult<&str> {
@@ -152,6 +160,11 @@ impl Sandbox {
 
     fn guest_limit(&self) -> PyResult<u64> {
         Ok(self.sandbox.get()?.limits().guests)
+    }
+
+    fn infrastructure_error(&self, py: Python<'_>) -> PyResult<Option<Py<PyBaseException>>> {
+        let fault = self.sandbox.get()?.infrastructure_error();
+        Ok(fault.map(|error| exception(error, None).into_value(py)))
     }
 
     fn view(&self) -> PyResult<View> {
@@ -183,7 +196,7 @@ impl Sandbox {
 
     /// Stops every guest and deletes the sandbox's files.
     fn stop(&self) -> PyResult<Call> {
-        self.call(Place::ToTheEnd, async |sandbox| {
+        self.call(Place::Detached, async |sandbox| {
             sandbox.shutdown(Duration::ZERO).await
         })
     }
@@ -193,9 +206,10 @@ impl Sandbox {
     }
 
     fn fork(&self) -> PyResult<Call> {
-        self.call(Place::Runtime, async |sandbox| {
-            sandbox.fork().await.map(Self::new)
-        })
+        let sandbox = self.sandbox.get()?.clone();
+        Ok(Call::for_handle(Place::Runtime, async move {
+            sandbox.fork().await.map(Self::new).or_raise()
+        }))
     }
 
     /// Each changed path, and what happened to it.

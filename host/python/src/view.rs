@@ -13,7 +13,7 @@ use crate::call::{Call, Place};
 use crate::errors::{InvalidError, OrRaise};
 use crate::function::Inbox;
 use crate::guests::{Agent, Process, output};
-use crate::runtime::{self, Owned};
+use crate::runtime::Owned;
 
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct View {
@@ -65,20 +65,30 @@ impl View {
 
     fn spawn(&self, command: Command) -> PyResult<Call> {
         let launch = command.launch(self.view.get()?)?;
-        Ok(self.tracked(async { launch.process().await.map(Process::keep).or_raise() }))
+        let started = async { launch.process().await.map(Process::keep).or_raise() };
+        Ok(Call::for_handle(
+            Place::Runtime,
+            self.calls.track_future(started),
+        ))
     }
 
     fn agent(&self, command: Command) -> PyResult<Call> {
         let launch = command.launch(self.view.get()?)?;
         let calls = self.calls.clone();
-        Ok(self.tracked(async { Ok(Agent::new(launch.agent().await.or_raise()?, calls)) }))
+        let started = async { Ok(Agent::new(launch.agent().await.or_raise()?, calls)) };
+        Ok(Call::for_handle(
+            Place::Runtime,
+            self.calls.track_future(started),
+        ))
     }
 
     /// An agent whose messages Python takes from the inbox.
-    fn function(&self, name: &str) -> PyResult<(Agent, Inbox)> {
-        let _entered = runtime::handle()?.enter();
-        let (agent, inbox) = Inbox::open(self.view.get()?, name).or_raise()?;
-        Ok((Agent::new(agent, self.calls.clone()), inbox))
+    fn function(&self, name: String) -> PyResult<Call> {
+        let (view, calls) = (self.view.get()?.clone(), self.calls.clone());
+        Ok(Call::for_handle(Place::Here, async move {
+            let (agent, inbox) = Inbox::open(&view, &name).or_raise()?;
+            Ok((Agent::new(agent, calls), inbox))
+        }))
     }
 
     fn publish(&self, name: &str, agent: &Agent) -> PyResult<()> {

@@ -4,44 +4,69 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Coroutine
-from contextvars import ContextVar
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from . import _cohab
 
 T = TypeVar("T")
-
-is_blocking: ContextVar[bool] = ContextVar("cohab.is_blocking", default=False)
+W = TypeVar("W")
 
 caller: ContextVar[_cohab.Caller | None] = ContextVar("cohab.caller", default=None)
 """Set while a published function runs."""
 
+_blocking_calls: ContextVar[list[_cohab.Call[Any]] | None] = ContextVar(
+    "cohab.blocking_calls", default=None
+)
+"""Inside `block_on`, the calls that it has made."""
 
-async def finish(call: _cohab.Call[T], guest: _cohab.Stopper | None = None) -> T:
-    """The result of `call`. An interruption drops the call, and Ctrl-C stops `guest` too."""
+
+def is_blocking() -> bool:
+    return _blocking_calls.get() is not None
+
+
+async def finish(
+    call: _cohab.Call[T], guest: _cohab.Stopper | None = None, *, nested: bool = True
+) -> T:
+    """The result of `call`. An interruption cancels the call, and Ctrl-C stops `guest` too.
+
+    Inside a published function, a `nested` call works for the guest that sent the message.
+    """
     try:
-        call.start(caller.get())
-        if is_blocking.get():
+        call.start(caller.get() if nested else None)
+        if (made := _blocking_calls.get()) is not None:
+            made.append(call)
             call.wait()
         else:
             loop = asyncio.get_running_loop()
-            bell = _bells.get(loop) or _bells.setdefault(loop, _Bell(loop))
+            waiters = _waiters.get(loop) or _waiters.setdefault(loop, _Waiters(loop))
             key = id(call)
-            while not call.poll(bell.native, key):
-                bell.waiting[key] = rung = loop.create_future()
+            while not call.poll(waiters.notifier, key):
+                waiters.futures[key] = woken = loop.create_future()
                 try:
-                    await rung
+                    await woken
                 finally:
-                    del bell.waiting[key]
+                    del waiters.futures[key]
         return call.result()
-    except KeyboardInterrupt:
-        if guest is not None:
+    except BaseException as error:
+        call.cancel()
+        if guest is not None and isinstance(error, KeyboardInterrupt):
             guest.stop()
         raise
-    finally:
+
+
+async def acquire(call: _cohab.Call[T], wrap: Callable[[T], W], *, nested: bool = True) -> W:
+    """`wrap` of the handle that `call` makes. Unless this returns, what it started is stopped.
+
+    Every method that gives out a sandbox, a process or an agent ends with this.
+    """
+    try:
+        return wrap(await finish(call, nested=nested))
+    except BaseException:
         call.cancel()
+        raise
 
 
 async def finish_read(call: _cohab.Call[T], guest: _cohab.Stopper | None = None) -> T:
@@ -55,69 +80,54 @@ _reads = itertools.count()
 
 
 async def let_other_tasks_run() -> None:
-    if not is_blocking.get():
+    if not is_blocking():
         await asyncio.sleep(0)
 
 
 def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
     """Runs one of this package's coroutines to its end. It needs no event loop."""
-    token = is_blocking.set(True)
+    return block_into(coroutine, lambda result: result)
+
+
+def block_into(coroutine: Coroutine[Any, Any, T], wrap: Callable[[T], W]) -> W:
+    """`wrap` of the coroutine's result. Unless this returns, the handles that it made are stopped.
+
+    Ctrl-C can raise at the start of any function, so a caller must call none on the result.
+    """
+    made: list[_cohab.Call[Any]] = []
+    try:
+        # A context of its own needs no resetting, which Ctrl-C could skip.
+        return wrap(copy_context().run(_run_blocking, coroutine, made))
+    except BaseException:
+        for call in made:
+            call.cancel()
+        coroutine.close()
+        raise
+
+
+def _run_blocking(coroutine: Coroutine[Any, Any, T], made: list[_cohab.Call[Any]]) -> T:
+    _blocking_calls.set(made)
     try:
         coroutine.send(None)
     except StopIteration as end:
         result: T = end.value
         return result
-    finally:
-        is_blocking.reset(token)
     raise AssertionError("a blocking call waited for an event loop")
 
 
-class _Bell:
+class _Waiters:
     """Resumes the coroutines of one event loop when their calls can go on."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.native = _cohab.Bell()
-        self.waiting: dict[int, asyncio.Future[None]] = {}
-        loop.add_reader(self.native.fileno(), self._answer)
+        self.notifier = _cohab.Notifier()
+        self.futures: dict[int, asyncio.Future[None]] = {}
+        loop.add_reader(self.notifier.fileno(), self._wake)
 
-    def _answer(self) -> None:
-        for key in self.native.take():
-            rung = self.waiting.get(key)
-            if rung is not None and not rung.done():
-                rung.set_result(None)
-
-
-_bells: WeakKeyDictionary[asyncio.AbstractEventLoop, _Bell] = WeakKeyDictionary()
+    def _wake(self) -> None:
+        for key in self.notifier.take():
+            future = self.futures.get(key)
+            if future is not None and not future.done():
+                future.set_result(None)
 
 
-def stop_if_task_is_cancelled(guest: _cohab.Stopper) -> None:
-    """Ties `guest` to the current task, if there is one."""
-    task = None if is_blocking.get() else asyncio.current_task()
-    if task is None:
-        return
-    if task not in _launched:
-        _launched[task] = _Launched()
-        task.add_done_callback(_launched[task].task_done)
-    _launched[task].add(guest)
-
-
-class _Launched:
-    """The guests that one task has launched."""
-
-    def __init__(self) -> None:
-        self._guests: list[_cohab.Stopper] = []
-        self._prune_at = 64
-
-    def add(self, guest: _cohab.Stopper) -> None:
-        self._guests.append(guest)
-        if len(self._guests) > self._prune_at:
-            self._guests = [guest for guest in self._guests if not guest.spent()]
-            self._prune_at = 64 + 2 * len(self._guests)
-
-    def task_done(self, task: asyncio.Task[Any]) -> None:
-        if task.cancelled():
-            for guest in self._guests:
-                guest.stop()
-
-
-_launched: WeakKeyDictionary[asyncio.Task[Any], _Launched] = WeakKeyDictionary()
+_waiters: WeakKeyDictionary[asyncio.AbstractEventLoop, _Waiters] = WeakKeyDictionary()

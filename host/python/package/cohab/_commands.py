@@ -1,9 +1,11 @@
 """What frameworks expect of a command, since they were written for Unix."""
 
+import contextlib
 import posixpath
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from ._errors import GuestError, InvalidError, TimedOutError, TrappedError
+from ._errors import GuestError, InfrastructureError, InvalidError, TimedOutError, TrappedError
+from ._sandbox import Sandbox
 from ._values import Output
 
 _SYSTEM_DIRECTORIES = {"", "/bin", "/usr/bin", "/usr/local/bin"}
@@ -20,7 +22,29 @@ def inside_sandbox(argv: Sequence[str], programs: Collection[str]) -> list[str]:
 
 
 def as_output(error: GuestError | InvalidError) -> Output:
-    """A command's own fault as its failure, with the exit codes of the `cohab` command."""
+    """A command's own fault as its failure, with the exit codes of the `cohab` command.
+
+    A limit of the host is no fault of the command's, and is raised again.
+    """
+    if isinstance(error, InfrastructureError):
+        raise error
     code = {TimedOutError: 124, TrappedError: 134}.get(type(error), 125)
     stdout, stderr = (error.stdout, error.stderr) if isinstance(error, GuestError) else ("", "")
     return Output(code, stdout.encode(), f"{stderr}cohab: {error}\n".encode())
+
+
+@contextlib.contextmanager
+def raising_host_faults(sandbox: Sandbox) -> Iterator[None]:
+    """Raises InfrastructureError in place of the block's result, if the host has ever failed.
+
+    A shell carries on when such a fault ends its child, and a later command may read a file that
+    the fault cut short. Neither result says anything about the agent.
+    """
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, InfrastructureError) and (fault := sandbox.infrastructure_error):
+            raise fault from error
+        raise
+    if fault := sandbox.infrastructure_error:
+        raise fault

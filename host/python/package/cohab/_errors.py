@@ -89,3 +89,18 @@ class LimitError(GuestError):
     ) -> None:
         super().__init__(message, written)
         self.limit = limit
+
+
+class InfrastructureError(CohabError, RuntimeError):
+    """The host failed, which says nothing about the guest. Run the work again, and do not score it.
+
+    Its disk was full, it had no descriptors, memory or room for guests left, or its code panicked.
+    """
+
+
+class HostLimitError(InfrastructureError, LimitError):
+    """The host has no room for another guest."""
+
+
+class HostOSError(OSError, InfrastructureError):
+    """The system refused the host disk space, a descriptor or memory. `errno` says which."""

@@ -7,6 +7,8 @@ import inspect
 import logging
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import Context, copy_context
 from typing import TypeAlias
 
 from . import _cohab
@@ -23,11 +25,12 @@ _serving: set[asyncio.Task[None]] = set()
 
 def serve_in_background(inbox: _cohab.Inbox, function: Function) -> None:
     """Serves on this event loop or, for a blocking caller, on one in a thread of its own."""
-    serving = _serve(inbox, function)
-    if is_blocking.get():
-        threading.Thread(target=asyncio.run, args=[serving], name="cohab", daemon=True).start()
+    if is_blocking():
+        # A new thread may inherit this context, in which calls would block its event loop.
+        arguments = [lambda: asyncio.run(_serve(inbox, function))]
+        threading.Thread(target=Context().run, args=arguments, name="cohab", daemon=True).start()
     else:
-        task = asyncio.create_task(serving)
+        task = asyncio.create_task(_serve(inbox, function))
         _serving.add(task)
         task.add_done_callback(_serving.discard)
 
@@ -35,19 +38,20 @@ def serve_in_background(inbox: _cohab.Inbox, function: Function) -> None:
 async def _serve(inbox: _cohab.Inbox, function: Function) -> None:
     caller.set(None)
     answering: asyncio.Task[None] | None = None
-    while True:
-        try:
-            request = await finish(inbox.next())
-        finally:
-            # If it is still running, the agent has timed out or was stopped.
-            if answering is not None:
-                answering.cancel()
-        if request is None:
-            return
-        answering = asyncio.create_task(_answer(request, function))
+    # An agent answers one message at a time, so with a thread of its own no call ever queues.
+    # The thread starts on first use.
+    thread = ThreadPoolExecutor(1, "cohab-function")
+    try:
+        while (request := await finish(inbox.next())) is not None:
+            answering = asyncio.create_task(_answer(request, function, thread))
+    finally:
+        # If it is still running, the agent has timed out or was stopped.
+        if answering is not None:
+            answering.cancel()
+        thread.shutdown(wait=False)
 
 
-async def _answer(request: _cohab.Request, function: Function) -> None:
+async def _answer(request: _cohab.Request, function: Function, thread: Executor) -> None:
     caller.set(request.caller())
     message = Message(request.text)
     message.sender = request.sender
@@ -56,7 +60,8 @@ async def _answer(request: _cohab.Request, function: Function) -> None:
         if inspect.iscoroutinefunction(function):
             reply = function(message)
         else:
-            reply = await asyncio.to_thread(_call, function, message)
+            loop, context = asyncio.get_running_loop(), copy_context()
+            reply = await loop.run_in_executor(thread, context.run, _call, function, message)
         if inspect.isawaitable(reply):
             reply = await reply
         if not isinstance(reply, str):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TypeVar
 
 from . import _cohab
-from ._calls import finish, finish_read, stop_if_task_is_cancelled
+from ._calls import finish, finish_read
 from ._errors import InvalidError
+from ._tasks import tie_to_task
 from ._values import Output, to_bytes
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class Process:
         self._stdin = Writer(stdin, stopper) if stdin else None
         self._stdout = Reader(stdout, stopper) if stdout else None
         self._stderr = Reader(stderr, stopper) if stderr else None
-        stop_if_task_is_cancelled(stopper)
+        tie_to_task(stopper)
 
     @property
     def name(self) -> str:
@@ -127,7 +128,7 @@ class Agent:
         # A sandbox that nothing refers to starts to close.
         self._sandbox = sandbox
         self._stopper = native.stopper()
-        stop_if_task_is_cancelled(self._stopper)
+        tie_to_task(self._stopper)
 
     @property
     def name(self) -> str:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Literal
 from weakref import WeakSet
 
 from . import _cohab
-from ._calls import block_on, finish, finish_read, let_other_tasks_run
-from ._errors import ForkedProcessError, InvalidError
+from ._calls import acquire, block_on, finish, finish_read, let_other_tasks_run
+from ._errors import ForkedProcessError, InfrastructureError, InvalidError
 from ._paths import PROGRAMS
 from ._values import AnyPath, Change, Event, Limits, Mount, Policy, Secret
-from ._view import Lent, View, strings, variables
+from ._view import Shared, View, strings, variables
 
 
 class Host:
@@ -116,16 +116,23 @@ class Sandbox(View):
 
     async def open(self) -> Sandbox:
         """Creates the sandbox, unless that was done, and returns it."""
-        if self._borrow is None:
-            native = await finish(self._host._native.create(self._settings))
-            # Another task may have opened it meanwhile.
-            if self._borrow is None:
-                self._own(native)
-        return self
+        if self._borrow is not None:
+            return self
+        creating = self._host._native.create(self._settings)
 
-    def _own(self, native: _cohab.Sandbox) -> None:
-        self._borrow = native.view(), Lent(native)
+        def own(native: _cohab.Sandbox) -> Sandbox:
+            if self._borrow is None:
+                return self._own(native)
+            # Another task opened it meanwhile.
+            creating.cancel()
+            return self
+
+        return await acquire(creating, own)
+
+    def _own(self, native: _cohab.Sandbox) -> Sandbox:
         _unclosed.add(native)
+        self._borrow = native.view(), Shared(native)
+        return self
 
     async def close(self, grace: float | None = None) -> None:
         """Waits for work under way, then ends idle agents and deletes the sandbox's own files.
@@ -134,7 +141,7 @@ class Sandbox(View):
         """
         if self._borrow is None:
             return
-        native = self._lent.sandbox
+        native = self._shared.sandbox
         try:
             if grace != 0:
                 # A task that was just created has yet to ask for its work.
@@ -160,36 +167,43 @@ class Sandbox(View):
     @property
     def id(self) -> str:
         """What events and guests call this sandbox."""
-        return self._lent.sandbox.id()
+        return self._shared.sandbox.id()
 
     @property
     def policy(self) -> Policy:
         """Its network rules, which never change."""
-        return Policy(*self._lent.sandbox.policy())
+        return Policy(*self._shared.sandbox.policy())
 
     @property
     def programs(self) -> frozenset[str]:
         """The names that guests may launch: the bundled programs and the registered ones."""
         return self._host.bundled.union(self._settings["programs"])
 
+    @property
+    def infrastructure_error(self) -> InfrastructureError | None:
+        """The first fault of the host in this sandbox. If there was one, do not score the work.
+
+        A guest may have carried on after the fault ended one that it had launched.
+        """
+        return self._shared.sandbox.infrastructure_error()
+
     def events(self) -> Events:
         """Subscribes to what happens from now on."""
-        return Events(self._lent.sandbox.events())
+        return Events(self._shared.sandbox.events())
 
     async def fork(self) -> Sandbox:
         """An open, independent sandbox with the same settings and a copy of the files."""
         fork = Sandbox(host=self._host)
         fork._settings = self._settings
-        fork._own(await finish(self._lent.sandbox.fork()))
-        return fork
+        return await acquire(self._shared.sandbox.fork(), fork._own)
 
     async def reset(self) -> None:
         """Puts the files back as they were at first. Raises BusyError if any guest is live."""
-        await finish(self._lent.sandbox.reset())
+        await finish(self._shared.sandbox.reset())
 
     async def changes(self) -> list[Change]:
         """What differs in the workspace from when it was created."""
-        return [Change(*change) for change in await finish(self._lent.sandbox.changes())]
+        return [Change(*change) for change in await finish(self._shared.sandbox.changes())]
 
 
 def _limit(name: str, value: object) -> str:

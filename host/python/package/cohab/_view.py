@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from . import _cohab
-from ._calls import finish
+from ._calls import acquire, finish
 from ._errors import ClosedError, InvalidError
 from ._function import Function, serve_in_background
 from ._guests import Agent, Process
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Lent:
+class Shared:
     """What all views of one sandbox keep alive."""
 
     sandbox: _cohab.Sandbox
@@ -32,10 +32,10 @@ class View:
     paths are the guests', and start at `/` unless they are called `host_path`.
     """
 
-    def __init__(self, borrow: tuple[_cohab.View, Lent] | None) -> None:
+    def __init__(self, borrow: tuple[_cohab.View, Shared] | None) -> None:
         self._borrow = borrow
 
-    def _open(self) -> tuple[_cohab.View, Lent]:
+    def _open(self) -> tuple[_cohab.View, Shared]:
         if self._borrow is None:
             raise ClosedError("the sandbox is not open yet; use `async with` or `await box.open()`")
         return self._borrow
@@ -45,17 +45,17 @@ class View:
         return self._open()[0]
 
     @property
-    def _lent(self) -> Lent:
+    def _shared(self) -> Shared:
         return self._open()[1]
 
     def with_env(self, env: Mapping[str, str]) -> View:
         """A view whose guests get the sandbox's variables and `env`, in place of this view's."""
-        return View((self._native.with_env(variables(env)), self._lent))
+        return View((self._native.with_env(variables(env)), self._shared))
 
     def require(self, *, allow: Sequence[str] = (), block: Sequence[str] = ()) -> View:
         """This view, if the sandbox has exactly that network policy. Else raises PlacementError."""
         native = self._native.require(strings("allow", allow), strings("block", block))
-        return View((native, self._lent))
+        return View((native, self._shared))
 
     async def exec(
         self,
@@ -94,7 +94,7 @@ class View:
     ) -> Process:
         """Starts a process, as `exec` does. It waits whenever a `PIPE` of its output is full."""
         command = _command(argv, env, cwd, secrets, timeout, name, stdin, stdout, stderr)
-        return Process(await finish(self._native.spawn(command)), self._lent)
+        return await acquire(self._native.spawn(command), lambda it: Process(it, self._shared))
 
     async def agent(
         self,
@@ -109,22 +109,29 @@ class View:
     ) -> Agent:
         """Starts an agent. The options are those of `exec`, but `timeout` is for each message."""
         command = _command([program, *strings("args", args)], env, cwd, secrets, timeout, name)
-        return Agent(await finish(self._native.agent(command)), self._lent)
+        return await acquire(self._native.agent(command), lambda it: Agent(it, self._shared))
 
     async def publish(self, name: str, agent: Agent | Function) -> Agent:
         """Lets guests find `agent` as `name`, until it is stopped or the sandbox closes.
 
         A function becomes an agent: it takes each message and returns the reply, and what it raises
-        is the agent's error. An `async` one runs on this event loop, any other in a thread.
+        is the agent's error. An `async` one runs on this event loop, any other in its own thread.
         """
-        if callable(agent):
-            native, inbox = self._native.function(name)
-            serve_in_background(inbox, agent)
-            agent = Agent(native, self._lent)
-        elif not isinstance(agent, Agent):
+        if isinstance(agent, Agent):
+            return self._publish(name, agent)
+        if not callable(agent):
             raise TypeError(f"publish takes an Agent or a function, not {type(agent).__name__}")
+
+        def serve(started: tuple[_cohab.Agent, _cohab.Inbox]) -> Agent:
+            native, inbox = started
+            serve_in_background(inbox, agent)
+            return self._publish(name, Agent(native, self._shared))
+
+        return await acquire(self._native.function(name), serve, nested=False)
+
+    def _publish(self, name: str, agent: Agent) -> Agent:
         self._native.publish(name, agent._native)
-        self._lent.published[name] = agent._native
+        self._shared.published[name] = agent._native
         return agent
 
     async def read(self, path: AnyPath) -> bytes:

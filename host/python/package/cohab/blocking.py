@@ -14,7 +14,8 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from . import _guests, _sandbox, _view
-from ._calls import block_on
+from ._calls import block_into, block_on
+from ._errors import InfrastructureError
 from ._function import Function
 from ._values import Event, Policy
 
@@ -54,7 +55,7 @@ def _blocking(
 def _blocking_into(
     method: Callable[Concatenate[Any, _P], Coroutine[Any, Any, _R]], wrap: Callable[[_R], _W]
 ) -> Callable[Concatenate[Any, _P], _W]:
-    return _forward(method, lambda coroutine: wrap(block_on(coroutine)))
+    return _forward(method, lambda coroutine: block_into(coroutine, wrap))
 
 
 def _with_parameters_of(
@@ -181,7 +182,7 @@ class View(_Blocking[_view.View]):
     def publish(self, name: str, agent: Agent | Function) -> Agent:
         """Lets guests find `agent` as `name`. A function becomes an agent, and runs in a thread."""
         inner = agent._inner if isinstance(agent, Agent) else agent
-        return Agent(block_on(self._inner.publish(name, inner)))
+        return block_into(self._inner.publish(name, inner), Agent)
 
 
 class Sandbox(View):
@@ -191,7 +192,7 @@ class Sandbox(View):
 
     @_with_parameters_of(_sandbox.Sandbox.__init__)
     def __init__(self, **settings: Any) -> None:
-        super().__init__(block_on(_sandbox.Sandbox(**settings).open()))
+        self._inner = block_on(_sandbox.Sandbox(**settings).open())
 
     close = _blocking(_sandbox.Sandbox.close)
     reset = _blocking(_sandbox.Sandbox.reset)
@@ -209,6 +210,10 @@ class Sandbox(View):
     @property
     def programs(self) -> frozenset[str]:
         return self._inner.programs
+
+    @property
+    def infrastructure_error(self) -> InfrastructureError | None:
+        return self._inner.infrastructure_error
 
     def fork(self) -> Sandbox:
         """An independent sandbox with the same settings and a copy of the files."""

@@ -24,7 +24,7 @@ from inspect_ai.util import (
 from inspect_ai.util import concurrency as throttle
 from pydantic import BaseModel
 
-from ._commands import as_output, inside_sandbox
+from ._commands import as_output, inside_sandbox, raising_host_faults
 from ._errors import ClosedError, GuestError, InvalidError, TimedOutError
 from ._sandbox import Sandbox
 from ._values import Limits, Mount, Secret
@@ -91,7 +91,7 @@ class CohabEnvironment(SandboxEnvironment):
         self.sandbox = sandbox
         self._programs = sandbox.programs
         self._secrets = [name for name, _, _ in sandbox._settings["secrets"]]
-        guests = sandbox._lent.sandbox.guest_limit()
+        guests = sandbox._shared.sandbox.guest_limit()
         self._slots = asyncio.Semaphore(max(1, guests // _GUESTS_PER_COMMAND))
 
     @classmethod
@@ -132,6 +132,8 @@ class CohabEnvironment(SandboxEnvironment):
     ) -> ExecResult[str]:
         _refuse(user)
         async with contextlib.AsyncExitStack() as turn:
+            # Inspect shows the model a SandboxUnavailableError, but this one fails the sample.
+            turn.enter_context(raising_host_faults(self.sandbox))
             if concurrency:
                 await turn.enter_async_context(self._slots)
                 await turn.enter_async_context(throttle("cohab", _COMMANDS_IN_ALL_SAMPLES))
@@ -162,7 +164,8 @@ class CohabEnvironment(SandboxEnvironment):
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
         _refuse(user)
-        await self.sandbox.write(file, contents)
+        with raising_host_faults(self.sandbox):
+            await self.sandbox.write(file, contents)
 
     @overload
     async def read_file(
@@ -178,9 +181,11 @@ class CohabEnvironment(SandboxEnvironment):
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
         _refuse(user)
-        if (await self.sandbox.stat(file)).size > SandboxEnvironmentLimits.MAX_READ_FILE_SIZE:
-            raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
-        contents = await self.sandbox.read(file)
+        limits = SandboxEnvironmentLimits
+        with raising_host_faults(self.sandbox):
+            if (await self.sandbox.stat(file)).size > limits.MAX_READ_FILE_SIZE:
+                raise OutputLimitExceededError(limits.MAX_READ_FILE_SIZE_STR, None)
+            contents = await self.sandbox.read(file)
         return contents.decode() if text else contents
 
 

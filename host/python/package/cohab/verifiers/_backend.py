@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
+import contextlib
 import posixpath
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import cast
 
 from pydantic import Field, model_validator
@@ -19,10 +19,11 @@ from verifiers.v1.runtimes import (
     RuntimeProcess,
 )
 
-from .._commands import as_output, inside_sandbox
-from .._errors import GuestError, InvalidError
+from .._commands import as_output, inside_sandbox, raising_host_faults
+from .._errors import GuestError, InfrastructureError, InvalidError
 from .._guests import Process, Reader
 from .._sandbox import Sandbox
+from .._tasks import untie_from_task
 from .._values import PIPE, Limits
 from .._view import View
 from ._policy import translate
@@ -71,10 +72,12 @@ class CohabBackend(RuntimeBackend):
         )
 
     async def start(self) -> None:
-        await self.sandbox.open()
+        with host_faults_as_sandbox_errors():
+            await self.sandbox.open()
         self.info.id = self.sandbox.id
         if self.workdir != "/":
-            await self.sandbox.mkdir(self.workdir)
+            with self.checked():
+                await self.sandbox.mkdir(self.workdir)
 
     async def teardown(self) -> None:
         try:
@@ -86,33 +89,44 @@ class CohabBackend(RuntimeBackend):
         """The sandbox with the environment of one borrower."""
         return self.sandbox.with_env(runtime.env)
 
+    @contextlib.contextmanager
+    def checked(self) -> Iterator[None]:
+        """Raises SandboxError in place of the block's result, if the host has ever failed here."""
+        with host_faults_as_sandbox_errors(), raising_host_faults(self.sandbox):
+            yield
+
     async def run(self, runtime: Runtime, argv: list[str], env: dict[str, str]) -> ProgramResult:
         argv = inside_sandbox(argv, self.sandbox.programs)
-        try:
-            output = await self.view(runtime).exec(argv, env=env, cwd=self.workdir)
-        except (GuestError, InvalidError) as error:
-            output = as_output(error)
+        with self.checked():
+            try:
+                output = await self.view(runtime).exec(argv, env=env, cwd=self.workdir)
+            except (GuestError, InvalidError) as error:
+                output = as_output(error)
         return ProgramResult(output.exit_code, output.stdout, output.stderr)
 
     async def exec(self, runtime: Runtime, argv: list[str], env: dict[str, str]) -> RuntimeProcess:
         argv = inside_sandbox(argv, self.sandbox.programs)
-        spawning = self.view(runtime).spawn(
-            argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=env, cwd=self.workdir
-        )
-        # In a task of its own, so that it outlives a borrower that is cancelled, as servers must.
-        return _Process(await asyncio.create_task(spawning))
+        with host_faults_as_sandbox_errors():
+            process = await self.view(runtime).spawn(
+                argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=env, cwd=self.workdir
+            )
+        # It outlives a borrower that is cancelled later, as servers must.
+        untie_from_task(process._stopper)
+        return _Process(process, self)
 
     async def read(self, runtime: Runtime, path: str, max_bytes: int | None = None) -> bytes:
         path = posixpath.join(self.workdir, path)
         try:
-            if max_bytes is not None and (await self.sandbox.stat(path)).size > max_bytes:
-                return await super().read(runtime, path, max_bytes)
-            return (await self.sandbox.read(path))[:max_bytes]
+            with self.checked():
+                if max_bytes is not None and (await self.sandbox.stat(path)).size > max_bytes:
+                    return await super().read(runtime, path, max_bytes)
+                return (await self.sandbox.read(path))[:max_bytes]
         except OSError as error:
             raise SandboxError(str(error)) from error
 
     async def write(self, runtime: Runtime, path: str, data: bytes) -> None:
-        await self.sandbox.write(posixpath.join(self.workdir, path), data)
+        with self.checked():
+            await self.sandbox.write(posixpath.join(self.workdir, path), data)
 
     def host_url(self, url: str) -> str:
         return self._relay.route(url)
@@ -136,13 +150,22 @@ class CohabBackend(RuntimeBackend):
         raise SandboxError("guests of a cohab sandbox cannot listen on a port")
 
 
+@contextlib.contextmanager
+def host_faults_as_sandbox_errors() -> Iterator[None]:
+    try:
+        yield
+    except InfrastructureError as error:
+        raise SandboxError(str(error)) from error
+
+
 def _rules(policy: NetworkPolicyConfig) -> str:
     return f"allow={sorted(set(policy.allow))} block={sorted(set(policy.block))}"
 
 
 class _Process(RuntimeProcess):
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, backend: CohabBackend) -> None:
         self._process = process
+        self._backend = backend
         self.stdout = _chunks(process.stdout)
         self.stderr = _chunks(process.stderr)
 
@@ -150,10 +173,11 @@ class _Process(RuntimeProcess):
         await self._process.stdin.write(data)
 
     async def wait(self) -> int:
-        try:
-            return (await self._process.wait()).exit_code
-        except GuestError as error:
-            return as_output(error).exit_code
+        with self._backend.checked():
+            try:
+                return (await self._process.wait()).exit_code
+            except GuestError as error:
+                return as_output(error).exit_code
 
     async def poll(self) -> int | None:
         return None if self._process.running else await self.wait()

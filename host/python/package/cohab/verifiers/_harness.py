@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from verifiers.v1.clients import ModelContext
 from verifiers.v1.configs.harness import HarnessConfig
+from verifiers.v1.errors import SandboxError
 from verifiers.v1.harness import Harness, HarnessSession
 from verifiers.v1.runtimes import ProgramResult, Runtime
 from verifiers.v1.task import TaskData
@@ -14,7 +15,7 @@ from verifiers.v1.types import Messages
 
 from .._errors import AgentError, GuestError
 from .._guests import Agent
-from ._backend import CohabBackend
+from ._backend import CohabBackend, host_faults_as_sandbox_errors
 
 _TOOLS = ("bash", "read_file", "write_file", "edit_file")
 # verifiers counts turns and tokens itself, and records reaching its limits as a stop, not an error.
@@ -59,8 +60,22 @@ class LlmHarness(Harness[LlmHarnessConfig]):
             "OPENAI_API_KEY": secret,
         }
         session = _Session(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
-        session.agent = await backend.view(runtime).agent("llm", env=env, cwd=backend.workdir)
+        session.backend = backend
+        with host_faults_as_sandbox_errors():
+            session.agent = await backend.view(runtime).agent("llm", env=env, cwd=backend.workdir)
         return session
+
+    async def cleanup(self, trace: Trace[Any, Any], runtime: Runtime) -> None:
+        """Fails a rollout that was scored in spite of a fault of the host.
+
+        verifiers ignores the harness's error once a limit or a timeout has stopped the rollout.
+        """
+        backend = runtime.backend
+        if not trace.ok or not isinstance(backend, CohabBackend):
+            return
+        if fault := backend.sandbox.infrastructure_error:
+            trace.rewards.clear()
+            trace.record_error(SandboxError(str(fault)))
 
     async def launch(
         self,
@@ -83,11 +98,13 @@ class _Session(HarnessSession):
     """One agent for the whole rollout. It keeps the conversation between the user's turns."""
 
     agent: Agent
+    backend: CohabBackend
 
     async def _run(self, messages: Messages | None) -> ProgramResult:
         text = _text(self.data.prompt if messages is None else messages)
         try:
-            return ProgramResult(0, await self.agent.ask(text), "")
+            with self.backend.checked():
+                return ProgramResult(0, await self.agent.ask(text), "")
         except (AgentError, GuestError) as error:
             return ProgramResult(1, "", str(error))
         except BaseException:

@@ -1,0 +1,9 @@
+//! The guest that a published Python function is working for.
+
+use pyo3::prelude::*;
+
+use crate::runtime::Owned;
+
+/// The turn on which a Python function was called. What the function asks for runs on it too.
+#[pyclass(frozen, module = "cohab._cohab")]
+pub struct Caller(pub Owned<cohab::Caller>);
