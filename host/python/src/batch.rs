@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::call::{Call, Place};
-use crate::errors::{ClosedError, CohabError, InvalidError};
-use crate::runtime::Owned;
+use crate::errors::{ClosedError, CohabError, InfrastructureError, InvalidError};
+use crate::runtime::ProcessLocal;
 use crate::sandbox::Host;
 
 /// A batch's output directory, which is locked until `close`.
@@ -103,7 +103,7 @@ impl Ledger {
 
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct Runner {
-    runner: Owned<Arc<cohab_teams::Runner>>,
+    runner: ProcessLocal<Arc<cohab_teams::Runner>>,
     keep: Keep,
     options: RunOptions,
     #[pyo3(get)]
@@ -124,7 +124,7 @@ impl Runner {
                 .await
                 .map_err(invalid)?;
             Ok(Self {
-                runner: Owned::new(Arc::new(runner)),
+                runner: ProcessLocal::new(Arc::new(runner)),
                 keep,
                 options,
                 team_digest,
@@ -173,5 +173,8 @@ fn invalid(error: Error) -> PyErr {
 }
 
 fn failed(error: Error) -> PyErr {
-    CohabError::new_err(error.to_string())
+    match error.kind() {
+        ErrorKind::Infrastructure => InfrastructureError::new_err(error.to_string()),
+        _ => CohabError::new_err(error.to_string()),
+    }
 }

@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::caller::Caller;
 use crate::errors::InfrastructureError;
 use crate::notifier::Notifier;
-use crate::runtime::{self, Owned};
+use crate::runtime::{self, ProcessLocal};
 use crate::stopper::{Handle, StopOnDrop, Stopper};
 
 /// How soon a blocking call notices Ctrl-C.
@@ -67,7 +67,7 @@ enum State {
 
 /// Python calls `start`, then `poll` or `wait`, then `result`; and `cancel` if anything raises.
 #[pyclass(generic, module = "cohab._cohab")]
-pub struct Call(Owned<Mutex<State>>);
+pub struct Call(ProcessLocal<Mutex<State>>);
 
 impl Call {
     /// A call whose result is plain data.
@@ -98,7 +98,7 @@ impl Call {
     }
 
     fn made(place: Place, work: Work) -> Self {
-        Self(Owned::new(Mutex::new(State::Made(work, place))))
+        Self(ProcessLocal::new(Mutex::new(State::Made(work, place))))
     }
 
     fn state(&mut self) -> PyResult<&mut State> {
@@ -178,7 +178,7 @@ impl Call {
     ///
     /// This cannot be left to the call's own drop, as a traceback may keep it alive for long.
     fn cancel(&mut self) -> PyResult<()> {
-        let before = mem::replace(&mut self.0, Owned::new(Mutex::new(State::Over)));
+        let before = mem::replace(&mut self.0, ProcessLocal::new(Mutex::new(State::Over)));
         // A forked child has nothing to cancel.
         match before.get().map(Mutex::lock).as_deref() {
             Ok(State::Delivered(stopper)) => stopper.stop(),

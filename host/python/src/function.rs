@@ -8,13 +8,13 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use crate::call::{Call, Place};
 use crate::caller::Caller;
 use crate::guests::Agent;
-use crate::runtime::Owned;
+use crate::runtime::ProcessLocal;
 use crate::stopper::{Handle, Target};
 
 const GONE: &str = "the Python function can no longer answer, as its event loop has ended";
 
 #[pyclass(frozen, module = "cohab._cohab")]
-pub struct Inbox(Owned<Arc<Mutex<mpsc::Receiver<Request>>>>);
+pub struct Inbox(ProcessLocal<Arc<Mutex<mpsc::Receiver<Request>>>>);
 
 impl Inbox {
     pub fn open(view: &cohab::View, name: &str) -> cohab::Result<(cohab::Agent, Self)> {
@@ -26,14 +26,17 @@ impl Inbox {
                 let request = Request {
                     text: message.text,
                     sender: message.sender,
-                    caller: Owned::new(cohab::Caller::current()),
-                    reply: Owned::new(Some(reply)),
+                    caller: ProcessLocal::new(cohab::Caller::current()),
+                    reply: ProcessLocal::new(Some(reply)),
                 };
                 inbox.send(request).await.map_err(|_| GONE)?;
                 answer.await.map_err(|_| GONE)?
             }
         })?;
-        Ok((agent, Self(Owned::new(Arc::new(Mutex::new(receiver))))))
+        Ok((
+            agent,
+            Self(ProcessLocal::new(Arc::new(Mutex::new(receiver)))),
+        ))
     }
 }
 
@@ -59,14 +62,19 @@ pub struct Request {
     text: String,
     #[pyo3(get)]
     sender: Option<String>,
-    caller: Owned<Option<cohab::Caller>>,
-    reply: Owned<Option<oneshot::Sender<Result<String, String>>>>,
+    caller: ProcessLocal<Option<cohab::Caller>>,
+    reply: ProcessLocal<Option<oneshot::Sender<Result<String, String>>>>,
 }
 
 #[pymethods]
 impl Request {
     fn caller(&self) -> PyResult<Option<Caller>> {
-        Ok(self.caller.get()?.clone().map(Owned::new).map(Caller))
+        Ok(self
+            .caller
+            .get()?
+            .clone()
+            .map(ProcessLocal::new)
+            .map(Caller))
     }
 
     /// Replies with `text`, as an error unless `ok`.

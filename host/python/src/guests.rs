@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 use crate::call::{Call, Place};
 use crate::errors::OrRaise;
 use crate::pipes::{Reader, Writer};
-use crate::runtime::{self, Owned};
+use crate::runtime::{self, ProcessLocal};
 use crate::stopper::{Handle, Stopper, Target};
 
 /// The exit code, stdout, stderr, and whether either was cut.
@@ -22,7 +22,7 @@ pub async fn output(process: &cohab::Process) -> PyResult<Output> {
 }
 
 #[pyclass(frozen, module = "cohab._cohab")]
-pub struct Process(Owned<Arc<cohab::Process>>);
+pub struct Process(ProcessLocal<Arc<cohab::Process>>);
 
 impl Process {
     /// Lets `process` run to its end whether or not Python keeps its handle, as with `Popen`.
@@ -30,7 +30,7 @@ impl Process {
         let process = Arc::new(process);
         let kept = process.clone();
         tokio::spawn(async move { kept.wait().await });
-        Self(Owned::new(process))
+        Self(ProcessLocal::new(process))
     }
 }
 
@@ -84,13 +84,13 @@ impl Process {
 
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct Agent {
-    agent: Owned<Arc<cohab::Agent>>,
+    agent: ProcessLocal<Arc<cohab::Agent>>,
     calls: TaskTracker,
 }
 
 impl Agent {
     pub fn new(agent: cohab::Agent, calls: TaskTracker) -> Self {
-        let agent = Owned::new(Arc::new(agent));
+        let agent = ProcessLocal::new(Arc::new(agent));
         Self { agent, calls }
     }
 

@@ -14,6 +14,7 @@ mod notifier;
 mod pipes;
 mod runtime;
 mod sandbox;
+mod settings;
 mod stopper;
 mod view;
 

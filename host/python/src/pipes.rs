@@ -9,14 +9,14 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Mutex;
 
 use crate::call::{Call, Place};
-use crate::runtime::Owned;
+use crate::runtime::ProcessLocal;
 
 const CHUNK: usize = 64 << 10;
 /// A longer line comes in pieces, so that a guest cannot fill the host's memory.
 const LONGEST_LINE: usize = 16 << 20;
 
 #[pyclass(frozen, module = "cohab._cohab")]
-pub struct Reader(Owned<Arc<Mutex<Buffered>>>);
+pub struct Reader(ProcessLocal<Arc<Mutex<Buffered>>>);
 
 struct Buffered {
     pipe: BufReader<PipeReader>,
@@ -28,7 +28,10 @@ impl Reader {
     pub fn new(pipe: PipeReader) -> Self {
         let pipe = BufReader::with_capacity(CHUNK, pipe);
         let begun = Vec::new();
-        Self(Owned::new(Arc::new(Mutex::new(Buffered { pipe, begun }))))
+        Self(ProcessLocal::new(Arc::new(Mutex::new(Buffered {
+            pipe,
+            begun,
+        }))))
     }
 }
 
@@ -60,11 +63,11 @@ impl Reader {
 }
 
 #[pyclass(frozen, module = "cohab._cohab")]
-pub struct Writer(Owned<Arc<Mutex<PipeWriter>>>);
+pub struct Writer(ProcessLocal<Arc<Mutex<PipeWriter>>>);
 
 impl Writer {
     pub fn new(pipe: PipeWriter) -> Self {
-        Self(Owned::new(Arc::new(Mutex::new(pipe))))
+        Self(ProcessLocal::new(Arc::new(Mutex::new(pipe))))
     }
 }
 

@@ -43,9 +43,9 @@ pub fn handle() -> PyResult<&'static Handle> {
 /// A value that only the process that made it may use or drop.
 ///
 /// A forked child that dropped a sandbox would delete its parent's files.
-pub struct Owned<T>(Option<T>);
+pub struct ProcessLocal<T>(Option<T>);
 
-impl<T> Owned<T> {
+impl<T> ProcessLocal<T> {
     pub fn new(value: T) -> Self {
         Self(Some(value))
     }
@@ -61,7 +61,7 @@ impl<T> Owned<T> {
     }
 }
 
-impl<T> Drop for Owned<T> {
+impl<T> Drop for ProcessLocal<T> {
     fn drop(&mut self) {
         let value = self.0.take();
         match handle() {

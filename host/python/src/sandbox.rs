@@ -1,11 +1,9 @@
 //! The host, the owner's handle on a sandbox, and its events.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cohab::{Limits, SandboxBuilder};
 use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use tokio::sync::Mutex;
@@ -13,12 +11,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::call::{Call, Place};
 use crate::errors::{CohabError, OrRaise, exception};
-use crate::runtime::{self, Owned};
+use crate::runtime::{self, ProcessLocal};
+use crate::settings::Settings;
 use crate::stopper::{Handle, Target};
 use crate::view::{View, seconds};
 
 #[pyclass(frozen, module = "cohab._cohab")]
-pub struct Host(pub Owned<cohab::Host>);
+pub struct Host(pub ProcessLocal<cohab::Host>);
 
 #[pymethods]
 impl Host {
@@ -37,7 +36,9 @@ impl Host {
         if let Some(count) = max_guests {
             builder = builder.max_guests(count);
         }
-        Ok(Self(Owned::new(py.detach(|| builder.build()).or_raise()?)))
+        Ok(Self(ProcessLocal::new(
+            py.detach(|| builder.build()).or_raise()?,
+        )))
     }
 
     fn bundled(&self) -> PyResult<Vec<String>> {
@@ -45,74 +46,21 @@ impl Host {
     }
 
     fn create(&self, settings: Settings) -> PyResult<Call> {
-        let brings_files = settings.files.is_some() || !settings.programs.is_empty();
-        let place = if brings_files {
+        let place = if settings.loads_files() {
             Place::Runtime
         } else {
             Place::Here
         };
-        let builder = settings.apply(self.0.get()?.sandbox()).or_raise()?;
+        let builder = settings.builder(self.0.get()?).or_raise()?;
         Ok(Call::for_handle(place, async move {
             builder.create().await.map(Sandbox::new).or_raise()
         }))
     }
 }
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Settings {
-    env: BTreeMap<String, String>,
-    files: Option<PathBuf>,
-    dir: Option<PathBuf>,
-    /// Host path, guest path, and whether it is read-only.
-    mounts: Vec<(PathBuf, String, bool)>,
-    allow: Vec<String>,
-    block: Vec<String>,
-    gate: String,
-    ca_files: Vec<PathBuf>,
-    /// Name, value and rules.
-    secrets: Vec<(String, String, Vec<String>)>,
-    limits: BTreeMap<String, String>,
-    programs: BTreeMap<String, PathBuf>,
-}
-
-impl Settings {
-    fn apply(self, mut builder: SandboxBuilder) -> cohab::Result<SandboxBuilder> {
-        let mut limits = Limits::default();
-        for (name, value) in self.limits {
-            limits.set(name.parse()?, &value)?;
-        }
-        builder = builder.limits(limits).gate(self.gate.parse()?);
-        builder = self.files.into_iter().fold(builder, SandboxBuilder::files);
-        builder = self.dir.into_iter().fold(builder, SandboxBuilder::dir);
-        builder = self.allow.into_iter().fold(builder, SandboxBuilder::allow);
-        builder = self.block.into_iter().fold(builder, SandboxBuilder::block);
-        for path in self.ca_files {
-            builder = builder.ca_file(path);
-        }
-        for (key, value) in self.env {
-            builder = builder.env(key, value);
-        }
-        for (host, guest, read_only) in self.mounts {
-            builder = if read_only {
-                builder.mount_read_only(host, guest)
-            } else {
-                builder.mount(host, guest)
-            };
-        }
-        for (name, value, rules) in self.secrets {
-            builder = builder.secret(name, value, rules);
-        }
-        for (name, path) in self.programs {
-            builder = builder.program(name, path);
-        }
-        Ok(builder)
-    }
-}
-
 #[pyclass(frozen, weakref, module = "cohab._cohab")]
 pub struct Sandbox {
-    sandbox: Owned<Arc<cohab::Sandbox>>,
+    sandbox: ProcessLocal<Arc<cohab::Sandbox>>,
     /// What Python has asked for, including what the runtime has yet to hand to the library.
     calls: TaskTracker,
 }
@@ -122,7 +70,7 @@ impl Sandbox {
         let calls = TaskTracker::new();
         // A closed tracker still tracks, and its `wait` returns whenever it is empty.
         calls.close();
-        let sandbox = Owned::new(Arc::new(sandbox));
+        let sandbox = ProcessLocal::new(Arc::new(sandbox));
         Self { sandbox, calls }
     }
 
@@ -173,7 +121,7 @@ impl Sandbox {
 
     fn events(&self) -> PyResult<Events> {
         let events = Mutex::new(self.sandbox.get()?.events());
-        Ok(Events(Owned::new(Arc::new(events))))
+        Ok(Events(ProcessLocal::new(Arc::new(events))))
     }
 
     /// Waits until nothing is under way, for `grace` seconds at most. Idle agents don't count.
@@ -224,7 +172,7 @@ impl Sandbox {
 
 /// A subscription, whose events are JSON text.
 #[pyclass(frozen, module = "cohab._cohab")]
-pub struct Events(Owned<Arc<Mutex<cohab::Events>>>);
+pub struct Events(ProcessLocal<Arc<Mutex<cohab::Events>>>);
 
 #[pymethods]
 impl Events {

@@ -13,17 +13,17 @@ use crate::call::{Call, Place};
 use crate::errors::{InvalidError, OrRaise};
 use crate::function::Inbox;
 use crate::guests::{Agent, Process, output};
-use crate::runtime::Owned;
+use crate::runtime::ProcessLocal;
 
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct View {
-    view: Owned<cohab::View>,
+    view: ProcessLocal<cohab::View>,
     calls: TaskTracker,
 }
 
 impl View {
     pub fn new(view: cohab::View, calls: TaskTracker) -> Self {
-        let view = Owned::new(view);
+        let view = ProcessLocal::new(view);
         Self { view, calls }
     }
 
