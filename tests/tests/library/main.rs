@@ -9,6 +9,7 @@ mod gate;
 mod lifecycle;
 mod messages;
 mod model;
+mod preview1;
 mod programs;
 mod spec;
 mod stdio;
