@@ -38,7 +38,7 @@ impl Context {
         Ok(self.host_builder(guests).build()?)
     }
 
-    fn host_builder(&self, guests: u64) -> HostBuilder {
+    pub fn host_builder(&self, guests: u64) -> HostBuilder {
         let guests = u32::try_from(guests).unwrap_or(u32::MAX);
         let mut builder = Host::builder()
             .max_guests(guests.clamp(1, MOST_GUESTS))

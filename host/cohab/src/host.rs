@@ -33,6 +33,7 @@ impl Host {
     pub fn builder() -> HostBuilder {
         HostBuilder {
             cache_dir: None,
+            requires_cache: false,
             programs_dir: None,
             max_guests: 8192,
             pools: true,
@@ -75,6 +76,7 @@ type Imports = Box<dyn FnOnce(&mut Linker<GuestState>) -> wasmtime::Result<()> +
 #[must_use]
 pub struct HostBuilder {
     cache_dir: Option<PathBuf>,
+    requires_cache: bool,
     programs_dir: Option<PathBuf>,
     max_guests: u32,
     pools: bool,
@@ -87,6 +89,13 @@ impl HostBuilder {
     /// cache directory.
     pub fn cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.cache_dir = Some(dir.into());
+        self
+    }
+
+    /// Whether loading a program fails if its code cannot be kept in the cache. By default that is
+    /// a warning, and the next process compiles the program again.
+    pub fn require_cache(mut self, required: bool) -> Self {
+        self.requires_cache = required;
         self
     }
 
@@ -149,6 +158,7 @@ impl HostBuilder {
             .map_err(|cause| Error::Invalid(format!("cannot define an import: {cause:#}")))?;
         let compiler = Compiler {
             cache: Cache::locate(self.cache_dir, &engine),
+            requires_cache: self.requires_cache,
             on_slow: self.on_slow_compile,
             engine,
         };

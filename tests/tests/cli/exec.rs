@@ -291,6 +291,20 @@ fn inspect_gives_the_kind_and_what_is_missing() {
 }
 
 #[test]
+fn compile_fails_if_it_cannot_write_the_cache() {
+    let project = Project::new();
+    project.write_wat("tiny.wasm", &component("", "i32.const 0"));
+    project.write("file", "");
+    for (subcommand, succeeds) in [("exec", true), ("compile", false)] {
+        let mut command = project.command(&[subcommand, "tiny.wasm"]);
+        command.env("COHAB_CACHE_DIR", project.path("file/cache"));
+        let ran = Running::start(&mut command).finish();
+        assert_eq!(ran.0.status.success(), succeeds);
+        ran.says(&["cannot use the code cache", "file/cache"]);
+    }
+}
+
+#[test]
 fn compile_fills_the_cache_that_is_named() {
     let project = Project::new();
     project.write_wat("programs/tiny.wasm", &component("", "i32.const 0"));

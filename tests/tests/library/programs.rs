@@ -1,7 +1,7 @@
 //! Finding, checking and caching programs.
 
 use std::fs;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -50,7 +50,7 @@ fn cached_code(dir: &Path) -> Vec<PathBuf> {
         .unwrap()
         .map(|entry| entry.unwrap().path());
     paths
-        .filter(|path| path.extension().unwrap() == "code")
+        .filter(|path| path.extension() == Some("code".as_ref()))
         .collect()
 }
 
@@ -237,23 +237,105 @@ async fn a_damaged_cache_entry_is_rebuilt() {
     }
 }
 
+/// Makes `path` with exactly this mode.
+fn directory(path: PathBuf, mode: u32) -> PathBuf {
+    fs::create_dir(&path).unwrap();
+    fs::set_permissions(&path, PermissionsExt::from_mode(mode)).unwrap();
+    path
+}
+
+/// Why a host that must have a cache cannot keep it in `cache`.
+async fn cache_refusal(cache: &Path, program: &Path) -> Option<String> {
+    let host = Host::builder().pool(false).cache_dir(cache);
+    let host = host.require_cache(true).build().unwrap();
+    let loaded = host.program(program).await;
+    loaded.err().map(|error| error.to_string())
+}
+
 #[tokio::test]
 async fn a_cache_that_others_can_write_is_not_used() {
+    let dir = TempDir::new().unwrap();
+    let program = file(&dir, "a.wasm", exiting(6));
+    let open = directory(dir.path().join("open"), 0o777);
+    let sticky = directory(dir.path().join("sticky"), 0o1777);
+    let below = directory(open.join("below"), 0o700);
+    symlink("open/below", dir.path().join("link")).unwrap();
+    let mut cases = vec![
+        (open.clone(), open.clone()),
+        (sticky.clone(), sticky.clone()),
+        (below, open.clone()),
+        (dir.path().join("link"), open),
+    ];
+    // Only root can give a directory away.
+    if rustix::process::geteuid().is_root() {
+        let shared = directory(dir.path().join("shared"), 0o770);
+        chown(&shared, None, Some(1)).unwrap();
+        let foreign = directory(dir.path().join("foreign"), 0o755);
+        chown(&foreign, Some(1), None).unwrap();
+        cases.extend([(shared.clone(), shared), (foreign.join("below"), foreign)]);
+    }
+    for (cache, culprit) in cases {
+        assert_eq!(exit_code(&host_caching_in(&cache), &program).await, 6);
+        let refusal = cache_refusal(&cache, &program).await.unwrap();
+        let named = format!(": {} ", culprit.display());
+        assert!(refusal.contains(&named), "{refusal}");
+        assert!(cached_code(&cache).is_empty());
+    }
+    assert_eq!(cache_refusal(&sticky.join("mine"), &program).await, None);
+}
+
+#[tokio::test]
+async fn a_cache_that_the_users_group_can_write_is_used_only_if_that_group_is_private() {
+    let id = |flag| std::process::Command::new("id").arg(flag).output().unwrap();
+    let is_private = id("-un").stdout == id("-gn").stdout;
+    let dir = TempDir::new().unwrap();
+    let parent = directory(dir.path().join("parent"), 0o775);
+    let cache = directory(parent.join("cache"), 0o775);
+    let refusal = cache_refusal(&cache, &file(&dir, "a.wasm", exiting(0))).await;
+    assert_eq!(refusal.is_none(), is_private, "{refusal:?}");
+}
+
+#[tokio::test]
+async fn code_that_others_could_have_written_is_not_run() {
     let (dir, cache) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    fs::set_permissions(
-        cache.path(),
-        std::os::unix::fs::PermissionsExt::from_mode(0o777),
-    )
-    .unwrap();
-    assert_eq!(
-        exit_code(
-            &host_caching_in(cache.path()),
-            &file(&dir, "a.wasm", exiting(6))
-        )
-        .await,
-        6
-    );
-    assert!(cached_code(cache.path()).is_empty());
+    let (program, other) = (file(&dir, "a.wasm", exiting(1)), dir.path().join("other"));
+    exit_code(&host_caching_in(cache.path()), &program).await;
+    exit_code(&host_caching_in(&other), &file(&dir, "b.wasm", exiting(2))).await;
+    let (code, planted) = (&cached_code(cache.path())[0], &cached_code(&other)[0]);
+
+    let plant = || {
+        fs::remove_file(code).unwrap();
+        fs::copy(planted, code).unwrap();
+        let sealed = planted.metadata().unwrap().modified().unwrap();
+        fs::File::open(code).unwrap().set_modified(sealed).unwrap();
+    };
+    let run = async || exit_code(&host_caching_in(cache.path()), &program).await;
+    plant();
+    assert_eq!(run().await, 2, "the user's own files are trusted");
+    fs::set_permissions(code, PermissionsExt::from_mode(0o664)).unwrap();
+    assert_eq!(run().await, 1);
+    fs::remove_file(code).unwrap();
+    symlink(planted, code).unwrap();
+    assert_eq!(run().await, 1);
+    if rustix::process::geteuid().is_root() {
+        plant();
+        chown(code, Some(1), None).unwrap();
+        assert_eq!(run().await, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_compile_lock_that_is_never_released_delays_a_launch_but_does_not_stop_it() {
+    let (dir, cache) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let path = file(&dir, "a.wasm", exiting(7));
+    host_caching_in(cache.path()).program(&path).await.unwrap();
+    let code = cached_code(cache.path()).remove(0);
+    let lock = fs::File::open(code.with_extension("sum")).unwrap();
+    lock.lock().unwrap();
+    fs::remove_file(&code).unwrap();
+    let host = host_caching_in(cache.path());
+    assert_eq!(soon(exit_code(&host, &path)).await, 7);
+    assert!(code.exists());
 }
 
 #[tokio::test]

@@ -15,7 +15,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let host = context.host(1)?;
+    let host = context
+        .host_builder(1)
+        .pool(false)
+        .require_cache(true)
+        .build()?;
     let names = if args.programs.is_empty() {
         host.bundled()
     } else {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, fs};
+use std::{env, fs, io};
 
-use crate::error::Error;
+use super::shortage::io_shortage;
+use crate::error::{Error, Result};
 
 /// The names for which a failed lookup means a missing install, not a typing error.
 const SHIPPED: [&str; 6] = ["sh", "bash", "python3", "python", "curl", "llm"];
@@ -26,11 +27,11 @@ impl Bundle {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.index().keys()
+        self.index().into_iter().flat_map(BTreeMap::keys)
     }
 
-    pub fn find(&self, name: &str) -> Option<&Path> {
-        self.index().get(name).map(PathBuf::as_path)
+    pub fn find(&self, name: &str) -> Result<Option<&Path>> {
+        Ok(self.index()?.get(name).map(PathBuf::as_path))
     }
 
     pub fn not_found(name: &str) -> Error {
@@ -44,14 +45,16 @@ impl Bundle {
         })
     }
 
-    fn index(&self) -> &BTreeMap<String, PathBuf> {
-        self.index.get_or_init(|| {
-            let mut index = BTreeMap::new();
-            for dir in self.dirs().iter().rev() {
-                index.extend(scan(dir));
-            }
-            index
-        })
+    /// Read once, unless the host was too short of descriptors or memory to read it.
+    fn index(&self) -> Result<&BTreeMap<String, PathBuf>> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
+        }
+        let mut index = BTreeMap::new();
+        for dir in self.dirs().iter().rev() {
+            index.extend(scan(dir)?);
+        }
+        Ok(self.index.get_or_init(|| index))
     }
 
     /// In order of precedence.
@@ -71,9 +74,9 @@ impl Bundle {
 }
 
 /// A program's own name comes after every alias, so that it wins.
-fn scan(dir: &Path) -> Vec<(String, PathBuf)> {
+fn scan(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
     let (mut aliases, mut programs) = (Vec::new(), Vec::new());
-    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+    for entry in readable(fs::read_dir(dir))?.into_iter().flatten().flatten() {
         let path = entry.path();
         match entry
             .file_name()
@@ -82,7 +85,7 @@ fn scan(dir: &Path) -> Vec<(String, PathBuf)> {
         {
             Some((name, "wasm")) => programs.push((name.to_owned(), path)),
             Some((_, "aliases")) => {
-                let names = fs::read_to_string(&path).unwrap_or_default();
+                let names = readable(fs::read_to_string(&path))?.unwrap_or_default();
                 let program = path.with_extension("wasm");
                 let names = names.split_whitespace();
                 aliases.extend(names.map(|name| (name.to_owned(), program.clone())));
@@ -91,5 +94,11 @@ fn scan(dir: &Path) -> Vec<(String, PathBuf)> {
         }
     }
     aliases.append(&mut programs);
-    aliases
+    Ok(aliases)
+}
+
+/// None for what is missing or unreadable, which is no error unless the host is at fault.
+fn readable<T>(read: io::Result<T>) -> Result<Option<T>> {
+    read.map(Some)
+        .or_else(|cause| io_shortage(&cause, "list the bundled programs").map_or(Ok(None), Err))
 }

@@ -4,21 +4,38 @@
 //! - `KEY.sum` is its checksum, and the lock of whoever builds it.
 //! - `KEY.link` points from a file's [`Identity`] to its code, so a warm start hashes nothing.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use rustix::fs::{Mode, OFlags};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::Identity;
+use super::ownership::{check_directory, check_file};
+use super::shortage::shortage;
+use super::source::Identity;
+use crate::error::Result;
 
 /// Raise it when the same program would compile to something else.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const MAX_BYTES: u64 = 2 << 30;
+
+/// Where a path leads to the file that a descriptor has open. wasmtime maps components by path.
+const OPEN_FILES: &str = match cfg!(target_os = "linux") {
+    true => "/proc/self/fd",
+    false => "/dev/fd",
+};
+
+/// How long to wait for another process to compile a program of `bytes`. It may have been stopped,
+/// and compiling twice only wastes time.
+fn lock_timeout(bytes: usize) -> Duration {
+    Duration::from_secs((5 + 5 * (bytes as u64 >> 20)).min(120))
+}
 
 /// The mtime of checked code. Any write to the file changes it.
 fn seal() -> SystemTime {
@@ -56,12 +73,14 @@ impl Cache {
     }
 
     /// The code that was last built from this very file.
-    pub(super) fn recall(&self, identity: Identity) -> Option<Component> {
-        let name = fs::read_link(self.link(identity)).ok()?;
-        self.map(&self.dir.join(name.file_name()?)).ok()
+    pub(super) fn recall(&self, identity: Identity) -> Result<Option<Component>> {
+        let target = fs::read_link(self.link(identity)).unwrap_or_default();
+        target
+            .file_name()
+            .map_or(Ok(None), |name| self.load(&self.dir.join(name)))
     }
 
-    /// Waits while another process builds the same program.
+    /// Waits, for a time, while another process builds the same program.
     pub(super) fn slot(&self, wasm: &[u8]) -> Slot<'_> {
         let key = blake3::Hasher::new()
             .update(&self.fingerprint(()).to_le_bytes())
@@ -69,19 +88,22 @@ impl Cache {
             .finalize();
         let code = self.dir.join(format!("{key}.code"));
         let lock = || {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.dir)?;
+            self.create_dir()?;
             let sum = code.with_extension("sum");
             let file = File::options().append(true).create(true).open(sum)?;
-            file.lock().map(|()| file)
+            lock_within(file, lock_timeout(wasm.len()))
         };
         Slot {
             cache: self,
             _lock: lock().ok(),
             code,
         }
+    }
+
+    fn create_dir(&self) -> io::Result<()> {
+        let mut builder = DirBuilder::new();
+        builder.recursive(true).mode(0o700).create(&self.dir)?;
+        check_directory(&self.dir)
     }
 
     fn fingerprint(&self, of: impl Hash) -> u64 {
@@ -96,10 +118,21 @@ impl Cache {
             .join(format!("{:016x}.link", self.fingerprint(identity)))
     }
 
+    /// None if the entry is missing or unusable, so that it is built again.
+    fn load(&self, code: &Path) -> Result<Option<Component>> {
+        self.map(code).map(Some).or_else(|cause| {
+            tracing::debug!("cannot load {}: {cause:#}", code.display());
+            shortage(&cause, format_args!("load {}", code.display())).map_or(Ok(None), Err)
+        })
+    }
+
     fn map(&self, code: &Path) -> wasmtime::Result<Component> {
-        check_private(&self.dir)?;
-        let file = File::open(code)?;
-        if file.metadata()?.modified()? != seal() {
+        check_directory(&self.dir)?;
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(code, flags, Mode::empty())?);
+        let metadata = file.metadata()?;
+        check_file(code, &metadata)?;
+        if metadata.modified()? != seal() {
             // Either damaged, or copied by a tool that drops times.
             let actual = blake3::Hasher::new().update_reader(&file)?.finalize();
             if fs::read(code.with_extension("sum"))? != actual.to_hex().as_bytes() {
@@ -107,10 +140,11 @@ impl Cache {
             }
             file.set_modified(seal()).ok();
         }
-        // SAFETY: this is code that cohab compiled. Only this user or root can write the directory,
-        // no sandbox whose guests could is created, the seal or the checksum shows the file to be
-        // intact, and entries are replaced by renaming, never in place.
-        unsafe { Component::deserialize_file(&self.engine, code) }
+        let checked = format!("{OPEN_FILES}/{}", file.as_raw_fd());
+        // SAFETY: this is code that cohab compiled. Only this user or root can write the open file
+        // and the directories above it, no sandbox whose guests could is created, the seal or the
+        // checksum shows it to be intact, and entries are replaced by renaming, never in place.
+        unsafe { Component::deserialize_file(&self.engine, checked) }
     }
 
     /// Removes the oldest code over the size limit, and the links that lead nowhere.
@@ -145,12 +179,12 @@ impl Cache {
 }
 
 impl Slot<'_> {
-    pub fn load(&self) -> Option<Component> {
-        self.cache.map(&self.code).ok()
+    pub fn load(&self) -> Result<Option<Component>> {
+        self.cache.load(&self.code)
     }
 
     pub fn store(&self, code: &[u8]) -> io::Result<()> {
-        check_private(&self.cache.dir)?;
+        self.cache.create_dir()?;
         let mut file = tempfile::NamedTempFile::new_in(&self.cache.dir)?;
         file.write_all(code)?;
         // A container image is often built by one user and run by another.
@@ -173,14 +207,15 @@ impl Slot<'_> {
     }
 }
 
-/// Code from the cache runs unchecked, so nobody else may be able to put it there.
-fn check_private(dir: &Path) -> io::Result<()> {
-    let metadata = dir.metadata()?;
-    let owners = [0, rustix::process::geteuid().as_raw()];
-    let own_group = metadata.gid() == rustix::process::getegid().as_raw();
-    let strangers = if own_group { 0o002 } else { 0o022 };
-    if owners.contains(&metadata.uid()) && metadata.mode() & strangers == 0 {
-        return Ok(());
+/// Polls, since the system's own wait has no timeout.
+fn lock_within(file: File, timeout: Duration) -> io::Result<File> {
+    let deadline = Instant::now() + timeout;
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            locked => return Ok(locked.map(|()| file)?),
+        }
     }
-    Err(io::Error::other("other users can write to it"))
 }

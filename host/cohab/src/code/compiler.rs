@@ -9,8 +9,11 @@ use wasmparser::Parser;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::{Cache, SourceFile, preview1};
-use crate::error::Result;
+use super::cache::Cache;
+use super::preview1;
+use super::shortage::shortage;
+use super::source::SourceFile;
+use crate::error::{Error, Result};
 
 const SLOW: Duration = Duration::from_secs(1);
 
@@ -20,16 +23,19 @@ pub(crate) type SlowCompile = Box<dyn Fn(&str) + Send + Sync>;
 pub(crate) struct Compiler {
     pub engine: Engine,
     pub cache: Option<Cache>,
+    /// Whether a cache that cannot be written is an error, not a warning.
+    pub requires_cache: bool,
     pub on_slow: Option<SlowCompile>,
 }
 
 impl Compiler {
     pub fn component(&self, file: &SourceFile) -> Result<Component> {
-        let cached = self
-            .cache
-            .as_ref()
-            .and_then(|cache| cache.recall(file.identity));
-        cached.map_or_else(|| self.reporting_slowness(file, || self.build(file)), Ok)
+        if let Some(cache) = &self.cache
+            && let Some(component) = cache.recall(file.identity)?
+        {
+            return Ok(component);
+        }
+        self.reporting_slowness(file, || self.build(file))
     }
 
     fn reporting_slowness<T>(&self, file: &SourceFile, work: impl FnOnce() -> T) -> T {
@@ -54,23 +60,29 @@ impl Compiler {
             return Err(file.invalid("is not a WebAssembly component or module"));
         }
         let Some(cache) = &self.cache else {
+            if self.requires_cache {
+                let message = "this user has no cache directory; set COHAB_CACHE_DIR";
+                return Err(Error::Invalid(message.into()));
+            }
             return self.compile(file, &wasm);
         };
         let slot = cache.slot(&wasm);
-        let component = match slot.load() {
+        let component = match slot.load()? {
             Some(component) => component,
             None => {
                 let compiled = self.compile(file, &wasm)?;
                 let code = compiled.serialize().map_err(std::io::Error::other);
                 if let Err(cause) = code.and_then(|code| slot.store(&code)) {
-                    tracing::warn!(
-                        "cannot use the code cache {}: {cause}",
-                        cache.dir().display()
-                    );
+                    let context = format!("cannot use the code cache {}", cache.dir().display());
+                    let error = Error::io(context, cause);
+                    if self.requires_cache {
+                        return Err(error);
+                    }
+                    tracing::warn!("{error}");
                     return Ok(compiled);
                 }
                 // Mapped code is shared with other processes, and can be paged out.
-                slot.load().unwrap_or(compiled)
+                slot.load().ok().flatten().unwrap_or(compiled)
             }
         };
         slot.remember(file.identity);
@@ -83,8 +95,10 @@ impl Compiler {
             false => Cow::Owned(preview1::adapt(wasm).map_err(|why| file.invalid(why))?),
         };
         Component::from_binary(&self.engine, &component).map_err(|cause| {
-            let cause = cause.root_cause();
-            file.invalid(format!("is damaged or unsupported WebAssembly: {cause}"))
+            shortage(&cause, format_args!("compile {}", file.path.display())).unwrap_or_else(|| {
+                let cause = cause.root_cause();
+                file.invalid(format!("is damaged or unsupported WebAssembly: {cause}"))
+            })
         })
     }
 }

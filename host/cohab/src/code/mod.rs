@@ -3,7 +3,9 @@
 mod bundle;
 mod cache;
 mod compiler;
+mod ownership;
 mod preview1;
+mod shortage;
 mod source;
 
 pub(crate) use bundle::Bundle;

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::shortage::io_shortage;
 use crate::error::{Error, Result};
 
 const MAX_MIB: u64 = 256;
@@ -51,8 +52,10 @@ impl SourceFile {
     }
 
     pub(super) fn read(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(self.identity.size as usize);
-        File::open(&self.path)
+        let mut bytes = Vec::new();
+        let reserved = bytes.try_reserve_exact(self.identity.size as usize);
+        (reserved.map_err(io::Error::from))
+            .and_then(|()| File::open(&self.path))
             .and_then(|file| file.take(self.identity.size).read_to_end(&mut bytes))
             .map_err(|cause| unreadable(&self.path, cause))?;
         Ok(bytes)
@@ -70,5 +73,6 @@ impl SourceFile {
 }
 
 fn unreadable(path: &Path, cause: io::Error) -> Error {
-    Error::io(format!("cannot read {}", path.display()), cause)
+    let what = format!("read {}", path.display());
+    io_shortage(&cause, &what).unwrap_or_else(|| Error::io(format!("cannot {what}"), cause))
 }

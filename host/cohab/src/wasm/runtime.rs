@@ -125,7 +125,11 @@ impl Runtime {
             return Ok(Found::Loaded(program.clone()));
         }
         let may_be_bundled = !name.contains('/');
-        if let Some(path) = may_be_bundled.then(|| self.bundle.find(name)).flatten() {
+        if let Some(path) = may_be_bundled
+            .then(|| self.bundle.find(name))
+            .transpose()?
+            .flatten()
+        {
             let label = Label::of(name);
             return Ok(match self.linked_already(path) {
                 Some(linked) => Found::Loaded(Program { label, linked }),
