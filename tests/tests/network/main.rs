@@ -5,8 +5,10 @@ mod http;
 mod limits;
 mod rules;
 mod secrets;
+mod shortage;
 mod sockets;
 mod tls;
+mod turns;
 
 use std::time::Duration;
 

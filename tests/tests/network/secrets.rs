@@ -101,6 +101,30 @@ async fn a_placeholder_works_only_for_its_guest_and_those_it_passes_the_secret_t
 }
 
 #[tokio::test]
+async fn guests_that_share_a_connection_share_none_of_their_secrets() {
+    let server = HttpServer::start().await;
+    let sandbox = allowing(["localhost"]).secret("KEY", VALUE, [server.url("")]);
+    let scene = Scene::new(sandbox.secret("OTHER", "another", [server.url("")])).await;
+    let first = holder(&scene).await;
+    let second = scene.sandbox.view().launch("net").secret("OTHER");
+    let second = second.agent().await.unwrap();
+    let key = first.ask("echo $KEY").await.unwrap();
+    let other = second.ask("echo $OTHER").await.unwrap();
+
+    let both = || present(&format!("{key},{other}"), &server);
+    for _ in 0..2 {
+        for (agent, expected) in [
+            (&first, format!("{VALUE},{other}")),
+            (&second, format!("{key},another")),
+            (&scene.agent, format!("{key},{other}")),
+        ] {
+            assert_eq!(arrives(agent, both(), &server).await, expected);
+        }
+    }
+    assert_eq!(server.accepted(), 1);
+}
+
+#[tokio::test]
 async fn a_placeholder_cannot_inflate_a_request() {
     let server = HttpServer::start().await;
     let (_scene, holder) = keeping_for(&server).await;

@@ -1,18 +1,23 @@
-//! One guest's way onto its sandbox's network, and name lookup.
+//! One guest's access to its sandbox's network, with name lookup and dialling.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use tokio::net::TcpStream;
+
+use super::activity::Activity;
+use super::dialer::dial_any;
 use super::failure::Failure;
 use super::gate::{Attempt, Slot};
 use super::policy::Denial;
+use super::reservation::Reservation;
 use super::secret::Grant;
 use super::state::Network;
 use super::target::{Host, LOCALHOST};
 use crate::events::Recorder;
-use crate::limits::{Allowance, Charge};
+use crate::limits::Allowance;
 
 /// For each of a lookup, connecting and the TLS handshake.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,13 +30,8 @@ pub(crate) struct Access {
     pub(super) network: Arc<Network>,
     pub(super) recorder: Recorder,
     pub(super) grants: Arc<[Grant]>,
+    pub(super) activity: Activity,
     allowance: Allowance,
-}
-
-/// A handle and its buffers, charged to a guest until dropped.
-pub(crate) struct Reservation {
-    _handle: Charge,
-    _memory: Charge,
 }
 
 impl Access {
@@ -40,11 +40,13 @@ impl Access {
         recorder: Recorder,
         allowance: Allowance,
         grants: Vec<Grant>,
+        activity: Activity,
     ) -> Self {
         Self {
             network,
             recorder,
             grants: grants.into(),
+            activity,
             allowance,
         }
     }
@@ -54,23 +56,23 @@ impl Access {
     }
 
     pub fn reserve(&self, bytes: usize) -> Result<Reservation, Failure> {
-        Ok(Reservation {
-            _handle: self.allowance.handles.charge(1)?,
-            _memory: self.allowance.memory.charge(bytes as u64)?,
-        })
+        Ok(Reservation::new(&self.allowance, bytes)?)
     }
 
-    /// Admits a lookup now. The future resolves the name to the addresses that it may lead to.
+    /// Admits a lookup now. The future gives the addresses that the name may lead to.
+    ///
+    /// The work is a task, so that a lookup that the guest neglects still makes room for the next.
     pub fn look_up(
         &self,
         name: &str,
     ) -> Result<impl Future<Output = Result<Vec<IpAddr>, Failure>> + use<>, Failure> {
         let host = Host::parse(name).map_err(|_| Failure::BadDestination)?;
         if let Host::Name(name) = &host {
+            let _step = self.activity.step()?;
             self.network.gate.admit_lookup(&self.recorder, name)?;
         }
         let access = self.clone();
-        Ok(async move {
+        let task = self.activity.spawn(async move {
             let answer = access.resolve(&host, CONNECT_TIMEOUT).await?;
             match &host {
                 Host::Name(name) => {
@@ -81,13 +83,17 @@ impl Access {
                 }
                 Host::Address(_) => Ok(answer),
             }
-        })
+        });
+        Ok(async { task.await? })
     }
 
     /// Records that the guest tried to take the local address `local`, as a server would.
     pub fn refuse_to_listen(&self, local: &dyn fmt::Display) -> Failure {
         let denial = Denial::outright("guests cannot listen");
-        Attempt::new(&self.recorder, "listen", local).refuse(denial.into())
+        match self.activity.step() {
+            Ok(_step) => Attempt::new(&self.recorder, "listen", local).refuse(denial.into()),
+            Err(suspended) => suspended,
+        }
     }
 
     /// At least one address. Only for a host that the gate has admitted.
@@ -104,9 +110,9 @@ impl Access {
             }
             Host::Name(name) => name,
         };
-        let answer = tokio::time::timeout(timeout, self.network.wire.resolve(name)).await;
-        let answer = answer.map_err(|_| Failure::LookupTimedOut)?;
-        let answer = answer.map_err(Failure::Unresolved)?;
+        let answer = self.network.dialer.resolve(name);
+        let answer = self.activity.timeout(timeout, answer).await;
+        let answer = answer.unwrap_or(Err(Failure::LookupTimedOut))?;
         if answer.is_empty() {
             return Err(Failure::Unresolved(io::ErrorKind::NotFound.into()));
         }
@@ -117,12 +123,25 @@ impl Access {
             .collect())
     }
 
+    /// Connects to one of `addresses`, which the gate has admitted.
+    pub(super) async fn dial(
+        &self,
+        addresses: Vec<IpAddr>,
+        port: u16,
+        timeout: Duration,
+    ) -> Result<(TcpStream, IpAddr), Failure> {
+        let dialled = dial_any(&*self.network.dialer, addresses, port);
+        let dialled = self.activity.timeout(timeout, dialled).await;
+        dialled.unwrap_or(Err(Failure::ConnectTimedOut))
+    }
+
     pub(super) fn admit_socket(
         &self,
         action: &'static str,
         peer: SocketAddr,
         slot: &mut Option<Slot>,
     ) -> Result<(), Failure> {
+        let _step = self.activity.step()?;
         let Network { gate, pool, .. } = &*self.network;
         gate.admit_socket(&self.recorder, action, peer, slot, &|| pool.close_oldest())
     }

@@ -3,6 +3,9 @@
 use std::error::Error as StdError;
 use std::io;
 
+use rustix::io::Errno;
+use tokio::task::JoinError;
+
 use crate::error::Error;
 
 #[derive(Debug, thiserror::Error)]
@@ -10,7 +13,12 @@ pub(crate) enum Failure {
     #[error("the network policy denies it")]
     Denied,
     #[error(transparent)]
-    Limit(#[from] Error),
+    Limit(Error),
+    /// The host is at fault, so this ends the guest instead of being shown to it.
+    #[error(transparent)]
+    Host(Error),
+    #[error("the guest's turn on the network is over")]
+    Suspended,
     #[error("the destination is malformed")]
     BadDestination,
     #[error("the method is not supported")]
@@ -40,6 +48,20 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
+    pub(super) fn of_host(message: impl Into<String>) -> Self {
+        Self::Host(Error::Infrastructure(message.into()))
+    }
+
+    /// The host's failure, if `error` means a shortage. `what` completes "cannot …".
+    pub(super) fn shortage(error: &io::Error, what: &str) -> Option<Self> {
+        Error::from_shortage(Errno::from_io_error(error)?, what).map(Self::Host)
+    }
+
+    /// For an error in opening, binding or connecting a socket.
+    pub(super) fn of_opening(error: io::Error) -> Self {
+        Self::shortage(&error, "open a socket").unwrap_or(Self::Io(error))
+    }
+
     /// For an error on a connection that may carry TLS and HTTP.
     pub(super) fn of_transport(error: &io::Error) -> Self {
         if let Some(tls) = error
@@ -53,6 +75,21 @@ impl Failure {
             io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => Self::Protocol,
             kind => Self::Io(kind.into()),
         }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error.is_infrastructure() {
+            true => Self::Host(error),
+            false => Self::Limit(error),
+        }
+    }
+}
+
+impl From<JoinError> for Failure {
+    fn from(error: JoinError) -> Self {
+        Self::of_host(format!("network work failed: {error}"))
     }
 }
 

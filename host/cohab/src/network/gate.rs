@@ -20,6 +20,14 @@ use crate::limits::{Budget, Charge, Limit};
 use crate::sync::Mutex;
 
 /// How the guests of a restricted sandbox share its gate.
+///
+/// ```
+/// use cohab::Gate;
+///
+/// assert_eq!("per-agent".parse::<Gate>()?, Gate::PerAgent);
+/// assert_eq!(Gate::default().to_string(), "per-connection");
+/// # Ok::<(), cohab::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Gate {
@@ -135,7 +143,7 @@ impl Gatekeeper {
         answer: Vec<IpAddr>,
     ) -> Result<Vec<IpAddr>, Failure> {
         let mut resolved = self.gate.as_ref().map(Mutex::lock);
-        // The lookup is on record already, so only a refusal is news.
+        // The lookup was recorded when it was admitted, so only a refusal is recorded here.
         let usable = keep(answer, |ip| self.policy.check_answer(name, ip, None, None))
             .map_err(|denial| Attempt::new(by, "lookup", &name).refuse(denial.into()))?;
         if let Some(resolved) = &mut resolved {
@@ -217,7 +225,7 @@ impl Gatekeeper {
         loop {
             match self.connections.charge(1) {
                 Err(_) if make_room() => {}
-                outcome => return outcome,
+                charged => return charged,
             }
         }
     }

@@ -2,11 +2,15 @@
 //! (invariants 3 and 4).
 
 mod access;
+mod activity;
 mod address;
+mod dialer;
 mod failure;
 mod gate;
 mod http;
 mod policy;
+mod request;
+mod reservation;
 mod rule;
 mod secret;
 mod self_signed;
@@ -17,13 +21,16 @@ mod tcp;
 mod tests;
 mod trust;
 mod udp;
-mod wire;
 
-pub(crate) use self::http::{Download, MAX_HEAD, Timeouts};
-pub(crate) use access::{Access, Reservation};
+pub(crate) use self::http::connection::MAX_HEAD;
+pub(crate) use self::http::download::Download;
+pub(crate) use access::Access;
+pub(crate) use activity::{Activity, EndOnDrop};
 pub(crate) use failure::Failure;
 pub use gate::Gate;
 pub use policy::Policy;
+pub(crate) use request::Timeouts;
+pub(crate) use reservation::Reservation;
 pub(crate) use secret::Grant;
 pub(crate) use state::{Network, NetworkSettings};
 pub(crate) use tcp::{TcpConnection, TcpWriter};

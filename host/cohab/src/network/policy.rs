@@ -12,6 +12,16 @@ use crate::error::Result;
 ///
 /// Two policies are equal if their rules are, after normalising. Rules are never merged, so
 /// policies that allow the same destinations may still differ.
+///
+/// ```
+/// use cohab::Policy;
+///
+/// let policy = Policy::new(["HTTPS://Example.com/", "*.example.org"], ["ads.example.org"])?;
+/// assert_eq!(policy.allow(), ["*.example.org", "https://example.com:443"]);
+/// assert!(policy.is_restricted());
+/// assert!(Policy::new(["example.com/v1"], []).is_err());
+/// # Ok::<(), cohab::Error>(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Policy {
     pub(super) allow: Vec<Rule>,
@@ -22,7 +32,7 @@ pub struct Policy {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Denial {
     pub reason: String,
-    /// The allow rule that would mend it, if any would.
+    /// The allow rule that would let it through, if any would.
     pub rule: Option<String>,
 }
 
@@ -36,7 +46,7 @@ impl Denial {
         }
     }
 
-    fn for_want_of(rule: &dyn fmt::Display, reason: impl Into<String>) -> Self {
+    fn lacking(rule: &dyn fmt::Display, reason: impl Into<String>) -> Self {
         Self {
             reason: reason.into(),
             rule: Some(rule.to_string()),
@@ -89,7 +99,7 @@ impl Policy {
         if self.allow.iter().any(|rule| rule.admits(origin)) {
             return Ok(());
         }
-        Err(Denial::for_want_of(origin, self.why_not(&origin.host)))
+        Err(Denial::lacking(origin, self.why_not(&origin.host)))
     }
 
     /// May a guest look up `name`, for a socket?
@@ -99,7 +109,7 @@ impl Policy {
         if self.socket_rules(None).any(|rule| rule.hosts.admit(&host)) {
             return Ok(());
         }
-        Err(Denial::for_want_of(&name, self.why_no_socket(&host, None)))
+        Err(Denial::lacking(&name, self.why_no_socket(&host, None)))
     }
 
     /// May the allowed `name` lead to `address`? A lookup for a socket has no scheme or port.
@@ -120,13 +130,13 @@ impl Policy {
             LOCALHOST => Host::Name(name.to_owned()),
             _ => Host::Address(address),
         });
-        let mend = Rule {
+        let rule = Rule {
             scheme,
             hosts,
             port,
         };
         let reason = format!("{name} resolves to {address}, which is not a public address");
-        Err(Denial::for_want_of(&mend, reason))
+        Err(Denial::lacking(&rule, reason))
     }
 
     /// May a socket reach `peer`, which the sandbox got by resolving `names`?
@@ -144,11 +154,11 @@ impl Policy {
         if self.socket_rules(port).any(admits) {
             return Ok(());
         }
-        let mend = match names.first() {
+        let rule = match names.first() {
             Some(name) => format!("{name}:{}", peer.port()),
             None => format!("{host}:{}", peer.port()),
         };
-        Err(Denial::for_want_of(&mend, self.why_no_socket(&host, port)))
+        Err(Denial::lacking(&rule, self.why_no_socket(&host, port)))
     }
 
     fn socket_rules(&self, port: Option<u16>) -> impl Iterator<Item = &Rule> {

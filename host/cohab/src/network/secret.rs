@@ -20,14 +20,14 @@ const MAX_USES: usize = 16;
 #[derive(Clone, Debug)]
 pub(super) struct SecretSetting {
     pub name: String,
-    pub value: Hidden,
+    pub value: Redacted,
     pub rules: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Hidden(pub String);
+pub(super) struct Redacted(pub String);
 
-impl fmt::Debug for Hidden {
+impl fmt::Debug for Redacted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<hidden>")
     }
@@ -36,7 +36,7 @@ impl fmt::Debug for Hidden {
 #[derive(Debug)]
 pub(super) struct Secret {
     pub name: String,
-    value: Hidden,
+    value: Redacted,
     rules: Vec<Rule>,
 }
 
@@ -73,7 +73,7 @@ impl Secret {
         }
         Ok(Self {
             name: name.clone(),
-            value: Hidden(value.to_owned()),
+            value: Redacted(value.to_owned()),
             rules: rules
                 .iter()
                 .map(|text| Rule::parse(text))

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::dialer::{Dialer, System};
 use super::gate::Gatekeeper;
-use super::http::Pool;
+use super::http::pool::Pool;
 use super::policy::Policy;
-use super::secret::{Grant, Hidden, Secret, SecretSetting};
+use super::secret::{Grant, Redacted, Secret, SecretSetting};
 use super::trust::Trust;
-use super::wire::{System, Wire};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 
@@ -23,7 +23,7 @@ pub(crate) struct NetworkSettings {
 
 impl NetworkSettings {
     pub fn add_secret(&mut self, name: String, value: String, rules: Vec<String>) {
-        let value = Hidden(value);
+        let value = Redacted(value);
         self.secrets.push(SecretSetting { name, value, rules });
     }
 }
@@ -32,19 +32,19 @@ pub(crate) struct Network {
     pub(super) gate: Gatekeeper,
     pub(super) pool: Arc<Pool>,
     pub(super) trust: Trust,
-    pub(super) wire: Box<dyn Wire>,
+    pub(super) dialer: Box<dyn Dialer>,
     secrets: Vec<Arc<Secret>>,
 }
 
 impl Network {
     pub fn new(settings: &NetworkSettings, limits: &Limits) -> Result<Arc<Self>> {
-        Self::on_wire(settings, limits, Box::new(System::default()))
+        Self::with_dialer(settings, limits, Box::new(System::default()))
     }
 
-    pub(super) fn on_wire(
+    pub(super) fn with_dialer(
         settings: &NetworkSettings,
         limits: &Limits,
-        wire: Box<dyn Wire>,
+        dialer: Box<dyn Dialer>,
     ) -> Result<Arc<Self>> {
         let policy = Policy::new(&settings.allow, &settings.block)?;
         Ok(Arc::new(Self {
@@ -52,7 +52,7 @@ impl Network {
             trust: Trust::read(&settings.ca_files)?,
             gate: Gatekeeper::new(Arc::new(policy), limits.connections, limits.requests),
             pool: Arc::default(),
-            wire,
+            dialer,
         }))
     }
 
@@ -62,7 +62,7 @@ impl Network {
             gate: self.gate.fresh(),
             pool: Arc::default(),
             trust: self.trust.fork(),
-            wire: self.wire.fork(),
+            dialer: self.dialer.fork(),
             secrets: self.secrets.clone(),
         })
     }

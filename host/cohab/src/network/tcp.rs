@@ -1,5 +1,6 @@
 //! A guest's TCP connection, with the non-blocking reads and writes that WASI's streams need.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,12 +13,14 @@ use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::access::{Access, CONNECT_TIMEOUT};
+use super::activity::Activity;
 use super::failure::Failure;
 use super::gate::Slot;
 use crate::limits::Charge;
 
 pub(crate) struct TcpConnection {
     stream: TcpStream,
+    activity: Activity,
     done_reading: AtomicBool,
     sending: Mutex<Sending>,
     _slot: Option<Slot>,
@@ -43,17 +46,18 @@ impl Access {
             .charge(TcpConnection::CHUNK as u64)?;
         let mut slot = None;
         self.admit_socket("connect", peer, &mut slot)?;
-        let network = self.network.clone();
-        Ok(async move {
-            let dialled = tokio::time::timeout(CONNECT_TIMEOUT, network.wire.dial(peer)).await;
+        let access = self.clone();
+        Ok(self.activity.run(async move {
+            let dialled = access.dial(vec![peer.ip()], peer.port(), CONNECT_TIMEOUT);
             Ok(Arc::new(TcpConnection {
-                stream: dialled.map_err(|_| Failure::ConnectTimedOut)??,
+                stream: dialled.await?.0,
+                activity: access.activity,
                 done_reading: AtomicBool::new(false),
                 sending: Mutex::default(),
                 _slot: slot,
                 _buffer: buffer,
             }))
-        })
+        }))
     }
 }
 
@@ -104,8 +108,11 @@ impl TcpConnection {
         }
     }
 
-    /// Writes until `bytes` is empty or the system's buffer is full.
+    /// Writes until `bytes` is empty or the system's buffer is full. A suspended guest writes none.
     fn write_what_fits(&self, bytes: &mut Bytes) -> io::Result<()> {
+        let Ok(_step) = self.activity.step() else {
+            return Ok(());
+        };
         while !bytes.is_empty() {
             match self.stream.try_write(bytes) {
                 Ok(written) => bytes.advance(written),
@@ -119,6 +126,8 @@ impl TcpConnection {
     async fn write_rest(&self, mut bytes: Bytes) -> io::Result<()> {
         while !bytes.is_empty() {
             self.stream.writable().await?;
+            // A suspension may begin in the middle of this task's poll, and must not make it spin.
+            poll_fn(|cx| self.activity.poll_step(cx).map(drop)).await;
             self.write_what_fits(&mut bytes)?;
         }
         self.update_sending(|sending| sending.in_background = false);
@@ -167,8 +176,8 @@ impl TcpWriter {
         if !bytes.is_empty() {
             let connection = self.connection.clone();
             connection.update_sending(|sending| sending.in_background = true);
-            let task = tokio::spawn(async move { connection.write_rest(bytes).await });
-            self.state = WriterState::Writing(AbortOnDropHandle::new(task));
+            let rest = async move { connection.write_rest(bytes).await };
+            self.state = WriterState::Writing(self.connection.activity.spawn(rest));
         }
         Ok(())
     }

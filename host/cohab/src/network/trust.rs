@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::pki_types::CertificateDer;
@@ -18,15 +18,33 @@ use crate::error::{Error, Result};
 
 const MAX_CA_FILE: u64 = 16 << 20;
 
-static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+struct SystemRoots {
+    store: Arc<RootCertStore>,
+}
+
+/// Read once for the process, unless the host was too short of descriptors or memory to read them.
+async fn system_roots() -> Result<&'static SystemRoots, Failure> {
+    static ROOTS: OnceCell<SystemRoots> = OnceCell::const_new();
+    let load = || async { tokio::task::spawn_blocking(load_system_roots).await? };
+    ROOTS.get_or_try_init(load).await
+}
+
+fn load_system_roots() -> Result<SystemRoots, Failure> {
     let found = rustls_native_certs::load_native_certs();
     for error in found.errors {
+        if let rustls_native_certs::ErrorKind::Io { inner, .. } = &error.kind
+            && let Some(shortage) = Failure::shortage(inner, "read the root certificates")
+        {
+            return Err(shortage);
+        }
         tracing::warn!("some of the system's root certificates are unreadable: {error}");
     }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    Arc::new(roots)
-});
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(found.certs);
+    Ok(SystemRoots {
+        store: Arc::new(store),
+    })
+}
 
 pub(super) struct Trust {
     own: Arc<[CertificateDer<'static>]>,
@@ -57,8 +75,7 @@ impl Trust {
     }
 
     async fn make_connector(&self) -> Result<TlsConnector, Failure> {
-        let loading = tokio::task::spawn_blocking(|| SYSTEM_ROOTS.clone());
-        let mut roots = loading.await.map_err(std::io::Error::other)?;
+        let mut roots = system_roots().await?.store.clone();
         #[expect(
             deprecated,
             reason = "the post-quantum provider is a large C library to build"

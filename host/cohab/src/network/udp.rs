@@ -35,10 +35,10 @@ impl Access {
         if local.port() != 0 || !(local.ip().is_unspecified() || local.ip().is_loopback()) {
             return Err(self.refuse_to_listen(&local));
         }
-        let socket = std::net::UdpSocket::bind(local)?;
+        let socket = std::net::UdpSocket::bind(local).map_err(Failure::of_opening)?;
         socket.set_nonblocking(true)?;
         Ok(UdpEndpoint {
-            socket: UdpSocket::from_std(socket)?,
+            socket: UdpSocket::from_std(socket).map_err(Failure::of_opening)?,
             access: self.clone(),
             peers: Mutex::new(Peers {
                 admitted: HashSet::new(),
@@ -67,7 +67,8 @@ impl UdpEndpoint {
         match peer {
             Some(peer) => {
                 self.admit(&mut peers, peer)?;
-                rustix::net::connect(&self.socket, &peer).map_err(io::Error::from)?;
+                let connected = rustix::net::connect(&self.socket, &peer);
+                connected.map_err(|errno| Failure::of_opening(errno.into()))?;
             }
             None if peers.connected.is_some() => {
                 // Some systems disconnect and report an error all the same.
@@ -81,6 +82,7 @@ impl UdpEndpoint {
 
     /// Sends without waiting. With no `peer`, to the connected one.
     pub fn send(&self, datagram: &[u8], peer: Option<SocketAddr>) -> Result<(), Failure> {
+        let _step = self.access.activity.step()?;
         let mut peers = self.peers.lock();
         match (peers.connected, peer) {
             (Some(connected), _) if peer.is_none_or(|peer| peer == connected) => {
@@ -107,7 +109,7 @@ impl UdpEndpoint {
             {
                 return Ok((buffer[..length].to_vec(), peer));
             }
-            // A stranger's flood must not hold the thread.
+            // A flood from other peers must not hold the thread.
             tokio::task::yield_now().await;
         }
     }

@@ -20,6 +20,7 @@ use super::turn::{Turn, TurnClaim};
 use crate::error::{Error, Result, excerpt};
 use crate::events::{Record, Recorder, Role};
 use crate::limits::Allowance;
+use crate::network::Activity;
 
 /// How often a paused clock is looked at, at most.
 const RECHECK: Duration = Duration::from_millis(2);
@@ -36,6 +37,8 @@ pub(crate) struct Guest {
     pub timeout: Duration,
     pub allowance: Allowance,
     pub log: Recorder,
+    /// Its network work runs only during its turns, and until it has a status.
+    pub activity: Activity,
     pub(super) depth: u64,
     /// Set as soon as it is known how the guest ends. The guest does nothing more after that.
     status: SetOnce<ExitStatus>,
@@ -66,6 +69,7 @@ impl Guest {
             depth: parent.as_ref().map_or(1, |parent| parent.depth + 1),
             allowance: shared.allowance(&name),
             log: shared.events.recorder(Some(name.clone())),
+            activity: Activity::default(),
             shared: shared.clone(),
             status: SetOnce::new(),
             ended: Arc::default(),
@@ -147,24 +151,31 @@ impl Guest {
     fn mark_callers(self: &Arc<Self>, error: &Error, stopping: &Stopping<'_>) {
         let callers = self.with_callers();
         for guest in &callers {
-            guest.status.set(error.clone().into()).ok();
+            guest.set_status(error.clone().into(), stopping);
         }
         for guest in &callers {
             guest.mark_descendants(stopping);
         }
     }
 
+    /// False if it had one. Readers wait for the stop lock, so they find the network off as well.
+    fn set_status(&self, status: ExitStatus, _: &Stopping<'_>) -> bool {
+        let is_first = self.status.set(status).is_ok();
+        self.activity.end();
+        is_first
+    }
+
     fn mark(&self, status: ExitStatus, stopping: &Stopping<'_>) {
-        if self.status.set(status).is_ok() {
+        if self.set_status(status, stopping) {
             self.mark_descendants(stopping);
         }
     }
 
-    fn mark_descendants(&self, _: &Stopping<'_>) {
+    fn mark_descendants(&self, stopping: &Stopping<'_>) {
         let mut next: Vec<_> = self.children.lock().values().cloned().collect();
         while let Some(guest) = next.pop() {
             let status = ExitStatus::stopped(&guest.name, "with the guest that launched it");
-            if guest.status.set(status).is_ok() {
+            if guest.set_status(status, stopping) {
                 next.extend(guest.children.lock().values().cloned());
             }
         }
@@ -286,6 +297,7 @@ impl Guest {
     /// Sets the guest's current call until the guard is dropped.
     pub(super) fn enter(&self, call: CurrentCall) -> CallGuard<'_> {
         *self.call.lock() = call;
+        self.activity.resume();
         CallGuard(self)
     }
 
@@ -341,7 +353,11 @@ pub(super) struct CallGuard<'a>(&'a Guest);
 
 impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
-        let _dropped_unlocked = std::mem::take(&mut *self.0.call.lock());
+        let call = std::mem::take(&mut *self.0.call.lock());
+        // Before `call` is dropped, which may pass the turn on.
+        if call.turn.is_some() {
+            self.0.activity.suspend();
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::events::Role;
 use crate::files::FileAccess;
 use crate::launch::{LaunchRequest, Launcher};
-use crate::network::{Access, Grant, Network};
+use crate::network::{Access, EndOnDrop, Grant, Network};
 use crate::supervisor::Guest;
 use crate::wasi::filesystem::FilesystemCtx;
 use crate::wasi::handles::OnBroken;
@@ -39,6 +39,8 @@ const SPARE_RESOURCES: usize = 4096;
 /// # Ok::<(), cohab::Error>(())
 /// ```
 pub struct GuestState {
+    /// First, so that the guest's network work has stopped before its connections are dropped.
+    _network: EndOnDrop,
     pub(super) table: ResourceTable,
     pub(super) guest: Arc<Guest>,
     pub(super) launcher: Arc<dyn Launcher>,
@@ -76,8 +78,10 @@ impl GuestState {
             guest.log.clone(),
             allowance.clone(),
             grants.clone(),
+            guest.activity.clone(),
         );
         Ok(Self {
+            _network: guest.activity.end_on_drop(),
             invocation: Invocation {
                 args: request.args,
                 env: request.env,

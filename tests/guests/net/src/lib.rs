@@ -10,6 +10,7 @@ use std::any::Any;
 use std::env;
 use std::io::Read;
 use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use cohab_guest::{Answer, Command, Handler, Request};
@@ -35,6 +36,12 @@ impl Net {
     fn run(&mut self, words: &[&str]) -> Result<String> {
         match *words {
             ["echo", text] => Ok(expand(text)),
+            ["await-file", path] => {
+                while !std::fs::exists(path)? {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                Ok("found".to_owned())
+            }
             ["delegate", secret, ref message @ ..] => delegate(secret, &message.join(" ")),
             ["http", method, url, ref options @ ..] => block_on(http::fetch(method, url, options)),
             ["download", url] => block_on(http::download(url)).map(|bytes| bytes.to_string()),
@@ -57,6 +64,12 @@ impl Net {
             ["hold-request", authority, path, length] => {
                 self.hold(raw_http::neglect(authority, path, length)?)
             }
+            ["hold-secure-request", authority] => self.hold(raw_http::neglect_secure(authority)?),
+            ["flood-tcp", address] => self.hold_flooded(sockets::flood(address)?),
+            ["flood-upload", authority] => self.hold_flooded(raw_http::flood(authority)?),
+            ["until-failure", ref command @ ..] => loop {
+                self.run(command)?;
+            },
             ["release"] => Ok(self.held.drain(..).count().to_string()),
             _ => bail!("no such command: {words:?}"),
         }
@@ -65,6 +78,10 @@ impl Net {
     fn hold(&mut self, thing: impl Any) -> Result<String> {
         self.held.push(Box::new(thing));
         Ok("held".to_owned())
+    }
+
+    fn hold_flooded(&mut self, (thing, written): (impl Any, usize)) -> Result<String> {
+        self.hold(thing).map(|_| written.to_string())
     }
 }
 
@@ -86,6 +103,21 @@ fn repeat_with_sdk(times: u32, url: &str) -> Result<String> {
         response.into_body().read_to_end(&mut bytes)?;
     }
     Ok(bytes.len().to_string())
+}
+
+/// Calls `write` until it has taken nothing for a while, and counts what it took.
+fn fill(mut write: impl FnMut(&[u8]) -> Result<usize>) -> Result<usize> {
+    let (block, mut total, mut refusals) = (vec![b'x'; 64 << 10], 0, 0);
+    while refusals < 3 {
+        match write(&block)? {
+            0 => {
+                refusals += 1;
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            written => (total, refusals) = (total + written, 0),
+        }
+    }
+    Ok(total)
 }
 
 fn expand(text: &str) -> String {

@@ -54,6 +54,19 @@ pub fn upload(authority: &str, text: &str) -> Result<Upload> {
     })
 }
 
+/// Uploads until the host takes no more, and counts the bytes.
+pub fn flood(authority: &str) -> Result<(Upload, usize)> {
+    let upload = upload(authority, "x")?;
+    let written = crate::fill(|block| {
+        let room = block.len().min(upload.stream.check_write()? as usize);
+        if room > 0 {
+            upload.stream.write(&block[..room])?;
+        }
+        Ok(room)
+    })?;
+    Ok((upload, written + 1))
+}
+
 /// Sends each part only once the one before has come back.
 pub fn converse(authority: &str, parts: &[&str]) -> Result<String> {
     let upload = upload(authority, parts[0])?;
@@ -93,6 +106,13 @@ pub fn neglect(authority: &str, path: &str, length: &str) -> Result<FutureIncomi
     };
     let request = request_with(headers, &Method::Get, authority)?;
     request.set_path_with_query(Some(path)).map_err(refused)?;
+    Ok(outgoing_handler::handle(request, None)?)
+}
+
+/// As `neglect`, over TLS.
+pub fn neglect_secure(authority: &str) -> Result<FutureIncomingResponse> {
+    let request = request(&Method::Get, authority)?;
+    request.set_scheme(Some(&Scheme::Https)).map_err(refused)?;
     Ok(outgoing_handler::handle(request, None)?)
 }
 

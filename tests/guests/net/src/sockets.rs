@@ -1,6 +1,6 @@
 //! Lookups, TCP and UDP through `std::net`.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream, ToSocketAddrs, UdpSocket};
 
 use anyhow::Result;
@@ -20,6 +20,17 @@ pub fn tcp(address: &str, text: &str) -> Result<String> {
     let mut reply = String::new();
     stream.read_to_string(&mut reply)?;
     Ok(reply)
+}
+
+/// Writes until the host takes no more, and counts the bytes.
+pub fn flood(address: &str) -> Result<(TcpStream, usize)> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_nonblocking(true)?;
+    let written = crate::fill(|block| match stream.write(block) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+        written => Ok(written?),
+    })?;
+    Ok((stream, written))
 }
 
 /// Sends `text`, and gives the first datagram that arrives.

@@ -1,58 +1,62 @@
-//! Opening a connection: the lookup, the dial and the TLS handshake.
+//! One HTTP connection: the TLS handshake, and the task that drives it.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::socket::{Control, Socket};
 use super::upload::Upload;
+use crate::network::activity::Activity;
 use crate::network::failure::Failure;
 use crate::network::gate::Slot;
 use crate::network::target::{Host, Origin, Scheme};
 use crate::network::trust::Trust;
-use crate::network::wire::Wire;
 
 /// The most bytes of headers in a request or a response.
 pub(crate) const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 256;
 
 /// The most that hyper buffers in each direction.
-pub(super) const BUFFER: usize = 256 << 10;
+pub(in crate::network) const BUFFER: usize = 256 << 10;
 
-/// How long one address has to itself before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(250);
+/// A TCP connection that the gate admitted.
+pub(in crate::network) struct Dialled {
+    pub stream: TcpStream,
+    pub peer: IpAddr,
+    pub slot: Slot,
+}
 
 /// Dropping it closes the socket and frees its slot.
-pub(super) struct Connection {
+pub(in crate::network) struct Connection {
     pub origin: Origin,
     pub peer: IpAddr,
-    pub sender: SendRequest<Upload>,
+    sender: SendRequest<Upload>,
+    control: Control,
     _driver: AbortOnDropHandle<()>,
     _slot: Slot,
 }
 
 impl Connection {
-    /// `addresses` are those that the gate admitted, along with `slot`.
     pub async fn open(
-        wire: &dyn Wire,
-        trust: &Trust,
+        Dialled { stream, peer, slot }: Dialled,
         origin: &Origin,
-        (addresses, slot): (Vec<IpAddr>, Slot),
-        patience: Duration,
+        trust: &Trust,
+        user: &Activity,
+        timeout: Duration,
     ) -> Result<Self, Failure> {
-        let dialled = timeout(patience, dial_any(wire, addresses, origin.port)).await;
-        let (stream, peer) = dialled.map_err(|_| Failure::ConnectTimedOut)??;
+        let (socket, control) = Socket::new(stream, user);
         let (sender, driver) = match origin.scheme {
-            Scheme::Http => drive(stream).await?,
+            Scheme::Http => drive(socket).await?,
             Scheme::Https => {
                 let name = match &origin.host {
                     Host::Name(name) => {
@@ -60,8 +64,8 @@ impl Connection {
                     }
                     Host::Address(address) => (*address).into(),
                 };
-                let handshake = trust.connector().await?.connect(name, stream);
-                let secured = timeout(patience, handshake).await;
+                let handshake = trust.connector().await?.connect(name, socket);
+                let secured = user.timeout(timeout, handshake).await;
                 let secured = secured.map_err(|_| Failure::ConnectTimedOut)?;
                 drive(secured.map_err(|error| Failure::of_transport(&error))?).await?
             }
@@ -70,41 +74,48 @@ impl Connection {
             origin: origin.clone(),
             peer,
             sender,
+            control,
             _driver: driver,
             _slot: slot,
         })
     }
-}
 
-/// Dials up to two addresses at a time, of different families if there are both, so that a
-/// broken route for one family costs only the head start.
-async fn dial_any(
-    wire: &dyn Wire,
-    mut addresses: Vec<IpAddr>,
-    port: u16,
-) -> io::Result<(TcpStream, IpAddr)> {
-    let other_family = |ip: &IpAddr| ip.is_ipv4() != addresses[0].is_ipv4();
-    if let Some(at) = addresses.iter().position(other_family) {
-        addresses[1..=at].rotate_right(1);
+    /// Whether it would take a request now.
+    pub fn is_ready(&self) -> bool {
+        self.sender.is_ready()
     }
-    let mut waiting = addresses.into_iter();
-    let mut dialling = FuturesUnordered::new();
-    let mut first_error = None;
-    loop {
-        dialling.extend(waiting.next().map(|ip| async move {
-            let stream = wire.dial(SocketAddr::new(ip, port)).await?;
-            io::Result::Ok((stream, ip))
-        }));
-        let room_for_more = dialling.len() < 2 && waiting.len() > 0;
-        tokio::select! {
-            biased;
-            outcome = dialling.next() => match outcome {
-                Some(Ok(connected)) => return Ok(connected),
-                Some(Err(error)) => _ = first_error.get_or_insert(error),
-                None => return Err(first_error.unwrap_or(io::ErrorKind::NotFound.into())),
-            },
-            () = tokio::time::sleep(HEAD_START), if room_for_more => {}
-        }
+
+    /// Waits until it would take a request. Fails if it has closed.
+    pub async fn ready(&mut self) -> hyper::Result<()> {
+        self.sender.ready().await
+    }
+
+    /// Sends `request` for `user`, whose activity the connection obeys until `release`.
+    pub fn send(
+        &mut self,
+        user: &Activity,
+        request: Request<Upload>,
+    ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Request<Upload>>>> {
+        self.control.begin(user, &request.body().progress());
+        self.sender.try_send_request(request)
+    }
+
+    /// Whether the system has taken all of the last request, or the connection has closed.
+    pub fn is_sent(&self) -> bool {
+        self.control.is_sent()
+    }
+
+    pub fn poll_sent(&self, cx: &Context<'_>) -> Poll<()> {
+        self.control.poll_sent(cx)
+    }
+
+    /// Frees it for the next guest, unless it has closed or still holds bytes of the last one's.
+    pub fn release(self) -> Option<Self> {
+        let is_reusable = self.is_sent() && !self.sender.is_closed();
+        is_reusable.then(|| {
+            self.control.release();
+            self
+        })
     }
 }
 

@@ -12,18 +12,20 @@ use tokio::time::Sleep;
 use super::connection::Connection;
 use super::pool::Pool;
 use super::upload::Progress;
-use crate::network::access::Reservation;
+use crate::network::activity::Activity;
 use crate::network::failure::Failure;
+use crate::network::reservation::Reservation;
 
-/// A connection in a guest's hands. Dropping it closes the connection.
-pub(super) struct Loan {
+/// A connection that a guest is using. Dropping it closes the connection.
+pub(in crate::network) struct Lease {
+    pub user: Activity,
     pub connection: Connection,
     pub upload: Progress,
     pub pool: Arc<Pool>,
     pub _reservation: Reservation,
 }
 
-impl Loan {
+impl Lease {
     fn give_back(self) {
         self.pool.put(self.connection);
     }
@@ -33,23 +35,28 @@ pub(crate) struct Download {
     /// None once all of it has arrived.
     body: Option<Incoming>,
     trailers: Option<Frame<Bytes>>,
-    loan: Option<Loan>,
+    lease: Option<Lease>,
     /// Whether the server wants the rest of an upload that it has answered early.
     accepted: bool,
-    patience: Duration,
+    timeout: Duration,
     /// Runs only while the guest waits, so a slow reader is never taken for a silent server.
     silence: Option<Pin<Box<Sleep>>>,
 }
 
 impl Download {
-    pub(super) fn new(body: Incoming, accepted: bool, loan: Loan, patience: Duration) -> Self {
+    pub(in crate::network) fn new(
+        body: Incoming,
+        accepted: bool,
+        lease: Lease,
+        timeout: Duration,
+    ) -> Self {
         let is_empty = body.is_end_stream();
         let mut download = Self {
             body: Some(body),
             trailers: None,
-            loan: Some(loan),
+            lease: Some(lease),
             accepted,
-            patience,
+            timeout,
             silence: None,
         };
         if is_empty {
@@ -61,10 +68,10 @@ impl Download {
     /// Keeps the connection only if an accepted upload still needs it.
     fn arrived(&mut self) {
         self.body = None;
-        if let Some(loan) = self.loan.take_if(|loan| loan.upload.is_over()) {
-            loan.give_back();
+        if let Some(lease) = self.lease.take_if(|lease| lease.connection.is_sent()) {
+            lease.give_back();
         } else if !self.accepted {
-            self.loan = None;
+            self.lease = None;
         }
     }
 
@@ -82,33 +89,30 @@ impl Download {
                     self.arrived();
                 }
                 Err(error) => {
-                    self.loan = None;
+                    self.lease = None;
                     return Poll::Ready(Some(Err(error)));
                 }
             }
         }
         // A guest takes the response's end for the exchange's, and may then end itself.
-        if let Some(mut loan) = self.loan.take() {
-            let is_sent = loan.upload.poll_over(cx).is_ready()
-                && loan.connection.sender.poll_ready(cx).is_ready();
-            if !is_sent {
-                self.loan = Some(loan);
-                return Poll::Pending;
-            }
-            loan.give_back();
+        if let Some(lease) = &self.lease {
+            ready!(lease.connection.poll_sent(cx));
+            self.arrived();
         }
         Poll::Ready(self.trailers.take().map(Ok))
     }
 
     /// Ready once nothing has gone either way for too long.
     fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let timer = || Box::pin(tokio::time::sleep(self.patience));
+        let timer = || Box::pin(tokio::time::sleep(self.timeout));
         let silence = self.silence.get_or_insert_with(timer);
         loop {
             ready!(silence.as_mut().poll(cx));
-            match self.loan.as_ref().map(|loan| loan.upload.last_sent()) {
-                Some(sent) if sent + self.patience > silence.deadline() => {
-                    silence.as_mut().reset(sent + self.patience);
+            let latest =
+                |lease: &Lease| Some(lease.upload.last_sent()).max(lease.user.resumed_at());
+            match self.lease.as_ref().and_then(latest) {
+                Some(since) if since + self.timeout > silence.deadline() => {
+                    silence.as_mut().reset(since + self.timeout);
                 }
                 _ => return Poll::Ready(()),
             }

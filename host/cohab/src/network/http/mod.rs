@@ -1,13 +1,7 @@
-//! Outgoing HTTP/1.1, in the clear or over TLS. Redirects go back to the guest, and no proxy is
-//! ever used.
+//! HTTP/1.1 connections to servers, in the clear or over TLS, and the bodies that cross them.
 
-mod connection;
-mod download;
-mod pool;
-mod send;
-mod upload;
-
-pub(crate) use connection::MAX_HEAD;
-pub(crate) use download::Download;
-pub(super) use pool::Pool;
-pub(crate) use send::Timeouts;
+pub(super) mod connection;
+pub(super) mod download;
+pub(super) mod pool;
+mod socket;
+pub(super) mod upload;

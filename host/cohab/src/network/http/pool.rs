@@ -29,15 +29,18 @@ struct State {
 
 impl Pool {
     /// The connection to `origin` that was used last.
-    pub(super) fn take(&self, origin: &Origin) -> Option<Connection> {
+    pub fn take(&self, origin: &Origin) -> Option<Connection> {
         let idle = &mut self.0.lock().idle;
         let at = idle.iter().rposition(|(idle, _)| idle.origin == *origin)?;
         idle.remove(at).map(|(connection, _)| connection)
     }
 
-    pub(super) fn put(self: &Arc<Self>, connection: Connection) {
+    pub fn put(self: &Arc<Self>, connection: Connection) {
+        let Some(connection) = connection.release() else {
+            return;
+        };
         let mut state = self.0.lock();
-        if state.closed || connection.sender.is_closed() {
+        if state.closed {
             return;
         }
         if state.idle.len() == MAX_IDLE {

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
@@ -11,48 +11,44 @@ use hyper::body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub(super) type BodyError = Box<dyn Error + Send + Sync>;
+pub(in crate::network) type BodyError = Box<dyn Error + Send + Sync>;
 
-pub(super) struct Upload {
+pub(in crate::network) struct Upload {
     body: UnsyncBoxBody<Bytes, BodyError>,
     state: Arc<Mutex<State>>,
 }
 
 /// Watches an [`Upload`] that the connection has taken over.
-pub(super) struct Progress(Arc<Mutex<State>>);
+#[derive(Clone)]
+pub(in crate::network) struct Progress(Arc<Mutex<State>>);
 
 struct State {
     last_sent: Instant,
     /// The connection drops a body once it has no more use for it.
     is_over: bool,
-    watcher: Option<Waker>,
 }
 
 impl Upload {
-    pub fn new(body: UnsyncBoxBody<Bytes, BodyError>) -> (Self, Progress) {
+    pub fn new(body: UnsyncBoxBody<Bytes, BodyError>) -> Self {
         let state = Arc::new(Mutex::new(State {
             last_sent: Instant::now(),
             is_over: false,
-            watcher: None,
         }));
-        let progress = Progress(state.clone());
-        (Self { body, state }, progress)
+        Self { body, state }
     }
 
     pub fn empty() -> Self {
-        Self::new(UnsyncBoxBody::default()).0
+        Self::new(UnsyncBoxBody::default())
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress(self.state.clone())
     }
 }
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        let mut state = self.state.lock();
-        state.is_over = true;
-        let watcher = state.watcher.take();
-        drop(state);
-        if let Some(watcher) = watcher {
-            watcher.wake();
-        }
+        self.state.lock().is_over = true;
     }
 }
 
@@ -63,15 +59,6 @@ impl Progress {
 
     pub fn is_over(&self) -> bool {
         self.0.lock().is_over
-    }
-
-    pub fn poll_over(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let mut state = self.0.lock();
-        if state.is_over {
-            return Poll::Ready(());
-        }
-        state.watcher = Some(cx.waker().clone());
-        Poll::Pending
     }
 }
 

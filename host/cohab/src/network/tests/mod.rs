@@ -2,9 +2,9 @@
 //! that changes its mind, and the gate's races.
 
 mod decisions;
+mod dialer;
 mod gate;
 mod properties;
-mod wire;
 
 use super::Policy;
 use super::target::Origin;

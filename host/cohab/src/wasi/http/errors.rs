@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use wasmtime_wasi_http::Error as HttpError;
+use wasmtime_wasi_http::Error as BodyError;
 use wasmtime_wasi_http::p2::bindings::http::types::{
     DnsErrorPayload, ErrorCode, TlsAlertReceivedPayload,
 };
@@ -11,10 +11,12 @@ use crate::error::Error;
 use crate::limits::Limit;
 use crate::network::Failure;
 
-pub(super) fn error_code(failure: Failure) -> ErrorCode {
+/// Fails with the error that ends the guest, if the host is at fault.
+pub(super) fn error_code(failure: Failure) -> Result<ErrorCode, Error> {
     tracing::debug!("a guest's HTTP request failed: {failure}");
-    match failure {
-        Failure::Denied => ErrorCode::HttpRequestDenied,
+    Ok(match failure {
+        Failure::Host(error) => return Err(error),
+        Failure::Denied | Failure::Suspended => ErrorCode::HttpRequestDenied,
         Failure::Limit(Error::Limit {
             limit: Some(Limit::Connections),
             ..
@@ -57,18 +59,24 @@ pub(super) fn error_code(failure: Failure) -> ErrorCode {
         Failure::CutOff => ErrorCode::HttpResponseIncomplete,
         Failure::ResponseHeadTooLarge => ErrorCode::HttpResponseHeaderSectionSize(None),
         Failure::Protocol => ErrorCode::HttpProtocolError,
-    }
+    })
 }
 
-/// The code of an error that `error_code` made for a response's body.
-pub(super) fn body_error_code(error: &HttpError) -> ErrorCode {
+/// A response's body needs nothing new of the host, so no fault of the host's arrives this way.
+pub(super) fn body_error(failure: Failure) -> BodyError {
+    let internal = |error: Error| ErrorCode::InternalError(Some(error.to_string()));
+    error_code(failure).unwrap_or_else(internal).into()
+}
+
+/// The code of an error that `body_error` made.
+pub(super) fn body_error_code(error: &BodyError) -> ErrorCode {
     match error {
-        HttpError::ConnectionTerminated => ErrorCode::ConnectionTerminated,
-        HttpError::ConnectionTimeout => ErrorCode::ConnectionTimeout,
-        HttpError::ConnectionReadTimeout => ErrorCode::ConnectionReadTimeout,
-        HttpError::HttpResponseIncomplete => ErrorCode::HttpResponseIncomplete,
-        HttpError::HttpProtocolError => ErrorCode::HttpProtocolError,
-        HttpError::TlsProtocolError | HttpError::TlsAlertReceived { .. } => {
+        BodyError::ConnectionTerminated => ErrorCode::ConnectionTerminated,
+        BodyError::ConnectionTimeout => ErrorCode::ConnectionTimeout,
+        BodyError::ConnectionReadTimeout => ErrorCode::ConnectionReadTimeout,
+        BodyError::HttpResponseIncomplete => ErrorCode::HttpResponseIncomplete,
+        BodyError::HttpProtocolError => ErrorCode::HttpProtocolError,
+        BodyError::TlsProtocolError | BodyError::TlsAlertReceived { .. } => {
             ErrorCode::TlsProtocolError
         }
         other => ErrorCode::InternalError(Some(other.to_string())),

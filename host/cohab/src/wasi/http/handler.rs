@@ -18,17 +18,17 @@ use wasmtime_wasi_http::p2::bindings::http::types::{
 use wasmtime_wasi_http::p2::{HttpError, HttpResult};
 use wasmtime_wasi_http::{FieldMap, WasiBody};
 
-use super::errors::error_code;
+use super::errors::{body_error, error_code};
 use super::{Hooks, HttpView, Polled};
 use crate::network::{Download, Failure, Timeouts};
 
-type Outcome = Result<Response<Download>, Failure>;
+type Answer = Result<Response<Download>, Failure>;
 
 /// What the table holds for a `future-incoming-response`.
 enum Promise {
-    Pending(BoxFuture<'static, Outcome>),
+    Pending(BoxFuture<'static, Answer>),
     /// Empty once the guest has taken it.
-    Settled(Option<Box<Outcome>>),
+    Settled(Option<Box<Answer>>),
 }
 
 #[async_trait::async_trait]
@@ -57,7 +57,10 @@ impl outgoing_handler::Host for HttpView<'_> {
             between_bytes: options.between_bytes_timeout,
         };
         let exchange = self.ctx.access.send(convert(request)?, timeouts);
-        let mut promise = Promise::Pending(exchange.map_err(error_code)?);
+        let mut promise = match exchange {
+            Ok(exchange) => Promise::Pending(exchange),
+            Err(failure) => return Err(error_code(failure).map_err(HttpError::trap)?.into()),
+        };
         // The first poll sets the request on its way.
         promise.ready().now_or_never();
         self.hold().map_err(HttpError::trap)?;
@@ -99,15 +102,15 @@ impl HostFutureIncomingResponse for HttpView<'_> {
             .table
             .get_mut::<Promise>(&Resource::new_borrow(this.rep()))?;
         promise.ready().now_or_never();
-        let Promise::Settled(outcome) = promise else {
+        let Promise::Settled(answer) = promise else {
             return Ok(None);
         };
-        let (head, body) = match outcome.take().map(|outcome| *outcome) {
+        let (head, body) = match answer.take().map(|answer| *answer) {
             Some(Ok(response)) => response.into_parts(),
-            Some(Err(failure)) => return Ok(Some(Ok(Err(error_code(failure))))),
+            Some(Err(failure)) => return Ok(Some(Ok(Err(error_code(failure)?)))),
             None => return Ok(Some(Err(()))),
         };
-        let body = body.map_err(|failure| error_code(failure).into());
+        let body = body.map_err(body_error);
         self.hold()?;
         let response = self.table.push(IncomingResponse {
             status: head.status.as_u16(),

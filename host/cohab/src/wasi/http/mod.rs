@@ -24,7 +24,7 @@ use crate::network::{Access, MAX_HEAD};
 /// Measuring them would mean a walk over the fields at every change.
 const RESOURCE_BYTES: u64 = 2 * MAX_HEAD as u64;
 
-/// The result of `get` on a future: not yet, taken already, or its outcome.
+/// What WASI has `get` on a future return: not yet, taken already, or its result.
 type Polled<T> = wasmtime::Result<Option<Result<Result<T, ErrorCode>, ()>>>;
 
 pub(crate) struct HttpCtx {

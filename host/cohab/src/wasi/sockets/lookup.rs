@@ -4,13 +4,14 @@ use std::net::IpAddr;
 use std::vec;
 
 use futures::FutureExt;
-use tokio_util::task::AbortOnDropHandle;
+use futures::future::BoxFuture;
 use wasmtime::component::Resource;
 use wasmtime_wasi::p2::bindings::sockets::ip_name_lookup::{self, ResolveAddressStream};
 use wasmtime_wasi::p2::bindings::sockets::network::{ErrorCode, IpAddress};
 use wasmtime_wasi::p2::{DynPollable, Network, Pollable, SocketError, SocketResult};
 
 use super::{Backed, SocketsView, error_code};
+use crate::error::Error;
 use crate::network::{Failure, Reservation};
 
 /// The task, the name and the answer.
@@ -22,10 +23,11 @@ pub(super) struct Lookup {
 }
 
 enum State {
-    /// A task, so that a lookup that the guest neglects still frees its place for the next.
-    Resolving(AbortOnDropHandle<Result<Vec<IpAddr>, Failure>>),
+    Resolving(BoxFuture<'static, Result<Vec<IpAddr>, Failure>>),
     Answered(vec::IntoIter<IpAddr>),
     Failed(ErrorCode),
+    /// The host is at fault.
+    Fatal(Error),
 }
 
 impl Backed for ResolveAddressStream {
@@ -35,11 +37,10 @@ impl Backed for ResolveAddressStream {
 #[async_trait::async_trait]
 impl Pollable for Lookup {
     async fn ready(&mut self) {
-        if let State::Resolving(task) = &mut self.state {
-            self.state = match task.await {
-                Ok(Ok(answer)) => State::Answered(answer.into_iter()),
-                Ok(Err(failure)) => State::Failed(error_code(&failure)),
-                Err(_) => State::Failed(ErrorCode::TemporaryResolverFailure),
+        if let State::Resolving(lookup) = &mut self.state {
+            self.state = match lookup.await {
+                Ok(answer) => State::Answered(answer.into_iter()),
+                Err(failure) => error_code(failure).map_or_else(State::Fatal, State::Failed),
             };
         }
     }
@@ -52,9 +53,8 @@ impl ip_name_lookup::Host for SocketsView<'_> {
         name: String,
     ) -> SocketResult<Resource<ResolveAddressStream>> {
         let reservation = self.ctx.access.reserve(LOOKUP_BYTES)?;
-        let task = tokio::spawn(self.ctx.access.look_up(&name)?);
         let lookup = Lookup {
-            state: State::Resolving(AbortOnDropHandle::new(task)),
+            state: State::Resolving(self.ctx.access.look_up(&name)?.boxed()),
             _reservation: reservation,
         };
         self.push(lookup).map_err(SocketError::trap)
@@ -72,6 +72,7 @@ impl ip_name_lookup::HostResolveAddressStream for SocketsView<'_> {
             State::Resolving(_) => Err(ErrorCode::WouldBlock.into()),
             State::Answered(addresses) => Ok(addresses.next().map(IpAddress::from)),
             State::Failed(code) => Err((*code).into()),
+            State::Fatal(error) => Err(SocketError::trap(error.clone())),
         }
     }
 

@@ -118,9 +118,11 @@ impl instance_network::Host for SocketsView<'_> {
     }
 }
 
-fn error_code(failure: &Failure) -> ErrorCode {
-    match failure {
-        Failure::Denied => ErrorCode::AccessDenied,
+/// Fails with the error that ends the guest, if the host is at fault.
+fn error_code(failure: Failure) -> Result<ErrorCode, Error> {
+    Ok(match failure {
+        Failure::Host(error) => return Err(error),
+        Failure::Denied | Failure::Suspended => ErrorCode::AccessDenied,
         Failure::Limit(Error::Limit {
             limit: Some(Limit::Memory | Limit::TotalMemory),
             ..
@@ -132,12 +134,12 @@ fn error_code(failure: &Failure) -> ErrorCode {
         Failure::ConnectTimedOut => ErrorCode::Timeout,
         Failure::Io(error) => error.into(),
         _ => ErrorCode::Unknown,
-    }
+    })
 }
 
 impl From<Failure> for SocketError {
     fn from(failure: Failure) -> Self {
-        error_code(&failure).into()
+        error_code(failure).map_or_else(Self::trap, Self::from)
     }
 }
 

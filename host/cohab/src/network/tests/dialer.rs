@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::events::EventLog;
+use crate::events::{EventLog, Recorder};
 use crate::limits::{Allowance, Budget, Limits};
-use crate::network::wire::{System, Wire};
-use crate::network::{Access, Failure, Network, NetworkSettings, Timeouts};
+use crate::network::dialer::{Dialer, System};
+use crate::network::{Access, Activity, Failure, Network, NetworkSettings, Timeouts};
 
 /// Answers lookups from a list, and dials nothing but its own server on loopback.
 #[derive(Clone, Default)]
@@ -25,17 +25,20 @@ struct State {
     answers: VecDeque<&'static str>,
     log: Vec<String>,
     server: Option<SocketAddr>,
+    /// Lookups wait while a test holds this.
+    delay: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Dialling this address never ends.
 const UNROUTED: &str = "2600::dead";
 
 #[async_trait::async_trait]
-impl Wire for Script {
-    async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
-        let mut state = self.0.lock();
-        state.log.push(format!("resolve {name}"));
-        let answer = state.answers.pop_front().ok_or(io::ErrorKind::NotFound)?;
+impl Dialer for Script {
+    async fn resolve(&self, name: &str) -> Result<Vec<IpAddr>, Failure> {
+        self.0.lock().log.push(format!("resolve {name}"));
+        let delay = self.0.lock().delay.clone();
+        drop(delay.lock().await);
+        let answer = self.0.lock().answers.pop_front().unwrap_or_default();
         Ok(answer
             .split_whitespace()
             .map(|ip| ip.parse().unwrap())
@@ -55,7 +58,7 @@ impl Wire for Script {
         TcpStream::connect(server).await
     }
 
-    fn fork(&self) -> Box<dyn Wire> {
+    fn fork(&self) -> Box<dyn Dialer> {
         Box::new(self.clone())
     }
 }
@@ -70,7 +73,7 @@ impl Script {
     fn network(&self, allow: &str) -> Arc<Network> {
         let mut settings = NetworkSettings::default();
         settings.allow = allow.split_whitespace().map(str::to_owned).collect();
-        Network::on_wire(&settings, &Limits::default(), self.fork()).unwrap()
+        Network::with_dialer(&settings, &Limits::default(), self.fork()).unwrap()
     }
 
     fn log(&self) -> Vec<String> {
@@ -79,18 +82,17 @@ impl Script {
 }
 
 fn guest(network: Arc<Network>) -> Access {
+    recorded_guest(network, EventLog::new("test".into()).recorder(None))
+}
+
+fn recorded_guest(network: Arc<Network>, recorder: Recorder) -> Access {
     let plenty = Budget::capacity(u64::MAX, "", None);
     let allowance = Allowance {
         memory: plenty.clone(),
         handles: plenty,
     };
     let grants = network.grant("KEY").into_iter().collect();
-    Access::new(
-        network,
-        EventLog::new("test".into()).recorder(None),
-        allowance,
-        grants,
-    )
+    Access::new(network, recorder, allowance, grants, Activity::default())
 }
 
 async fn get(guest: &Access, url: &str, timeouts: Timeouts) -> Result<(), Failure> {
@@ -182,8 +184,64 @@ async fn a_dial_that_hangs_times_out() {
         connect: Some(Duration::from_millis(10)),
         ..Timeouts::default()
     };
-    let outcome = get(&guest, "http://example.com", timeouts).await;
-    assert!(matches!(outcome, Err(Failure::ConnectTimedOut)));
+    let result = get(&guest, "http://example.com", timeouts).await;
+    assert!(matches!(result, Err(Failure::ConnectTimedOut)));
+}
+
+/// Lets every task on the test's one thread run until it waits.
+async fn settle() {
+    for _ in 0..100 {
+        tokio::task::yield_now().await;
+    }
+}
+
+#[tokio::test]
+async fn a_suspended_guest_neither_dials_nor_logs() {
+    let script = Script::answering(&["1.2.3.4", "10.0.0.1"]);
+    let server = serve_once(&script).await;
+    let delay = script.0.lock().delay.clone();
+    let held = delay.lock().await;
+    let log = EventLog::new("test".into());
+    let guest = recorded_guest(script.network("*"), log.recorder(None));
+    let request = http::Request::get("http://a.example").body(Empty::<Bytes>::new());
+    let response = guest.send(request.unwrap(), Timeouts::default()).unwrap();
+    let lookup = guest.look_up("b.example").unwrap();
+    settle().await;
+
+    guest.activity.suspend();
+    let mut events = log.subscribe();
+    drop(held);
+    settle().await;
+    assert!(matches!(
+        guest.look_up("c.example"),
+        Err(Failure::Suspended)
+    ));
+    assert!(!may_connect(&guest, "1.2.3.4:80"));
+    assert_eq!(script.log(), ["resolve a.example", "resolve b.example"]);
+    assert!(events.try_next().is_none());
+
+    guest.activity.resume();
+    response.await.unwrap();
+    server.await.unwrap();
+    assert!(matches!(lookup.await, Err(Failure::Denied)));
+    assert!(events.try_next().is_some());
+}
+
+#[test]
+fn ending_waits_for_a_step_on_another_thread_and_is_final() {
+    let activity = Activity::default();
+    let step = activity.step().unwrap();
+    std::thread::scope(|scope| {
+        let ending = scope.spawn(|| activity.end());
+        while activity.step().is_ok() {
+            std::thread::yield_now();
+        }
+        std::thread::sleep(Duration::from_millis(20));
+        assert!(!ending.is_finished());
+        drop(step);
+    });
+    activity.resume();
+    assert!(activity.step().is_err());
 }
 
 /// Answers one request, and gives its head.
@@ -230,7 +288,7 @@ async fn a_secret_never_travels_in_the_clear_beyond_loopback() {
         "hunter2".to_owned(),
         settings.allow.clone(),
     );
-    let guest = guest(Network::on_wire(&settings, &Limits::default(), script.fork()).unwrap());
+    let guest = guest(Network::with_dialer(&settings, &Limits::default(), script.fork()).unwrap());
     get(&guest, "http://example.com", Timeouts::default())
         .await
         .unwrap();
@@ -250,7 +308,7 @@ async fn a_placeholder_in_the_hosts_name_is_not_replaced() {
     settings.allow = vec!["*.example.com".to_owned(), "localhost".to_owned()];
     let rules = settings.allow.clone();
     settings.add_secret("KEY".to_owned(), "hunter2".to_owned(), rules);
-    let guest = guest(Network::on_wire(&settings, &Limits::default(), script.fork()).unwrap());
+    let guest = guest(Network::with_dialer(&settings, &Limits::default(), script.fork()).unwrap());
     let name = format!("{}.example.com", guest.grants[0].placeholder());
     get(&guest, &format!("http://{name}"), Timeouts::default())
         .await

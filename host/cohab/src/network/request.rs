@@ -1,8 +1,6 @@
-//! One request, from the gate to the head of its response.
+//! One HTTP request, from the gate to the head of its response. Redirects go back to the guest.
 
-use std::io;
 use std::net::IpAddr;
-use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,19 +10,17 @@ use http::header::{CONTENT_LENGTH, HOST};
 use http::{HeaderValue, Method, Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use hyper::client::conn::TrySendError;
 use tokio::task::unconstrained;
-use tokio::time::{Instant, timeout, timeout_at};
-use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{BUFFER, Connection};
-use super::download::{Download, Loan};
-use super::upload::{BodyError, Progress, Upload};
-use crate::network::access::{Access, CONNECT_TIMEOUT, Reservation};
-use crate::network::failure::Failure;
-use crate::network::gate::Attempt;
-use crate::network::state::Network;
-use crate::network::target::Origin;
+use super::access::{Access, CONNECT_TIMEOUT};
+use super::failure::Failure;
+use super::gate::Attempt;
+use super::http::connection::{BUFFER, Connection, Dialled};
+use super::http::download::{Download, Lease};
+use super::http::upload::{BodyError, Progress, Upload};
+use super::reservation::Reservation;
+use super::state::Network;
+use super::target::Origin;
 
 /// Long, because a model may think for many minutes before or after it sends its headers.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -58,33 +54,33 @@ impl Access {
         }
         // A buffer each way, and the frame that the guest has yet to read.
         let reservation = self.reserve(3 * BUFFER)?;
+        let _step = self.activity.step()?;
         self.network.gate.admit_request(&self.recorder, &origin)?;
 
         let (head, body) = request.into_parts();
-        let (upload, progress) = Upload::new(body.map_err(Into::into).boxed_unsync());
-        let request = for_the_wire(Request::from_parts(head, upload));
+        let upload = Upload::new(body.map_err(Into::into).boxed_unsync());
+        let request = in_origin_form(Request::from_parts(head, upload));
         let idle = self.network.pool.take(&origin);
         let exchange = Exchange {
             access: self.clone(),
             origin,
             timeouts,
-            progress,
             reservation,
         };
         // A ready connection takes a request without a body in one step, so that needs no task.
         let in_one_step =
-            is_repeatable(&request) && idle.as_ref().is_some_and(|idle| idle.sender.is_ready());
+            is_repeatable(&request) && idle.as_ref().is_some_and(Connection::is_ready);
         let response = exchange.run(request, idle);
         if in_one_step {
             // Out of budget, tokio would put off the first step.
-            return Ok(unconstrained(response).boxed());
+            return Ok(unconstrained(self.activity.run(response)).boxed());
         }
-        let task = AbortOnDropHandle::new(tokio::spawn(response));
-        Ok(async { task.await.map_err(io::Error::from)? }.boxed())
+        let task = self.activity.spawn(response);
+        Ok(async { task.await? }.boxed())
     }
 }
 
-fn for_the_wire(mut request: Request<Upload>) -> Request<Upload> {
+fn in_origin_form(mut request: Request<Upload>) -> Request<Upload> {
     let path = request.uri().path_and_query().cloned();
     *request.uri_mut() = path.map_or_else(Uri::default, Uri::from);
 
@@ -111,8 +107,14 @@ struct Exchange {
     access: Access,
     origin: Origin,
     timeouts: Timeouts,
-    progress: Progress,
     reservation: Reservation,
+}
+
+/// How one try at sending a request ended.
+enum Sent {
+    Answered(Response<Incoming>, Progress),
+    /// The connection broke, perhaps before it took the request's body.
+    Broken(Failure, Option<Upload>),
 }
 
 impl Exchange {
@@ -128,77 +130,95 @@ impl Exchange {
                 let (head, body) = request.into_parts();
                 // The secrets go into a copy, since another connection may have another peer.
                 let copy = Request::from_parts(head.clone(), body);
-                let mut error = match self.send_on(&mut connection, copy).await? {
-                    Ok(response) => return Ok(self.download(response, connection)),
-                    Err(error) => error,
-                };
                 // A server may close an idle connection just as a request sets out.
-                let body = match (error.take_message(), error.into_error().into()) {
-                    (Some(unsent), _) => unsent.into_body(),
-                    (None, Failure::CutOff | Failure::Io(_)) if repeatable => Upload::empty(),
-                    (None, failure) => return Err(failure),
+                let body = match self.send_on(&mut connection, copy).await? {
+                    Sent::Answered(response, upload) => {
+                        return Ok(self.download(response, upload, connection));
+                    }
+                    Sent::Broken(_, Some(unsent)) => unsent,
+                    Sent::Broken(Failure::CutOff | Failure::Io(_), None) if repeatable => {
+                        Upload::empty()
+                    }
+                    Sent::Broken(failure, None) => return Err(failure),
                 };
                 Request::from_parts(head, body)
             }
         };
         // Boxed, since a TLS handshake is large and most requests need none.
         let mut connection = Box::pin(self.connect()).await?;
-        let response = self.send_on(&mut connection, request).await?;
-        Ok(self.download(response.map_err(TrySendError::into_error)?, connection))
+        match self.send_on(&mut connection, request).await? {
+            Sent::Answered(response, upload) => Ok(self.download(response, upload, connection)),
+            Sent::Broken(failure, _) => Err(failure),
+        }
     }
 
     async fn send_on(
         &self,
         connection: &mut Connection,
         mut request: Request<Upload>,
-    ) -> Result<Result<Response<Incoming>, TrySendError<Request<Upload>>>, Failure> {
+    ) -> Result<Sent, Failure> {
         self.reveal_secrets(&mut request, connection.peer)?;
         // Only now, since a name can spell a placeholder.
         let host = HeaderValue::try_from(self.origin.authority());
         let host = host.map_err(|_| Failure::BadDestination)?;
         request.headers_mut().insert(HOST, host);
-        self.unless_silent(connection.sender.try_send_request(request))
-            .await
+
+        let (activity, upload) = (&self.access.activity, request.body().progress());
+        let timeout = self.timeouts.first_byte.unwrap_or(SILENCE_TIMEOUT);
+        let response = connection.send(activity, request);
+        // Silence counts from the last part of the request that went out.
+        let response = activity.timeout_since(timeout, || Some(upload.last_sent()), response);
+        Ok(match response.await.map_err(|_| Failure::NoResponse)? {
+            Ok(response) => Sent::Answered(response, upload),
+            Err(mut error) => {
+                let unsent = error.take_message().map(Request::into_body);
+                Sent::Broken(error.into_error().into(), unsent)
+            }
+        })
     }
 
-    fn download(self, response: Response<Incoming>, connection: Connection) -> Response<Download> {
-        let loan = Loan {
+    fn download(
+        self,
+        response: Response<Incoming>,
+        upload: Progress,
+        connection: Connection,
+    ) -> Response<Download> {
+        let lease = Lease {
             connection,
-            upload: self.progress,
+            upload,
             pool: self.access.network.pool.clone(),
+            user: self.access.activity,
             _reservation: self.reservation,
         };
-        let patience = self.timeouts.between_bytes.unwrap_or(SILENCE_TIMEOUT);
+        let timeout = self.timeouts.between_bytes.unwrap_or(SILENCE_TIMEOUT);
         let accepted = response.status().is_success();
-        response.map(|body| Download::new(body, accepted, loan, patience))
+        response.map(|body| Download::new(body, accepted, lease, timeout))
     }
 
     /// `idle` if it still works, or else another from the pool.
     async fn first_ready(&self, idle: Option<Connection>) -> Option<Connection> {
         let mut connection = idle?;
-        while !matches!(
-            timeout(READY_TIMEOUT, connection.sender.ready()).await,
-            Ok(Ok(()))
-        ) {
+        loop {
+            let ready = tokio::time::timeout(READY_TIMEOUT, connection.ready()).await;
+            if ready.is_ok_and(|ready| ready.is_ok()) {
+                return Some(connection);
+            }
             connection = self.access.network.pool.take(&self.origin)?;
         }
-        Some(connection)
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
         let Self { access, origin, .. } = self;
         let Network {
-            gate,
-            pool,
-            trust,
-            wire,
-            ..
+            gate, pool, trust, ..
         } = &*access.network;
-        let patience = self.timeouts.connect.unwrap_or(CONNECT_TIMEOUT);
-        let answer = access.resolve(&origin.host, patience).await?;
-        let admitted =
+        let timeout = self.timeouts.connect.unwrap_or(CONNECT_TIMEOUT);
+        let answer = access.resolve(&origin.host, timeout).await?;
+        let (addresses, slot) =
             gate.admit_dial(&access.recorder, origin, answer, &|| pool.close_oldest())?;
-        Connection::open(&**wire, trust, origin, admitted, patience).await
+        let (stream, peer) = access.dial(addresses, origin.port, timeout).await?;
+        let dialled = Dialled { stream, peer, slot };
+        Connection::open(dialled, origin, trust, &access.activity, timeout).await
     }
 
     fn reveal_secrets(&self, request: &mut Request<Upload>, peer: IpAddr) -> Result<(), Failure> {
@@ -214,19 +234,5 @@ impl Exchange {
                 .record(verdict.err());
         }
         Ok(())
-    }
-
-    /// Waits for `response`. Silence counts from the last part of the request that went out.
-    async fn unless_silent<T>(&self, response: impl Future<Output = T>) -> Result<T, Failure> {
-        let patience = self.timeouts.first_byte.unwrap_or(SILENCE_TIMEOUT);
-        let mut response = pin!(response);
-        let mut since = Instant::now();
-        loop {
-            match timeout_at(since + patience, &mut response).await {
-                Ok(response) => return Ok(response),
-                Err(_) if self.progress.last_sent() > since => since = self.progress.last_sent(),
-                Err(_) => return Err(Failure::NoResponse),
-            }
-        }
     }
 }
