@@ -5,6 +5,7 @@ mod bad_input;
 mod batches;
 mod doctor;
 mod exec;
+mod infrastructure;
 mod large_input;
 mod network;
 mod new;
