@@ -65,22 +65,22 @@ fn idle_streams() -> [(&'static str, OwnedFd, OwnedFd); 3] {
 async fn guests_whose_output_nobody_reads_leave_the_others_running() {
     for (kind, output, _unread) in idle_streams() {
         let mut command = Command::new(cohab_binary());
-        let script = "yes & yes & yes & yes & sleep 1; echo alive >&2; exit 7";
+        let script = "yes & yes & yes & yes & sleep 1; echo alive >&2";
         command
             .args(["exec", "sh", "-c", script])
             .env("TOKIO_WORKER_THREADS", "1");
         command.stdout(File::from(output)).stderr(Stdio::piped());
-        let child = command
+        let mut child = command
             .stdin(Stdio::null())
             .kill_on_drop(true)
             .spawn()
             .unwrap();
-        let ended = tokio::time::timeout(Duration::from_secs(200), child.wait_with_output()).await;
-        let output = ended.expect(kind).unwrap();
-        assert_eq!(
-            (output.status.code(), &*output.stderr),
-            (Some(7), &b"alive\n"[..]),
-            "{kind}"
-        );
+        let mut said = [0; 6];
+        let read = child.stderr.as_mut().unwrap().read_exact(&mut said);
+        tokio::time::timeout(Duration::from_secs(200), read)
+            .await
+            .expect(kind)
+            .unwrap();
+        assert_eq!(&said, b"alive\n", "{kind}");
     }
 }

@@ -7,9 +7,14 @@ use tokio::process::Command;
 
 /// Asks the `files` guest to make `calls`, with `temp` as the temporary directory.
 pub fn ask(temp: &Path, calls: &str) -> Command {
+    ask_with(&[], temp, calls)
+}
+
+pub fn ask_with(flags: &[&str], temp: &Path, calls: &str) -> Command {
     let mut command = Command::new(cohab_binary());
     command
         .arg("ask")
+        .args(flags)
         .arg(guest("files"))
         .arg(calls)
         .env("TMPDIR", temp)

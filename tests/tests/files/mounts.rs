@@ -9,7 +9,7 @@ use cohab::Error;
 use cohab_tests::host;
 use rustix::fs::{CWD, RenameFlags};
 
-use crate::command::{after_mounting, ask, reply};
+use crate::command::{after_mounting, ask_with, reply};
 use crate::support::{Scene, fingerprint, io_kind, names, tree};
 
 /// Every way to change the directory `dir`, which holds `f` and `sub/`.
@@ -107,13 +107,12 @@ async fn a_read_only_mount_is_read_only_under_every_name_that_the_host_has_for_i
         ("work", "write SUB/beside x; read sub/beside", "x"),
         ("WORK", "write sub/data/f x", "EROFS"),
     ] {
-        let mut command = ask(root.path(), calls);
-        command.args([
-            "--dir",
-            "work",
-            "--dir-ro",
-            &format!("{read_only}/sub/data::/ref"),
-        ]);
+        let mount = format!("{read_only}/sub/data::/ref");
+        let command = ask_with(
+            &["--dir", "work::/", "--dir-ro", &mount],
+            root.path(),
+            calls,
+        );
         assert_eq!(
             reply(&mut after_mounting(setup, &command)).await,
             expected,

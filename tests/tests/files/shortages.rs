@@ -5,8 +5,11 @@ use std::fs::File;
 use cohab_tests::{cohab_binary, guest, host};
 use tokio::process::Command;
 
-use crate::command::{after, after_mounting, ask, reply};
+use crate::command::{after, after_mounting, ask, ask_with, reply};
 use crate::support::tree;
+
+/// So few that the kernel refuses before cohab's own count of them does.
+const FEW_DESCRIPTORS: &str = "ulimit -n 24; exec 3<&2 4<&2 5<&2 6<&2 7<&2 8<&2 9<&2";
 
 /// The guest would have answered with an error number, had it seen one.
 async fn expect_infrastructure(mut command: Command, cause: &str) {
@@ -34,7 +37,7 @@ async fn a_full_host_disk_ends_the_guest_on_every_path() {
     let temp = tree(&[]);
     for (options, calls) in [
         ("size=64k", "open h f wc; pwrite h 0 1000000"),
-        ("size=64k", "stream f 1000000"),
+        ("size=4k", "stream f 4000; stream f 4000"),
         ("size=64k", "log /tmp/f 10000 0123456789"),
         ("nr_inodes=1", "write f x"),
         ("nr_inodes=1", "mkdir /tmp/d"),
@@ -51,8 +54,8 @@ async fn a_full_host_disk_ends_the_guest_on_every_path() {
 #[tokio::test]
 async fn the_sandboxes_own_quota_is_still_an_error_number_on_a_small_disk() {
     let temp = tree(&[]);
-    let mut command = ask(temp.path(), "open h f wc; pwrite h 0 1000000");
-    command.args(["--limit", "disk=1000"]);
+    let calls = "open h f wc; pwrite h 0 1000000";
+    let command = ask_with(&["--limit", "disk=1000"], temp.path(), calls);
     assert_eq!(
         reply(&mut with_small_disk("size=64k", &command)).await,
         "ENOSPC"
@@ -92,7 +95,7 @@ async fn running_out_of_host_descriptors_ends_the_guest() {
     host().program(guest("files")).await.unwrap();
     let temp = tree(&[]);
     for calls in ["write f x; hoard file f", "mkdir d; hoard listing d"] {
-        let command = after("ulimit -n 64", &ask(temp.path(), calls));
+        let command = after(FEW_DESCRIPTORS, &ask(temp.path(), calls));
         expect_infrastructure(command, "no file descriptors left").await;
     }
 }

@@ -134,7 +134,10 @@ impl FileAccess {
         if let Error::Limit { limit, message } = &error {
             let bit = 1 << limit.map_or(31, |limit| limit as u32);
             if self.0.reported.fetch_or(bit, Relaxed) & bit == 0 {
-                tracing::warn!("{message}");
+                // A capacity of the host ends the guest, with this as its error.
+                if limit.is_some() {
+                    tracing::warn!("{message}");
+                }
                 self.recorder().emit(|| Record::Limit {
                     limit: limit.map(Limit::name),
                     message: message.clone(),

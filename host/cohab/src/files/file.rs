@@ -40,6 +40,8 @@ pub(crate) struct OpenFile {
     path: GuestPath,
     volume: Arc<Volume>,
     purpose: Purpose,
+    /// The journal had not heard of `path` when the file was opened.
+    is_original: bool,
     has_other_names: bool,
     resizing: Resizing,
     /// The next change is to be noted in the journal.
@@ -61,8 +63,9 @@ impl OpenFile {
     ) -> Self {
         let (path, volume) = (entry.path, entry.parent.volume);
         let has_other_names = status.links > 1;
-        let is_original = || volume.is_workspace() && records.journal.is_untouched(&path);
-        let needs_noting = purpose.write && (has_other_names || is_original());
+        let is_original =
+            purpose.write && volume.is_workspace() && records.journal.is_untouched(&path);
+        let needs_noting = is_original || has_other_names;
         if purpose.write {
             access.recorder().emit(|| Record::FileOpen {
                 path: path.to_string(),
@@ -74,6 +77,7 @@ impl OpenFile {
             path,
             volume,
             purpose,
+            is_original,
             has_other_names,
             resizing: records.opened(status.id),
             needs_noting: AtomicBool::new(needs_noting),
@@ -223,7 +227,7 @@ impl OpenFile {
         let reserved = self.access.reserve(&ledger.bytes, growth)?;
         if self.needs_noting.swap(false, Relaxed) {
             let journal = &mut ledger.lock().journal;
-            if self.volume.is_workspace() {
+            if self.is_original {
                 journal.note(&self.path, Some(FileKind::File));
             }
             if self.has_other_names {

@@ -51,7 +51,8 @@ impl WritePermit<'_> {
         if options.directory {
             return Err(Errno::INVAL.into());
         }
-        let last = Last::following(options.follow && !options.exclusive);
+        let follow = options.follow && !options.exclusive;
+        let last = Last::ToCreate { follow };
         retrying(|| match self.files().resolve(base, path, last)? {
             (Place::Entry(entry), None) if entry.wants_dir => Err(Errno::ISDIR.into()),
             (Place::Entry(entry), None) => match self.create_file(entry, options) {

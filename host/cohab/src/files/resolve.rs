@@ -79,6 +79,10 @@ pub(super) enum Last {
     /// Look it up, and follow it if it is a link with a slash after it.
     Seen,
     Followed,
+    /// A file may be made there. That cannot be if a slash follows, so then it is not looked at.
+    ToCreate {
+        follow: bool,
+    },
 }
 
 impl Last {
@@ -247,7 +251,12 @@ impl Files {
                 path,
                 wants_dir: !rest.is_empty(),
             };
-            let is_unseen = after.is_empty() && last == Last::Unseen;
+            let is_unseen = after.is_empty()
+                && match last {
+                    Last::Unseen => true,
+                    Last::ToCreate { .. } => entry.wants_dir,
+                    Last::Seen | Last::Followed => false,
+                };
             if is_unseen && !checks_each_name {
                 return Ok(Reached::End(Place::Entry(entry), None));
             }
@@ -261,7 +270,8 @@ impl Files {
                 return Ok(Reached::End(Place::Entry(entry), None));
             }
             let is_link = status.is_some_and(|status| status.file_type == FileType::Symlink);
-            if is_link && (entry.wants_dir || last == Last::Followed) {
+            let follows = matches!(last, Last::Followed | Last::ToCreate { follow: true });
+            if is_link && (entry.wants_dir || follows) {
                 match entry.read_link() {
                     Err(FileError::Os(Errno::INVAL)) => {}
                     target => {
