@@ -1,6 +1,6 @@
 # What a release promises: see docs/compatibility.md.
 
-.PHONY: api-docs check-surface record-surface release-check
+.PHONY: api-docs check-examples check-surface record-surface release-check
 
 lint: check-surface
 
@@ -12,6 +12,10 @@ api-docs: wasm-target
 
 check-surface: host api-docs
 	python3 scripts/surface.py $(CARGO_TARGET_DIR)
+
+check-examples: api-docs
+	python3 scripts/doc_examples.py $(CARGO_TARGET_DIR)/doc/cohab \
+		$(CARGO_TARGET_DIR)/guests/wasm32-wasip2/doc/cohab_guest
 
 record-surface: host api-docs
 	python3 scripts/surface.py $(CARGO_TARGET_DIR) --record

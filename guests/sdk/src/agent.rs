@@ -5,6 +5,13 @@ use crate::bindings::cohab::sandbox::guests;
 ///
 /// One from [`Command::agent`](crate::Command::agent) ends once this handle is dropped and it has
 /// answered what it accepted.
+///
+/// ```
+/// let notes = cohab_guest::Command::new("notes").env("ROLE", "critic").agent()?;
+/// assert!(notes.ask("too long")?.contains("message 1"));
+/// assert!(notes.ask("better")?.contains("message 2"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Agent(pub(crate) guests::Agent);
 
@@ -15,6 +22,7 @@ impl Agent {
     ///
     /// `NotFound` if no agent is published under that name.
     pub fn find(name: &str) -> Result<Self, Error> {
+        crate::bindings::link();
         Ok(Self(guests::Agent::find(name)?))
     }
 
@@ -38,6 +46,16 @@ impl Agent {
 }
 
 /// An answer to come.
+///
+/// ```
+/// let start = |role| cohab_guest::Command::new("notes").env("ROLE", role).agent();
+/// let (writer, critic) = (start("writer")?, start("critic")?);
+/// // Both work at once.
+/// let (draft, review) = (writer.send("begin")?, critic.send("begin")?);
+/// assert!(draft.wait()?.contains("writer"));
+/// assert!(review.wait()?.contains("critic"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "dropping it withdraws a message that the agent has not started on"]
 pub struct Reply(guests::Reply);

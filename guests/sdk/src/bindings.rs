@@ -9,3 +9,9 @@ wit_bindgen::generate!({
         "wasi:io/streams@0.2.12": wasip2::io::streams,
     },
 });
+
+/// Makes the linker keep the description of these imports. It takes an object file only if
+/// something refers to it, and inlining can remove every reference that wit-bindgen makes.
+pub(crate) fn link() {
+    std::hint::black_box(__link_custom_section_describing_imports as fn());
+}

@@ -16,6 +16,15 @@ const READ_SIZE: u64 = 64 * 1024;
 ///
 /// Starting fails with `NotFound` for an unknown program, `Invalid` for one of the other kind,
 /// `Denied` for a secret that this guest lacks, and `Limit` if the sandbox is full.
+///
+/// ```
+/// let output = cohab_guest::Command::new("sh")
+///     .args(["-c", "echo $GREETING; cat"])
+///     .env("GREETING", "hello")
+///     .output_with_input(b"world")?;
+/// assert_eq!(output.stdout, b"hello\nworld");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "nothing runs until it is started"]
 pub struct Command {
@@ -27,6 +36,7 @@ pub struct Command {
 impl Command {
     /// `program` is one of [`context::programs`](crate::context::programs), never a path.
     pub fn new(program: &str) -> Self {
+        crate::bindings::link();
         Self {
             launch: Launch::new(program),
             args: Vec::new(),
@@ -205,6 +215,14 @@ impl Capture {
 }
 
 /// A running process.
+///
+/// ```
+/// let child = cohab_guest::Command::new("sh").args(["-c", "sleep 3600"]).spawn()?;
+/// assert!(!child.has_ended());
+/// child.kill();
+/// assert_eq!(child.wait()?, 137);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "dropping it stops the process"]
 pub struct Child(Process);
@@ -232,6 +250,15 @@ impl Child {
 }
 
 /// What a finished process left.
+///
+/// ```
+/// let script = "echo found; echo missing >&2; exit 3";
+/// let output = cohab_guest::Command::new("sh").args(["-c", script]).output()?;
+/// assert_eq!(output.code, 3);
+/// assert_eq!(output.stdout, b"found\n");
+/// assert_eq!(output.stderr, b"missing\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Output {

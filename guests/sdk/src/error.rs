@@ -3,6 +3,12 @@ use std::{fmt, io};
 use crate::bindings::cohab::sandbox::types;
 
 /// Why the host could not do what this guest asked. Displays as one sentence.
+///
+/// ```
+/// let error = cohab_guest::Agent::find("judge").unwrap_err();
+/// assert!(error.to_string().contains("judge"));
+/// assert_eq!(std::io::Error::from(error).kind(), std::io::ErrorKind::NotFound);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -10,6 +16,14 @@ pub struct Error {
 }
 
 /// What sort of [`Error`] it was.
+///
+/// ```
+/// use cohab_guest::{Command, ErrorKind};
+///
+/// let slow = Command::new("sh").args(["-c", "sleep 3600"]);
+/// let error = slow.timeout(std::time::Duration::from_millis(10)).status().unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::TimedOut);
+/// ```
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorKind {

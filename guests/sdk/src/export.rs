@@ -1,4 +1,4 @@
-//! What `agent!` expands to. Not part of the API.
+//! `agent!`, and what it expands to, which is not part of the API.
 
 use std::cell::Cell;
 use std::io::Write;
@@ -41,4 +41,28 @@ pub fn dispatch(request: RawRequest, create: fn() -> Box<dyn Handler>) -> Result
     // An agent never exits, so nothing else flushes. A closed stdout is no reason to lose the answer.
     let _ = std::io::stdout().flush();
     answer.map_err(|error| error.to_string())
+}
+
+/// Makes this crate, a `cdylib`, an agent.
+///
+/// It takes an expression whose value is a [`Handler`]: `agent!(answer)` for a function, or
+/// `agent!(Counter::default())` for a struct. That is evaluated in `$PWD` when the first message
+/// comes, and kept for the rest.
+#[macro_export]
+macro_rules! agent {
+    ($handler:expr $(,)?) => {
+        const _: () = {
+            struct CohabAgent;
+
+            impl $crate::__export::Guest for CohabAgent {
+                fn handle(
+                    request: $crate::__export::RawRequest,
+                ) -> ::core::result::Result<::std::string::String, ::std::string::String> {
+                    $crate::__export::dispatch(request, || ::std::boxed::Box::new($handler))
+                }
+            }
+
+    $crate::__export::export!(CohabAgent with_types_in $crate::__export);
+        };
+    };
 }

@@ -1,4 +1,13 @@
 /// A message to this agent.
+///
+/// ```
+/// use cohab_guest::{Answer, Request};
+///
+/// fn answer(request: Request) -> Answer {
+///     let sender = request.sender.as_deref().unwrap_or("the owner");
+///     Ok(format!("{sender} said {}", request.text))
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Request {
@@ -9,9 +18,34 @@ pub struct Request {
 }
 
 /// An agent's reply. After an error the sender gets its text, and the agent lives on.
+///
+/// ```
+/// fn double(text: &str) -> cohab_guest::Answer {
+///     Ok((2.0 * text.parse::<f64>()?).to_string())
+/// }
+///
+/// assert_eq!(double("21").unwrap(), "42");
+/// assert!(double("many").is_err());
+/// ```
 pub type Answer = Result<String, Box<dyn std::error::Error>>;
 
 /// What [`agent!`](crate::agent!) exports. Every `FnMut(Request) -> Answer` is one.
+///
+/// ```no_run
+/// use cohab_guest::{Answer, Handler, Request};
+///
+/// #[derive(Default)]
+/// struct Transcript(Vec<String>);
+///
+/// impl Handler for Transcript {
+///     fn handle(&mut self, request: Request) -> Answer {
+///         self.0.push(request.text);
+///         Ok(self.0.join("\n"))
+///     }
+/// }
+///
+/// cohab_guest::agent!(Transcript::default());
+/// ```
 pub trait Handler {
     /// Answers one message.
     fn handle(&mut self, request: Request) -> Answer;
@@ -21,28 +55,4 @@ impl<F: FnMut(Request) -> Answer> Handler for F {
     fn handle(&mut self, request: Request) -> Answer {
         self(request)
     }
-}
-
-/// Makes this crate, a `cdylib`, an agent.
-///
-/// It takes an expression whose value is a [`Handler`]: `agent!(answer)` for a function, or
-/// `agent!(Counter::default())` for a struct. That is evaluated in `$PWD` when the first message
-/// comes, and kept for the rest.
-#[macro_export]
-macro_rules! agent {
-    ($handler:expr $(,)?) => {
-        const _: () = {
-            struct CohabAgent;
-
-            impl $crate::__export::Guest for CohabAgent {
-                fn handle(
-                    request: $crate::__export::RawRequest,
-                ) -> ::core::result::Result<::std::string::String, ::std::string::String> {
-                    $crate::__export::dispatch(request, || ::std::boxed::Box::new($handler))
-                }
-            }
-
-    $crate::__export::export!(CohabAgent with_types_in $crate::__export);
-        };
-    };
 }

@@ -11,15 +11,34 @@ use crate::bindings::cohab::sandbox::guests;
 ///
 /// `Limit` if this guest has too many.
 pub fn pipe() -> Result<(PipeReader, PipeWriter), Error> {
+    crate::bindings::link();
     let (source, sink) = guests::pipe()?;
     Ok((PipeReader(source), PipeWriter(sink)))
 }
 
 /// The reading end of a [`pipe`]. A clone is a second handle on the same end.
+///
+/// ```
+/// let (reader, writer) = cohab_guest::pipe()?;
+/// let _child = cohab_guest::Command::new("sh").args(["-c", "echo hi"]).stdout(writer).spawn()?;
+/// assert_eq!(std::io::read_to_string(reader)?, "hi\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct PipeReader(pub(crate) InputStream);
 
 /// The writing end of a [`pipe`]. The reader sees the end once every clone is dropped.
+///
+/// ```
+/// use std::io::Write;
+///
+/// let (reader, mut writer) = cohab_guest::pipe()?;
+/// let script = "read code; exit $code";
+/// let child = cohab_guest::Command::new("sh").args(["-c", script]).stdin(reader).spawn()?;
+/// writer.write_all(b"7\n")?;
+/// assert_eq!(child.wait()?, 7);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct PipeWriter(pub(crate) OutputStream);
 

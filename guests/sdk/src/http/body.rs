@@ -4,14 +4,26 @@ use std::time::Instant;
 use wasip2::http::types::{IncomingBody, IncomingResponse};
 use wasip2::io::streams::{InputStream, StreamError};
 
+use super::error::{ALREADY_TAKEN, Error};
 use super::transfer::{Transfer, stream_failure};
-use super::{ALREADY_TAKEN, Error};
 
 const READ_SIZE: u64 = 64 * 1024;
 
 /// A response's body, as it arrives. One that is cut off ends in an error, never in a short success.
 ///
 /// [`io::Error::downcast`] recovers the [`Error`] from a failed read.
+///
+/// ```no_run
+/// use std::io::BufRead;
+///
+/// use cohab_guest::http::{Client, Request};
+///
+/// let request = Request::get("https://example.com/events").body(std::io::empty())?;
+/// for line in Client::new().send(request)?.into_body().lines() {
+///     println!("{}", line?);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Body<'a> {
     unread: Cursor<Vec<u8>>,
     transfer: Transfer<'a>,

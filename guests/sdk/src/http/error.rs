@@ -4,6 +4,15 @@ use http::HeaderName;
 use wasip2::http::types::ErrorCode;
 
 /// Why a request or its response failed.
+///
+/// ```
+/// use cohab_guest::http::{Client, Error, ErrorCode, Request};
+///
+/// let request = Request::get("/no/host").body(std::io::empty())?;
+/// let result = Client::new().send(request);
+/// assert!(matches!(result, Err(Error::Host(ErrorCode::HttpRequestUriInvalid))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
@@ -16,6 +25,9 @@ pub enum Error {
     /// The request's body could not be read.
     Source(io::Error),
 }
+
+/// For the calls that fail only when made twice, which this module never does.
+pub(super) const ALREADY_TAKEN: Error = Error::Host(ErrorCode::InternalError(None));
 
 impl From<ErrorCode> for Error {
     fn from(code: ErrorCode) -> Self {

@@ -26,10 +26,22 @@ use wasip2::http::types::{
 };
 
 pub use self::body::Body;
+use self::error::ALREADY_TAKEN;
 pub use self::error::Error;
 use self::transfer::{Transfer, nanoseconds};
 
 /// The time limits for requests. The host has its own too, and reuses connections.
+///
+/// ```no_run
+/// use std::time::{Duration, Instant};
+///
+/// use cohab_guest::http::{Client, Request};
+///
+/// let client = Client::new().deadline(Instant::now() + Duration::from_secs(30));
+/// let request = Request::post("https://example.com/notes").body("hello".as_bytes())?;
+/// println!("{}", client.send(request)?.status());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Client {
@@ -74,9 +86,6 @@ impl Client {
         incoming_response(&response, transfer)
     }
 }
-
-/// For the calls that fail only when made twice, which this module never does.
-const ALREADY_TAKEN: Error = Error::Host(ErrorCode::InternalError(None));
 
 fn outgoing_request(head: &http::request::Parts) -> Result<OutgoingRequest, Error> {
     let headers = Fields::new();

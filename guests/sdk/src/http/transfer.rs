@@ -7,7 +7,7 @@ use wasip2::http::types::{OutgoingBody, OutgoingRequest, http_error_code};
 use wasip2::io::poll::{Pollable, poll};
 use wasip2::io::streams::{OutputStream, StreamError};
 
-use super::{ALREADY_TAKEN, Error};
+use super::error::{ALREADY_TAKEN, Error};
 use crate::pipe::write_some;
 
 const UPLOAD_CHUNK: usize = 32 * 1024;
