@@ -41,7 +41,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Finished:
     stdout: bytes
     stderr: bytes
     code: int | None  # None: it ran out of time.
@@ -61,7 +61,7 @@ def load_cases() -> list[Case]:
     return list(cases.values())
 
 
-def run(command: list[str], directory: Path, env: dict[str, str], timeout: float) -> Outcome:
+def run(command: list[str], directory: Path, env: dict[str, str], timeout: float) -> Finished:
     with subprocess.Popen(
         command,
         cwd=directory,
@@ -76,11 +76,11 @@ def run(command: list[str], directory: Path, env: dict[str, str], timeout: float
             stdout, stderr = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
-            return Outcome(*process.communicate(), code=None)
-        return Outcome(stdout, stderr, process.returncode)
+            return Finished(*process.communicate(), code=None)
+        return Finished(stdout, stderr, process.returncode)
 
 
-def run_reference(case: Case, path: str, timeout: float) -> Outcome:
+def run_reference(case: Case, path: str, timeout: float) -> Finished:
     with tempfile.TemporaryDirectory() as root:
         directory = Path(root, "case")
         directory.mkdir()
@@ -88,7 +88,7 @@ def run_reference(case: Case, path: str, timeout: float) -> Outcome:
         return run(["bash", "-c", case.script], directory, env, timeout)
 
 
-def run_cohab(case: Case, cohab: str, timeout: float) -> Outcome:
+def run_cohab(case: Case, cohab: str, timeout: float) -> Finished:
     with tempfile.TemporaryDirectory() as root:
         Path(root, "case").mkdir()
         command = [cohab, "exec", "--dir", f"{root}::/"]
@@ -111,10 +111,10 @@ def clip(lines: list[str]) -> list[str]:
     return shown
 
 
-def differences(expected: Outcome, actual: Outcome) -> list[str]:
+def differences(expected: Finished, actual: Finished) -> list[str]:
     report = []
-    for side, outcome in (("bash", expected), ("cohab", actual)):
-        if outcome.code is None:
+    for side, finished in (("bash", expected), ("cohab", actual)):
+        if finished.code is None:
             report.append(f"  {side} timed out")
     if expected.code != actual.code:
         report.append(f"  exit code: bash {expected.code}, cohab {actual.code}")
@@ -124,9 +124,9 @@ def differences(expected: Outcome, actual: Outcome) -> list[str]:
         )
         report += ["  stdout:", *clip(list(diff) or ["only one ends with a newline"])]
     if report:
-        for side, outcome in (("bash", expected), ("cohab", actual)):
-            if outcome.stderr:
-                report += [f"  stderr of {side}:", *clip(visible(outcome.stderr))]
+        for side, finished in (("bash", expected), ("cohab", actual)):
+            if finished.stderr:
+                report += [f"  stderr of {side}:", *clip(visible(finished.stderr))]
     return report
 
 

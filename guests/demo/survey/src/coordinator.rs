@@ -10,7 +10,7 @@ use std::{fs, io};
 
 use cohab_guest::{Answer, Command};
 
-use crate::variable;
+use crate::environment::variable;
 use crate::worker::Measurement;
 
 const REPORT: &str = "/report.txt";

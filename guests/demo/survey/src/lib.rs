@@ -1,15 +1,12 @@
 //! Counts the lines in a directory. One program plays two parts, told apart by its environment.
 
 mod coordinator;
+mod environment;
 mod worker;
-
-use std::env;
 
 use cohab_guest::{Answer, Request};
 
-fn variable(name: &str) -> Result<String, String> {
-    env::var(name).map_err(|_| format!("{name} is not set"))
-}
+use environment::variable;
 
 fn answer(request: Request) -> Answer {
     match variable("ROLE")?.as_str() {

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use cohab_guest::Answer;
 use serde::{Deserialize, Serialize};
 
-use crate::variable;
+use crate::environment::variable;
 
 #[derive(Deserialize, Serialize)]
 pub struct Measurement {

@@ -160,7 +160,7 @@ impl Usage<'_> {
             for name in names_in(path).map_err_context(context)? {
                 report(
                     self.measure(&path.join(name), depth + 1)
-                        .map(|inner| size += inner),
+                        .map(|inner| size = size.saturating_add(inner)),
                 );
             }
         }
@@ -205,7 +205,11 @@ pub fn du() -> UResult<()> {
         0,
     );
     for path in arguments.operands_or(".") {
-        report(usage.measure(Path::new(path), 0).map(|size| total += size));
+        report(
+            usage
+                .measure(Path::new(path), 0)
+                .map(|size| total = u64::saturating_add(total, size)),
+        );
     }
     if arguments.has("total") {
         usage.print(total, Path::new("total"));

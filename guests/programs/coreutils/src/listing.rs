@@ -164,7 +164,7 @@ impl LsOutput for Listing<'_> {
             let Ok(status) = Status::of(&entry.path, entry.must_dereference) else {
                 continue;
             };
-            total += status.disk_usage();
+            total = status.disk_usage().saturating_add(total);
             let columns = self.style.columns(&entry.path, &status)?;
             widths.resize(columns.len(), 0);
             for (width, column) in widths.iter_mut().zip(&columns) {

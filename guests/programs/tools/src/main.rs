@@ -16,7 +16,7 @@ mod zip;
 
 use libc_fixes as _;
 
-use common::{Tool, report, stdout};
+use common::{Tool, report, stderr, stdout};
 
 /// The tool of that name, and the options that the name implies.
 fn find_tool(name: &str) -> Option<(&'static Tool, &'static [&'static str])> {
@@ -54,7 +54,7 @@ fn main() {
             eprint!("Usage: tools COMMAND [ARGUMENT]...\n\nCommands:\n{names}");
             return 2;
         };
-        report::speak_for(tool);
+        stderr::speak_for(tool);
         let result = match args.get(1).map(String::as_str) {
             Some("--help") => {
                 stdout::write(tool.usage.as_bytes());

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use brush_parser::ast::{self, CaseItemPostAction, CompoundCommand};
 
-use super::Then;
 use super::redirect::Saved;
+use super::then::Then;
 use crate::runtime::Boxed;
 use crate::state::options::Switch;
 use crate::state::variables::ScopeKind;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use brush_parser::ast;
 
-use super::Then;
+use super::then::Then;
 use crate::io::{Fd, Fds, Input};
 use crate::runtime::{self, unless, until};
 use crate::state::Shell;

@@ -9,30 +9,18 @@ mod redirect;
 mod regex;
 mod script;
 mod simple;
+mod then;
 pub mod traps;
 
 use std::time::Instant;
 
 use brush_parser::ast::{self, AndOr, Command, CompoundCommand, PipelineTimed, SeparatorOperator};
 
+pub use self::then::Then;
 use crate::io;
 use crate::runtime::{self, Boxed, join_all};
 use crate::state::options::Switch;
 use crate::state::{Exec, Shell, Unwind};
-
-/// Whether the shell does anything after a command. If not, it lets go of the descriptors that the
-/// command does not use, as `exec` would, and whoever reads them sees their end.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Then {
-    GoOn,
-    End,
-}
-
-impl Then {
-    fn when(self, is_last: bool) -> Self {
-        if is_last { self } else { Self::GoOn }
-    }
-}
 
 impl Shell {
     fn run_list<'a>(&'a mut self, list: &'a ast::CompoundList, then: Then) -> Boxed<'a, Exec> {

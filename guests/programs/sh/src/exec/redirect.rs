@@ -6,7 +6,7 @@ use brush_parser::ast::{
     self, IoFileRedirectKind as Kind, IoFileRedirectTarget as Target, IoRedirect,
 };
 
-use super::Then;
+use super::then::Then;
 use crate::expand::parse_word;
 use crate::io::{self, Fd, Fds, Input, Output};
 use crate::runtime;

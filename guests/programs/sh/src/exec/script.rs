@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use brush_parser::ast;
 
-use super::Then;
+use super::then::Then;
 use crate::io::Input;
 use crate::runtime::{Boxed, Task};
 use crate::state::options::Switch;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::Then;
+use super::then::Then;
 use crate::state::options::Switch;
 use crate::state::{Exec, Shell, Unwind};
 

@@ -1,84 +1,16 @@
 //! Evaluates arithmetic, which wraps at 64 bits.
 
 use brush_parser::ast::{
-    ArithmeticExpr as Expr, ArithmeticTarget as Target, BinaryOperator as Binary,
-    UnaryAssignmentOperator as Step, UnaryOperator as Unary,
+    ArithmeticExpr as Expr, BinaryOperator as Binary, UnaryAssignmentOperator as Step,
+    UnaryOperator as Unary,
 };
 
 use super::Cache;
 use crate::state::options::Switch;
 use crate::state::{Exec, Shell, Unwind};
-
-/// Bounds parentheses, and variables that name variables.
-const MAX_DEPTH: usize = 64;
-
-struct Parsed {
-    expression: Expr,
-    /// A subscript may be a table's key and no expression at all, so the tree holds an index here.
-    subscripts: Vec<String>,
-    source: String,
-}
+use crate::syntax::arithmetic::{MAX_DEPTH, Parsed};
 
 impl Parsed {
-    fn new(source: &str) -> Exec<Self> {
-        let (mut text, mut subscripts) = (String::new(), Vec::<String>::new());
-        let (mut brackets, mut parentheses) = (0, 0_usize);
-        for c in source.chars() {
-            brackets -= i32::from(c == ']');
-            match (subscripts.last_mut(), c) {
-                (Some(subscript), _) if brackets > 0 => subscript.push(c),
-                (_, '[') => {
-                    text += &format!("[{}", subscripts.len());
-                    subscripts.push(String::new());
-                }
-                // `-$x` gives `--1`, which is two signs.
-                (_, '0'..='9') if text.ends_with("--") => {
-                    text.replace_range(text.len() - 1.., &format!(" -{c}"))
-                }
-                _ => text.push(c),
-            }
-            brackets += i32::from(c == '[');
-            parentheses =
-                (parentheses + usize::from(c == '(')).saturating_sub(usize::from(c == ')'));
-            if parentheses > MAX_DEPTH {
-                return Err(Unwind::Error("arithmetic is nested too deeply".into()));
-            }
-        }
-        let expression = brush_parser::arithmetic::parse(&text).map_err(|_| {
-            let is_bad_octal =
-                text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit());
-            let cause = if is_bad_octal {
-                "value too great for base"
-            } else {
-                "syntax error in expression"
-            };
-            Unwind::Error(format!("{source}: {cause}"))
-        })?;
-        Ok(Self {
-            expression,
-            subscripts,
-            source: source.into(),
-        })
-    }
-
-    fn place<'a>(&'a self, target: &'a Target) -> (&'a str, Option<&'a str>) {
-        match target {
-            Target::Variable(name) => (name, None),
-            Target::ArrayElement(name, index) => {
-                let subscript = match **index {
-                    Expr::Literal(index) => self.subscripts.get(index as usize),
-                    _ => None,
-                };
-                let unquoted = |text: &'a String| {
-                    text.strip_prefix('\'')
-                        .and_then(|t| t.strip_suffix('\''))
-                        .unwrap_or(text)
-                };
-                (name, subscript.map(unquoted))
-            }
-        }
-    }
-
     fn apply(&self, operator: Binary, left: i64, right: i64) -> Exec<i64> {
         let error = |cause| Err(Unwind::Error(format!("{}: {cause}", self.source)));
         Ok(match operator {
@@ -124,7 +56,8 @@ impl Shell {
                 "{source}: expression recursion level exceeded"
             )));
         }
-        let parsed = EXPRESSIONS.with(|cache| cache.get(source, (), || Parsed::new(source)))?;
+        let parsed = EXPRESSIONS
+            .with(|cache| cache.get(source, (), || Parsed::new(source).map_err(Unwind::Error)))?;
         self.arithmetic_depth += 1;
         let value = self.compute(&parsed, &parsed.expression);
         self.arithmetic_depth -= 1;

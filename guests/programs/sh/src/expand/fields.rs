@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Piece, pattern};
+use super::pattern;
+use super::piece::Piece;
 use crate::text::escape;
 
 #[derive(Default)]

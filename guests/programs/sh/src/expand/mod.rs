@@ -5,6 +5,7 @@ mod fields;
 mod glob;
 mod parameter;
 pub mod pattern;
+mod piece;
 mod substitution;
 
 use std::cell::RefCell;
@@ -18,27 +19,7 @@ use crate::syntax::braces;
 use crate::syntax::word::{self, Context, Part, Word};
 use crate::text::{escape, normalize};
 use pattern::Pattern;
-
-/// Some of a word, after substitution and before splitting.
-enum Piece {
-    /// Unquoted source text, which may be a pattern.
-    Literal(String),
-    Quoted(String),
-    /// The result of an unquoted expansion, which is also split.
-    Loose(String),
-    /// The gap between elements of a list, with what fills it where there are no fields.
-    Gap(Option<char>),
-}
-
-impl Piece {
-    fn expansion(text: String, quoted: bool) -> Self {
-        if quoted {
-            Self::Quoted(text)
-        } else {
-            Self::Loose(text)
-        }
-    }
-}
+use piece::Piece;
 
 /// Remembers what short texts parse to, for loops.
 struct Cache<K, V>(RefCell<BTreeMap<String, (K, Rc<V>)>>);

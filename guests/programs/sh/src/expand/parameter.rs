@@ -1,7 +1,7 @@
 //! `$name` and `${…}`.
 
-use super::Piece;
 use super::pattern::{self, Pattern};
+use super::piece::Piece;
 use crate::state::options::Switch;
 use crate::state::variables::Value;
 use crate::state::{Exec, Shell, Unwind};

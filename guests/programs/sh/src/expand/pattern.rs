@@ -2,7 +2,8 @@
 //!
 //! Matching tracks the set of positions reached, so it does not backtrack.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use crate::text::{Charset, join};
@@ -23,6 +24,29 @@ enum Node {
     },
     /// One of `?*+@!` and its alternatives.
     Group(char, Vec<Vec<Node>>),
+}
+
+impl Node {
+    fn is_group(&self) -> bool {
+        matches!(self, Self::Group(..))
+    }
+}
+
+/// A group, and the positions that it is tried from.
+type Attempt = (*const Node, Vec<usize>);
+
+/// The text that a pattern is being matched against.
+struct Subject<'a> {
+    text: &'a [char],
+    /// Without it, each level of groups within groups would multiply the time.
+    group_ends: RefCell<BTreeMap<Attempt, Vec<usize>>>,
+}
+
+impl<'a> Subject<'a> {
+    fn new(text: &'a [char]) -> Self {
+        let group_ends = RefCell::default();
+        Self { text, group_ends }
+    }
 }
 
 pub struct Pattern {
@@ -57,7 +81,7 @@ impl Pattern {
 
     /// The length of each prefix that matches, shortest first.
     pub fn prefix_lengths(&self, text: &[char]) -> Vec<usize> {
-        self.advance(&self.nodes, text, vec![0])
+        self.advance(&self.nodes, &Subject::new(text), vec![0])
     }
 
     pub fn suffix_lengths(&self, text: &[char]) -> Vec<usize> {
@@ -65,20 +89,32 @@ impl Pattern {
         reverse(&mut nodes);
         self.advance(
             &nodes,
-            &text.iter().rev().copied().collect::<Vec<_>>(),
+            &Subject::new(&text.iter().rev().copied().collect::<Vec<_>>()),
             vec![0],
         )
     }
 
-    fn advance(&self, nodes: &[Node], text: &[char], mut positions: Vec<usize>) -> Vec<usize> {
+    fn advance(&self, nodes: &[Node], subject: &Subject, mut positions: Vec<usize>) -> Vec<usize> {
+        let text = subject.text;
         for node in nodes {
             let Some(&first) = positions.first() else {
                 break;
             };
             match node {
                 Node::Star => positions = (first..=text.len()).collect(),
+                Node::Group(kind, choices) if choices.iter().flatten().any(Node::is_group) => {
+                    let key = (std::ptr::from_ref(node), positions);
+                    let known = subject.group_ends.borrow().get(&key).cloned();
+                    positions = known.unwrap_or_else(|| {
+                        self.advance_group(*kind, choices, subject, key.1.clone())
+                    });
+                    subject
+                        .group_ends
+                        .borrow_mut()
+                        .insert(key, positions.clone());
+                }
                 Node::Group(kind, choices) => {
-                    positions = self.advance_group(*kind, choices, text, positions)
+                    positions = self.advance_group(*kind, choices, subject, positions)
                 }
                 single => positions.retain_mut(|position| {
                     *position += 1;
@@ -94,13 +130,13 @@ impl Pattern {
         &self,
         kind: char,
         choices: &[Vec<Node>],
-        text: &[char],
+        subject: &Subject,
         mut starts: Vec<usize>,
     ) -> Vec<usize> {
         let once = |starts: &[usize]| -> BTreeSet<usize> {
             choices
                 .iter()
-                .flat_map(|choice| self.advance(choice, text, starts.to_vec()))
+                .flat_map(|choice| self.advance(choice, subject, starts.to_vec()))
                 .collect()
         };
         let mut ends = BTreeSet::new();
@@ -111,7 +147,7 @@ impl Pattern {
             '!' => {
                 for start in starts {
                     let excluded = once(&[start]);
-                    ends.extend((start..=text.len()).filter(|end| !excluded.contains(end)));
+                    ends.extend((start..=subject.text.len()).filter(|end| !excluded.contains(end)));
                 }
             }
             '*' | '+' => {

@@ -8,7 +8,9 @@ use cohab_guest::bindings::cohab::sandbox::guests::duplicate_input;
 use wasip2::filesystem::types::{Descriptor, DescriptorFlags, OpenFlags};
 use wasip2::io::streams::{InputStream, StreamError};
 
-use super::{CHUNK, Output, file, host_pipe, stream_error};
+use super::file;
+use super::output::Output;
+use super::stream::{CHUNK, host_pipe, stream_error};
 use crate::runtime;
 
 pub struct Input {

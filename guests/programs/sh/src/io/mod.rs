@@ -3,18 +3,17 @@
 mod file;
 mod input;
 mod output;
+mod stream;
 
 use std::io;
 use std::rc::Rc;
-
-use cohab_guest::bindings::cohab::sandbox::guests;
-use wasip2::io::streams::{InputStream, OutputStream, StreamError};
 
 pub use file::identity;
 pub use input::Input;
 pub use output::Output;
 
-pub const CHUNK: usize = 64 * 1024;
+pub use stream::CHUNK;
+use stream::host_pipe;
 
 #[derive(Clone)]
 pub enum Fd {
@@ -96,22 +95,6 @@ impl Fds {
 pub fn pipe() -> io::Result<(Input, Output)> {
     let (source, sink) = host_pipe()?;
     Ok((Input::stream(source), Output::pipe(sink)))
-}
-
-fn host_pipe() -> io::Result<(InputStream, OutputStream)> {
-    guests::pipe().map_err(|error| io::Error::other(error.message()))
-}
-
-fn stream_error(error: StreamError) -> io::Error {
-    match error {
-        StreamError::Closed => io::ErrorKind::BrokenPipe.into(),
-        StreamError::LastOperationFailed(cause) => {
-            match wasip2::filesystem::types::filesystem_error_code(&cause) {
-                Some(code) => file::to_io(code),
-                None => io::Error::other(cause.to_debug_string()),
-            }
-        }
-    }
 }
 
 /// The error as `strerror` puts it.

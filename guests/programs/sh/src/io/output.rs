@@ -6,7 +6,8 @@ use cohab_guest::bindings::cohab::sandbox::guests::duplicate_output;
 use wasip2::filesystem::types::{DescriptorFlags, OpenFlags};
 use wasip2::io::streams::OutputStream;
 
-use super::{file, stream_error};
+use super::file;
+use super::stream::stream_error;
 use crate::runtime;
 
 pub struct Output {

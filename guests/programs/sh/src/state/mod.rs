@@ -1,9 +1,11 @@
 //! What a shell knows. A subshell is a copy of it.
 
+mod clock;
 pub mod options;
 mod special;
 pub mod variables;
 
+use std::cell::Cell;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
@@ -13,8 +15,8 @@ use brush_parser::ast;
 
 use crate::io::{Fds, describe};
 use crate::text::{Charset, encode};
+use clock::Clock;
 use options::{Options, Switch};
-use special::Clock;
 use variables::{Value, Variables};
 
 /// Why a command did not simply end with a status.
@@ -154,7 +156,7 @@ impl Shell {
         let mut copy = self.clone();
         copy.traps
             .retain(|&signal, _| signal == "ERR" && self.has(Switch::ErrTrace));
-        copy.subshell_pid = special::next_pid(self.pid);
+        copy.subshell_pid = next_pid(self.pid);
         copy.subshells += 1;
         copy.loops = 0;
         copy
@@ -257,4 +259,10 @@ impl Function {
         };
         written.map_or_else(|| self.definition.body.to_string(), String::from)
     }
+}
+
+fn next_pid(shell_pid: u32) -> u32 {
+    thread_local!(static USED: Cell<u32> = const { Cell::new(0) });
+    USED.set(USED.get().wrapping_add(1));
+    shell_pid.wrapping_add(USED.get())
 }

@@ -1,6 +1,5 @@
 //! The variables that the shell sets itself.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
@@ -23,43 +22,6 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("PS4", "+ "),
     ("UID", "0"),
 ];
-
-/// What `SECONDS` and `RANDOM` are computed from.
-#[derive(Clone)]
-pub struct Clock {
-    started: Instant,
-    seconds_then: i64,
-    /// Set by an assignment to `RANDOM`.
-    seed: Cell<Option<u64>>,
-}
-
-impl Default for Clock {
-    fn default() -> Self {
-        Self {
-            started: Instant::now(),
-            seconds_then: 0,
-            seed: Cell::new(None),
-        }
-    }
-}
-
-impl Clock {
-    fn random(&self) -> u64 {
-        let Some(seed) = self.seed.get() else {
-            return get_random_u64() % 32768;
-        };
-        // Park and Miller's generator, folded to 15 bits as bash does.
-        let next = if seed == 0 { 123_459_876 } else { seed } * 16807 % 0x7fff_ffff;
-        self.seed.set(Some(next));
-        (next >> 16 ^ next) % 32768
-    }
-}
-
-pub fn next_pid(shell_pid: u32) -> u32 {
-    thread_local!(static USED: Cell<u32> = const { Cell::new(0) });
-    USED.set(USED.get().wrapping_add(1));
-    shell_pid.wrapping_add(USED.get())
-}
 
 impl Shell {
     pub fn new(name: &str) -> Self {

@@ -9,8 +9,10 @@ pub fn expand(word: &str) -> Result<Vec<String>, String> {
     let (mut copied, mut at) = (0, 0);
     while let Ok(Some(open)) = scan::find(word, at, b"{") {
         at = open + 1;
-        let Ok(end) = scan::skip_balanced(word, open, b'}') else {
-            continue;
+        let end = match scan::skip_balanced(word, open, b'}') {
+            Ok(end) => end,
+            Err(unclosed) if unclosed.wants.is_some() => continue,
+            Err(error) => return Err(error.message),
         };
         let Some(items) = items(&word[open + 1..end - 1])? else {
             continue;
@@ -50,6 +52,7 @@ fn items(text: &str) -> Result<Option<Vec<String>>, String> {
             at = scan::skip_balanced(text, found, b'}').unwrap_or(at);
         } else {
             items.extend(expand(&text[start..found])?);
+            check_count(items.len())?;
             start = at;
         }
     }
@@ -77,6 +80,9 @@ fn sequence(text: &str) -> Option<Result<Vec<String>, String>> {
     } else {
         0
     };
+    if width > u16::MAX.into() {
+        return Some(Err("brace expansion: a number is too long".into()));
+    }
     let steps = from.abs_diff(to) / step;
     let item = |index: u64| {
         let value = match from <= to {

@@ -16,6 +16,12 @@ const OPERATORS: [&str; 24] = [
     ">|", "&", "|", ";", "<", ">", "(", ")", "\n",
 ];
 
+/// The grammar reads the last branch of a `case` twice if it lacks `;;` or has a mistake, so each
+/// level can double the time.
+const MAX_CASE_NESTING: usize = 16;
+/// Each `&&` or `||` in `[[ ]]` takes stack, and a `!` takes as much as four.
+const MAX_TEST_OPERATORS: usize = 4000;
+
 /// A construct that has begun and not yet ended.
 #[derive(Clone, Copy, PartialEq)]
 enum Open {
@@ -49,6 +55,8 @@ pub struct Lexer<'a> {
     open: Vec<Open>,
     pending: Vec<Pending>,
     expects_command: bool,
+    /// How many the open `[[` has so far.
+    test_operators: usize,
 }
 
 impl<'a> Lexer<'a> {
@@ -65,6 +73,7 @@ impl<'a> Lexer<'a> {
             open: Vec::new(),
             pending: Vec::new(),
             expects_command: true,
+            test_operators: 0,
         }
     }
 
@@ -182,6 +191,14 @@ impl<'a> Lexer<'a> {
         }
         let rest = self.rest();
         let in_test = self.open.contains(&Open::Test);
+        if !in_test {
+            self.test_operators = 0;
+        } else if matches!(self.previous(1), "!" | "&&" | "||") && !rest.starts_with('\n') {
+            self.test_operators += if self.previous(1) == "!" { 4 } else { 1 };
+            if self.test_operators > MAX_TEST_OPERATORS {
+                return Err(SyntaxError::new("[[: too many operators"));
+            }
+        }
         if in_test && self.previous(1) == "=~" {
             let end = self.regex_end()?;
             if end > self.at {
@@ -287,7 +304,13 @@ impl<'a> Lexer<'a> {
             "then" | "else" | "elif" | "do" | "!" | "time" => self.expects_command = true,
             "-p" => self.expects_command = self.previous(2) == "time",
             "for" => self.open.push(Open::Block),
-            "case" => self.open.push(Open::CaseSubject),
+            "case" => {
+                let cases = self.open.iter().filter(|&&open| open == Open::CaseBody);
+                if cases.count() == MAX_CASE_NESTING {
+                    return Err(SyntaxError::new("case commands are nested too deeply"));
+                }
+                self.open.push(Open::CaseSubject);
+            }
             "[[" => self.open.push(Open::Test),
             "select" | "coproc" => return Err(SyntaxError::new(format!("{word}: not supported"))),
             _ => {}

@@ -4,6 +4,7 @@
 //! everyday scripts: a here-document or `case` inside `$(…)`, `for ((;;))`, `( (a) )`, and runs of
 //! blanks inside `${…}`.
 
+pub mod arithmetic;
 pub mod braces;
 mod lexer;
 mod scan;
@@ -21,12 +22,14 @@ pub const NAMED_DESCRIPTOR: i32 = 100_000;
 
 pub type Aliases = Rc<BTreeMap<String, String>>;
 
+#[derive(Clone)]
 pub struct SyntaxError {
     pub message: String,
     /// Set if more input could mend it.
     pub wants: Option<Wants>,
 }
 
+#[derive(Clone)]
 pub enum Wants {
     AnyLine,
     /// The line that ends a here-document.

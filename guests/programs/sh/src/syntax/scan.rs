@@ -1,6 +1,7 @@
 //! Finds where quotes and expansions end. Positions are byte offsets.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use super::SyntaxError;
 use super::lexer::Lexer;
@@ -10,6 +11,11 @@ pub const MAX_NESTING: usize = 100;
 
 thread_local! {
     static NESTING: Cell<usize> = const { Cell::new(0) };
+    /// What `commands_end` has found within the outermost expansion, by distance from the end of
+    /// the text. `$((` and `name[` can each be read in two ways, which would double the work at
+    /// every level.
+    static LENGTHS: RefCell<BTreeMap<usize, Result<usize, SyntaxError>>> =
+        const { RefCell::new(BTreeMap::new()) };
 }
 
 /// The end of the quote, escape or expansion at `at`, or else of the one character there.
@@ -77,6 +83,9 @@ pub fn skip_balanced(source: &str, mut at: usize, closer: u8) -> Result<usize, S
         if depth == 0 {
             return Ok(at);
         }
+        if depth > MAX_NESTING as i32 {
+            return Err(SyntaxError::new("brackets are nested too deeply"));
+        }
     }
     Err(SyntaxError::unclosed(closer.into()))
 }
@@ -94,7 +103,13 @@ pub fn arithmetic_end(source: &str, at: usize) -> Option<usize> {
 
 /// The end of the `)` that closes the commands which start at `at`.
 pub fn commands_end(source: &str, at: usize) -> Result<usize, SyntaxError> {
-    nested(|| Ok(at + Lexer::new(&source[at..], 1, false).skip_substitution()?))
+    let rest = &source[at..];
+    nested(|| {
+        let known = LENGTHS.with_borrow(|lengths| lengths.get(&rest.len()).cloned());
+        let length = known.unwrap_or_else(|| Lexer::new(rest, 1, false).skip_substitution());
+        LENGTHS.with_borrow_mut(|lengths| lengths.insert(rest.len(), length.clone()));
+        Ok(at + length?)
+    })
 }
 
 fn skip_escaped(source: &str, mut at: usize, closer: u8) -> Result<usize, SyntaxError> {
@@ -115,5 +130,8 @@ fn nested(scan: impl FnOnce() -> Result<usize, SyntaxError>) -> Result<usize, Sy
     NESTING.set(depth + 1);
     let end = scan();
     NESTING.set(depth);
+    if depth == 0 {
+        LENGTHS.take();
+    }
     end
 }

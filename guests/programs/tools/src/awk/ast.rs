@@ -127,7 +127,7 @@ pub enum Expr {
     Append(Variable, Vec<Expr>),
     PostIncrement(Place, f64),
     Arithmetic(Box<Expr>, Operator, Box<Expr>),
-    /// True for any of the outcomes that are set: less, equal, greater.
+    /// True for any of the orders that are set: less, equal, greater.
     Compare(Box<Expr>, [bool; 3], Box<Expr>),
     Matches(Box<Expr>, Box<Expr>),
     Concatenate(Vec<Expr>),

@@ -7,8 +7,9 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
 use super::ast::{Builtin, Expr, Special};
-use super::evaluate::{Location, Run};
+use super::evaluate::Location;
 use super::fields::Splitter;
+use super::flow::Run;
 use super::machine::Machine;
 use super::value::{Array, Table, Value, key, leading_literal, leading_number, text};
 use crate::common::launch;

@@ -7,28 +7,12 @@ use anyhow::anyhow;
 use bstr::ByteSlice;
 
 use super::ast::{Expr, Operator, Place, Source, Special, Variable};
-use super::execute::Flow;
+use super::flow::{Flow, Run};
 use super::format::write_value;
 use super::machine::{MOST_FIELDS, Machine, as_array};
 use super::value::{Array, Text, Value};
 use crate::common::regex::Regex;
 use crate::common::text::lowercase;
-
-/// What ends a rule early, from however deep in calls.
-pub enum Stop {
-    Next,
-    NextFile,
-    Exit,
-    Error(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Error(error.into())
-    }
-}
-
-pub type Run<T> = Result<T, Stop>;
 
 /// A place whose subscripts have been evaluated.
 pub enum Location {
@@ -313,7 +297,7 @@ impl Machine<'_> {
                     Ok(input) => self.separator.read(input, &mut self.raw)?,
                     Err(error) => {
                         *self.special(Special::ERRNO) =
-                            Value::text(crate::common::report::plain(error));
+                            Value::text(crate::common::stderr::plain(error));
                         return Ok(-1.0);
                     }
                 }

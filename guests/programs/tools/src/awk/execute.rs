@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use bstr::ByteSlice;
 
 use super::ast::{Expr, Place, Redirection, Special, Statement};
-use super::evaluate::{Run, Stop};
+use super::flow::{Flow, Run, Stop};
 use super::format::{printf, write_value};
 use super::machine::{Machine, as_array};
 use super::value::{Value, key, text};
@@ -15,13 +15,6 @@ use crate::common::files::Replacement;
 use crate::common::input::Input;
 use crate::common::stdout;
 use crate::warn;
-
-pub enum Flow {
-    Normal,
-    Break,
-    Continue,
-    Return(Value),
-}
 
 impl Machine<'_> {
     pub fn run(&mut self) -> Result<u8> {

@@ -5,6 +5,7 @@ mod builtins;
 mod evaluate;
 mod execute;
 mod fields;
+mod flow;
 mod format;
 mod lex;
 mod machine;

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use anyhow::anyhow;
 use bstr::ByteSlice;
 
-use super::evaluate::Run;
+use super::flow::Run;
 use super::machine::Machine;
 use super::value::{Array, Text, Value, leading_number};
 

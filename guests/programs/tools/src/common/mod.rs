@@ -6,14 +6,11 @@ pub mod input;
 pub mod launch;
 pub mod regex;
 pub mod report;
+pub mod stderr;
 pub mod stdout;
 pub mod text;
 pub mod time;
+mod tool;
+pub mod unified;
 
-pub struct Tool {
-    pub name: &'static str,
-    pub main: fn(Vec<String>) -> anyhow::Result<u8>,
-    /// The exit code when `main` fails.
-    pub failure: u8,
-    pub usage: &'static str,
-}
+pub use tool::Tool;

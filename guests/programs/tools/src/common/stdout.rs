@@ -39,9 +39,9 @@ pub fn flush() {
     });
     match sent {
         Ok(()) => {}
-        Err(StreamError::Closed) => super::report::fatal("write error: stdout is closed"),
+        Err(StreamError::Closed) => super::stderr::fail("write error: stdout is closed"),
         Err(StreamError::LastOperationFailed(cause)) => {
-            super::report::fatal(format_args!("write error: {}", cause.to_debug_string()))
+            super::stderr::fail(format_args!("write error: {}", cause.to_debug_string()))
         }
     }
 }

@@ -16,7 +16,6 @@ use crate::common::{Tool, files, time};
 use crate::{say, warn};
 use options::{Format, Options};
 use print::Printer;
-pub use print::unified_span;
 
 pub const TOOL: Tool = Tool {
     name: "diff",

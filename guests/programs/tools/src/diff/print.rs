@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::changes::{self, Change};
 use super::options::{Format, Options};
+use crate::common::unified::unified_span;
 use crate::common::{stdout, text};
 use crate::put;
 
@@ -28,14 +29,6 @@ fn span(lines: &Range<usize>) -> String {
         format!("{},{}", lines.start + 1, lines.end)
     } else {
         lines.end.to_string()
-    }
-}
-
-pub fn unified_span(lines: &Range<usize>) -> String {
-    match lines.len() {
-        0 => format!("{},0", lines.start),
-        1 => lines.end.to_string(),
-        count => format!("{},{count}", lines.start + 1),
     }
 }
 

@@ -5,7 +5,7 @@ use flate2::bufread::GzDecoder;
 use infer::MatcherType;
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::Verdict;
+use super::verdict::Verdict;
 use crate::common::time;
 
 pub fn examine(bytes: &[u8], has_end: bool) -> Verdict {

@@ -2,6 +2,7 @@
 
 mod binary;
 mod text;
+mod verdict;
 
 use std::fs;
 use std::io::{self, Read};
@@ -10,8 +11,9 @@ use anyhow::{Result, ensure};
 use lexopt::{Arg::*, ValueExt};
 
 use crate::common::input::Input;
-use crate::common::{Tool, args, report};
+use crate::common::{Tool, args, stderr};
 use crate::{put, say};
+use verdict::Verdict;
 
 pub const TOOL: Tool = Tool {
     name: "file",
@@ -22,22 +24,6 @@ pub const TOOL: Tool = Tool {
 
 /// How much of a file is examined.
 const EXAMINED: usize = 7 << 20;
-
-struct Verdict {
-    description: String,
-    mime: &'static str,
-    charset: &'static str,
-}
-
-impl Verdict {
-    fn binary(description: impl Into<String>, mime: &'static str) -> Self {
-        Self {
-            description: description.into(),
-            mime,
-            charset: "binary",
-        }
-    }
-}
 
 fn main(arguments: Vec<String>) -> Result<u8> {
     let (mut is_brief, mut follows, mut pads, mut is_strict) = (false, false, true, false);
@@ -65,7 +51,8 @@ fn main(arguments: Vec<String>) -> Result<u8> {
     for path in &paths {
         if !is_brief {
             let name = if path == "-" { "/dev/stdin" } else { path };
-            put!("{:<width$} ", format!("{name}:"));
+            let padding = " ".repeat(width.saturating_sub(name.chars().count() + 1));
+            put!("{name}:{padding} ");
         }
         match examine(path, follows) {
             Ok(found) => match (shows_type, shows_charset) {
@@ -75,10 +62,10 @@ fn main(arguments: Vec<String>) -> Result<u8> {
                 (false, false) => say!("{}", found.description),
             },
             Err(error) if is_strict => {
-                say!("ERROR: cannot stat `{path}' ({})", report::plain(error));
+                say!("ERROR: cannot stat `{path}' ({})", stderr::plain(error));
                 status = 1;
             }
-            Err(error) => say!("cannot open `{path}' ({})", report::plain(error)),
+            Err(error) => say!("cannot open `{path}' ({})", stderr::plain(error)),
         }
     }
     Ok(status)

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use regex_automata::{meta::Regex, util::syntax};
 use serde::de::IgnoredAny;
 
-use super::Verdict;
+use super::verdict::Verdict;
 use crate::common::files;
 
 const LONG_LINE: usize = 300;

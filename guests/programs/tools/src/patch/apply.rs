@@ -22,7 +22,7 @@ pub struct Patcher<'a> {
 }
 
 #[derive(Default)]
-struct Outcome {
+struct Patched {
     contents: Vec<u8>,
     rejects: Vec<u8>,
     failures: usize,
@@ -138,21 +138,21 @@ impl<'a> Patcher<'a> {
             quoted(written)
         ));
 
-        let outcome = self.apply_hunks(&mut patch, original.as_deref().unwrap_or_default());
+        let patched = self.apply_hunks(&mut patch, original.as_deref().unwrap_or_default());
         let is_left_over =
-            patch.new.is_absent && !outcome.contents.is_empty() && !outcome.is_skipped;
+            patch.new.is_absent && !patched.contents.is_empty() && !patched.is_skipped;
         if is_left_over {
             self.mention(&format!(
                 "Not deleting file {target} as content differs from patch"
             ));
         }
-        if !options.is_dry_run && !outcome.is_skipped {
-            self.save(&patch, (&source, &target), original.as_deref(), &outcome)?;
+        if !options.is_dry_run && !patched.is_skipped {
+            self.save(&patch, (&source, &target), original.as_deref(), &patched)?;
         }
-        if outcome.failures > 0 {
-            self.reject(&patch, written, &outcome)?;
+        if patched.failures > 0 {
+            self.reject(&patch, written, &patched)?;
         }
-        Ok(outcome.failures == 0 && !is_left_over)
+        Ok(patched.failures == 0 && !is_left_over)
     }
 
     fn agrees_to_reverse(&self, doubt: &str) -> bool {
@@ -174,14 +174,14 @@ impl<'a> Patcher<'a> {
         is_batch && !is_forward_only
     }
 
-    fn apply_hunks(&self, patch: &mut Patch, original: &[u8]) -> Outcome {
+    fn apply_hunks(&self, patch: &mut Patch, original: &[u8]) -> Patched {
         let options = self.options;
         let mut subject = Subject {
             lines: original.lines_with_terminator().collect(),
             done: 0,
             ignores_spaces: options.ignores_spaces,
         };
-        let mut outcome = Outcome::default();
+        let mut patched = Patched::default();
         // How far from their stated places hunks are found, and how much the file has grown.
         let (mut offset, mut growth) = (0, 0);
         for index in 0..patch.hunks.len() {
@@ -192,7 +192,7 @@ impl<'a> Patcher<'a> {
                     hunk.locate(&subject, hunk.old_start.saturating_add_signed(offset), fuzz)
                         .map(|start| (start, fuzz))
                 };
-                if outcome.is_skipped || found.is_some() {
+                if patched.is_skipped || found.is_some() {
                     break;
                 }
                 found = locate(&patch.hunks[index]);
@@ -207,11 +207,11 @@ impl<'a> Patcher<'a> {
                     } else {
                         "Reversed (or previously applied)"
                     };
-                    outcome.is_skipped =
+                    patched.is_skipped =
                         !self.agrees_to_reverse(&format!("{kind} patch detected!"));
-                    if !outcome.is_skipped {
+                    if !patched.is_skipped {
                         patch.reverse();
-                        (found, outcome.is_inexact) = (Some(place), true);
+                        (found, patched.is_inexact) = (Some(place), true);
                     }
                 }
             }
@@ -219,9 +219,9 @@ impl<'a> Patcher<'a> {
             let line_of = |start: usize| start.saturating_add_signed(growth) + 1;
             let Some((start, fuzz)) = found.filter(|_| !patch.old.is_absent || original.is_empty())
             else {
-                hunk.write(growth, &mut outcome.rejects);
-                outcome.failures += 1;
-                if !outcome.is_skipped {
+                hunk.write(growth, &mut patched.rejects);
+                patched.failures += 1;
+                if !patched.is_skipped {
                     let has_cr = |line: &[u8]| line.ends_with(b"\r\n");
                     let ends = hunk
                         .without(Mark::Added)
@@ -241,7 +241,7 @@ impl<'a> Patcher<'a> {
                 continue;
             };
             offset = start as isize - hunk.old_start as isize;
-            outcome.is_inexact |= offset != 0 || fuzz > 0;
+            patched.is_inexact |= offset != 0 || fuzz > 0;
             if offset != 0 || fuzz > 0 || options.is_verbose {
                 let fuzz = if fuzz > 0 {
                     format!(" with fuzz {fuzz}")
@@ -258,14 +258,14 @@ impl<'a> Patcher<'a> {
                     line_of(start)
                 ));
             }
-            hunk.apply(&mut subject, start, &mut outcome.contents);
+            hunk.apply(&mut subject, start, &mut patched.contents);
             growth += hunk.without(Mark::Removed).count() as isize
                 - hunk.without(Mark::Added).count() as isize;
         }
         subject.lines[subject.done..]
             .iter()
-            .for_each(|line| hunk::append(&mut outcome.contents, line));
-        outcome
+            .for_each(|line| hunk::append(&mut patched.contents, line));
+        patched
     }
 
     fn save(
@@ -273,13 +273,13 @@ impl<'a> Patcher<'a> {
         patch: &Patch,
         (source, target): (&str, &str),
         original: Option<&[u8]>,
-        outcome: &Outcome,
+        patched: &Patched,
     ) -> Result<()> {
         let options = self.options;
         if let Some(output) = &options.output {
-            return self.collect(output, &outcome.contents);
+            return self.collect(output, &patched.contents);
         }
-        let is_mismatch = outcome.is_inexact || outcome.failures > 0;
+        let is_mismatch = patched.is_inexact || patched.failures > 0;
         if (options.backs_up || options.backs_up_mismatch && is_mismatch)
             && self.backed_up.insert(target.to_owned())
         {
@@ -288,11 +288,11 @@ impl<'a> Patcher<'a> {
                 original.unwrap_or_default(),
             )?;
         }
-        if outcome.contents.is_empty() && (patch.new.is_absent || options.removes_empty) {
+        if patched.contents.is_empty() && (patch.new.is_absent || options.removes_empty) {
             return original.map_or(Ok(()), |_| remove(source));
         }
-        if original.is_some() || outcome.failures == 0 {
-            write(target, &outcome.contents)?;
+        if original.is_some() || patched.failures == 0 {
+            write(target, &patched.contents)?;
         }
         if patch.operation == Operation::Rename && source != target {
             remove(source)?;
@@ -310,10 +310,10 @@ impl<'a> Patcher<'a> {
         fs::write(path, contents).with_context(|| format!("Can't write {path}"))
     }
 
-    fn reject(&mut self, patch: &Patch, written: &str, outcome: &Outcome) -> Result<()> {
+    fn reject(&mut self, patch: &Patch, written: &str, patched: &Patched) -> Result<()> {
         let (total, fate) = (
             patch.hunks.len(),
-            if outcome.is_skipped {
+            if patched.is_skipped {
                 "ignored"
             } else {
                 "FAILED"
@@ -321,7 +321,7 @@ impl<'a> Patcher<'a> {
         );
         let summary = format!(
             "{} out of {total} hunk{} {fate}",
-            outcome.failures,
+            patched.failures,
             plural(total)
         );
         let path = self
@@ -347,7 +347,7 @@ impl<'a> Patcher<'a> {
             )
         };
         let header = format!("--- {}\n+++ {}\n", title(&patch.old), title(&patch.new));
-        self.collect(&path, &[header.as_bytes(), &outcome.rejects].concat())
+        self.collect(&path, &[header.as_bytes(), &patched.rejects].concat())
     }
 
     fn report_no_file(&self, patch: &Patch) {

@@ -1,6 +1,6 @@
 //! A hunk, and where in a file it fits.
 
-use crate::diff::unified_span;
+use crate::common::unified::unified_span;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {

@@ -336,6 +336,7 @@ fn name(header: &str) -> Name {
             let dated = header
                 .match_indices(' ')
                 .map(|(at, _)| at)
+                .filter(|&at| !header[..at].ends_with(' '))
                 .find(|&at| header[at..].trim().parse::<Stamp>().is_ok());
             let (path, stamp) =
                 header.split_at(header.find('\t').or(dated).unwrap_or(header.len()));
@@ -359,11 +360,11 @@ impl std::str::FromStr for Stamp {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let is_dated = text.contains(':');
-        crate::common::time::parse(text)
-            .ok()
-            .filter(|_| is_dated)
-            .map(|time| Self(time.as_second()))
-            .ok_or(())
+        // This is tried after each word of a header, so a long one must fail quickly.
+        if text.len() > 100 || !text.contains(':') {
+            return Err(());
+        }
+        let time = crate::common::time::parse(text).or(Err(()))?;
+        Ok(Self(time.as_second()))
     }
 }

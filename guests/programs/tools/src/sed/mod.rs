@@ -16,7 +16,7 @@ use crate::common::input::Input;
 use crate::common::regex::Syntax;
 use crate::warn;
 pub use renamer::Renamer;
-use streams::Settings;
+use streams::{IO_FAILURE, Settings};
 
 pub const TOOL: Tool = Tool {
     name: "sed",
@@ -24,8 +24,6 @@ pub const TOOL: Tool = Tool {
     failure: 1,
     usage: include_str!("usage.txt"),
 };
-
-const IO_FAILURE: u8 = 4;
 
 fn main(args: Vec<String>) -> Result<u8> {
     let mut settings = Settings {

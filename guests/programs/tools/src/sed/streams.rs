@@ -11,6 +11,9 @@ use crate::common::input::Input;
 use crate::common::stdout;
 use crate::warn;
 
+/// The exit code when a file cannot be read or written.
+pub const IO_FAILURE: u8 = 4;
+
 #[derive(Default)]
 pub struct Settings {
     pub is_quiet: bool,
@@ -166,7 +169,7 @@ impl<'a> Streams<'a> {
                 Err(error) => {
                     warn!("can't read {path}: {error}");
                     let is_directory = error.kind() == io::ErrorKind::IsADirectory;
-                    self.exit_code = if is_directory { super::IO_FAILURE } else { 2 };
+                    self.exit_code = if is_directory { IO_FAILURE } else { 2 };
                 }
             }
         }

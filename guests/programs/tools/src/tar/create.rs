@@ -7,8 +7,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tar::{Archive, Builder, EntryType, Header};
 
-use super::Problems;
 use super::options::{Options, within};
+use super::problems::Problems;
 use crate::common::input::Input;
 use crate::common::stdout::Stdout;
 use crate::common::{files, time};

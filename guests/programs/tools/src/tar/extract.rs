@@ -10,8 +10,8 @@ use flate2::bufread::MultiGzDecoder;
 use jiff::Timestamp;
 use tar::{Archive, Entry, EntryType};
 
-use super::Problems;
 use super::options::{Existing, Options, within};
+use super::problems::Problems;
 use crate::common::files::{self, Glob};
 use crate::common::input::Input;
 use crate::common::stdout::Stdout;

@@ -3,12 +3,13 @@
 mod create;
 mod extract;
 mod options;
+mod problems;
 
 use anyhow::Result;
 
 use crate::common::Tool;
-use crate::warn;
 use options::Mode;
+use problems::Problems;
 
 pub const TOOL: Tool = Tool {
     name: "tar",
@@ -32,17 +33,4 @@ fn main(args: Vec<String>) -> Result<u8> {
         "Exiting with failure status due to previous errors"
     );
     Ok(0)
-}
-
-/// Trouble with one member does not stop the others.
-#[derive(Default)]
-struct Problems {
-    has_any: bool,
-}
-
-impl Problems {
-    fn check<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
-        self.has_any |= result.is_err();
-        result.inspect_err(|error| warn!("{name}: {error:#}")).ok()
-    }
 }

@@ -10,7 +10,7 @@ use lexopt::{Arg::*, ValueExt};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::{Archive, Patterns, open};
+use super::archive::{Archive, Patterns, open};
 use crate::common::files::{self, Replacement};
 use crate::common::input::Input;
 use crate::common::{args, time};
@@ -309,7 +309,7 @@ fn report(archive: &Archive, written: &IndexMap<String, &str>) -> Result<()> {
             say!("{verb}: {name} (stored 0%)");
         } else {
             let saved = member.size().saturating_sub(member.compressed_size());
-            let percent = (200 * saved / member.size().max(1)).div_ceil(2);
+            let percent = (200 * u128::from(saved) / u128::from(member.size().max(1))).div_ceil(2);
             say!("{verb}: {name} (deflated {percent}%)");
         }
     }

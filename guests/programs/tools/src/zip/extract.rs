@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use lexopt::{Arg::*, ValueExt};
 use zip::CompressionMethod;
 
-use super::{Archive, Patterns, open};
+use super::archive::{Archive, Patterns, open};
 use crate::common::args::{self, Values};
 use crate::common::files::{self, Replacement};
 use crate::common::stdout::Stdout;

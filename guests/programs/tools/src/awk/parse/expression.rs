@@ -35,7 +35,7 @@ fn assignment(place: Place, value: Expr) -> Expr {
     }
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     pub(super) fn list(&mut self) -> Result<Vec<Expr>> {
         let mut list = vec![self.expression()?];
         while self.eat(",") {
@@ -70,6 +70,7 @@ impl Parser<'_> {
     fn or(&mut self) -> Result<Expr> {
         let mut left = self.and()?;
         while self.eat("||") {
+            self.chain()?;
             left = Expr::Or(Box::new(left), Box::new(self.and()?));
         }
         Ok(left)
@@ -78,6 +79,7 @@ impl Parser<'_> {
     fn and(&mut self) -> Result<Expr> {
         let mut left = self.comparison()?;
         while self.eat("&&") {
+            self.chain()?;
             left = Expr::And(Box::new(left), Box::new(self.comparison()?));
         }
         Ok(left)
@@ -87,7 +89,7 @@ impl Parser<'_> {
     fn comparison(&mut self) -> Result<Expr> {
         let mut left = self.piped()?;
         while let Symbol(symbol) = self.peek() {
-            let outcomes = match symbol {
+            let orders = match symbol {
                 "<" => Some([true, false, false]),
                 "<=" => Some([true, true, false]),
                 "==" => Some([false, true, false]),
@@ -97,10 +99,11 @@ impl Parser<'_> {
                 "~" | "!~" | "in" => None,
                 _ => break,
             };
+            self.chain()?;
             self.at += 1;
-            left = match (outcomes, symbol, left) {
-                (Some(outcomes), _, left) => {
-                    Expr::Compare(Box::new(left), outcomes, Box::new(self.piped()?))
+            left = match (orders, symbol, left) {
+                (Some(orders), _, left) => {
+                    Expr::Compare(Box::new(left), orders, Box::new(self.piped()?))
                 }
                 (_, "in", Expr::List(subscripts)) => Expr::In(subscripts, self.named_place()?),
                 (_, "in", subscript) => Expr::In(vec![subscript], self.named_place()?),
@@ -120,6 +123,7 @@ impl Parser<'_> {
     fn piped(&mut self) -> Result<Expr> {
         let mut left = self.concatenation()?;
         while self.peek() == Symbol("|") && self.ahead(1) == Symbol("getline") {
+            self.chain()?;
             self.at += 2;
             left = Expr::Getline(Source::Command(Box::new(left)), self.getline_target()?);
         }
@@ -143,6 +147,7 @@ impl Parser<'_> {
     fn sum(&mut self) -> Result<Expr> {
         let mut left = self.product()?;
         while let Symbol(symbol @ ("+" | "-")) = self.peek() {
+            self.chain()?;
             self.at += 1;
             left = Expr::Arithmetic(Box::new(left), operator(symbol), Box::new(self.product()?));
         }
@@ -152,6 +157,7 @@ impl Parser<'_> {
     fn product(&mut self) -> Result<Expr> {
         let mut left = self.nested(Self::unary)?;
         while let Symbol(symbol @ ("*" | "/" | "%")) = self.peek() {
+            self.chain()?;
             self.at += 1;
             left = Expr::Arithmetic(
                 Box::new(left),
@@ -273,12 +279,13 @@ impl Parser<'_> {
         );
         let mut place = Place::Variable(self.variable(name));
         while self.eat("[") {
+            self.chain()?;
             place = Place::Element(Box::new(place), self.enclosed("]")?);
         }
         Ok(place)
     }
 
-    fn call(&mut self, name: &str) -> Result<Expr> {
+    fn call(&mut self, name: &'a str) -> Result<Expr> {
         let has_parentheses = self.eat("(");
         ensure!(
             has_parentheses || name == "length",

@@ -2,6 +2,8 @@
 
 mod expression;
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ast::{
@@ -12,6 +14,8 @@ use super::lex::{position, tokens};
 
 /// Keeps the parser, and what runs its result, within the stack.
 const MOST_NESTING: usize = 150;
+/// Each operator in a chain such as `a + b + c` makes the tree deeper too.
+const MOST_CHAINED: usize = 5000;
 
 pub fn parse(source: &[u8]) -> Result<Program> {
     let globals = SPECIALS.iter().map(|&(_, name)| name.to_owned()).collect();
@@ -26,6 +30,9 @@ pub fn parse(source: &[u8]) -> Result<Program> {
         in_print: false,
         loops: 0,
         nesting: 0,
+        chained: 0,
+        globals: (SPECIALS.iter().map(|&(_, name)| name).zip(0..)).collect(),
+        functions: HashMap::new(),
     };
     parser
         .items()
@@ -43,6 +50,10 @@ struct Parser<'a> {
     in_print: bool,
     loops: usize,
     nesting: usize,
+    /// The operators in chains, since the statement or pattern began.
+    chained: usize,
+    globals: HashMap<&'a str, usize>,
+    functions: HashMap<&'a str, usize>,
 }
 
 impl<'a> Parser<'a> {
@@ -98,7 +109,16 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    fn variable(&mut self, name: &str) -> Variable {
+    fn chain(&mut self) -> Result<()> {
+        self.chained += 1;
+        ensure!(
+            self.chained <= MOST_CHAINED,
+            "a statement has more than {MOST_CHAINED} operators"
+        );
+        Ok(())
+    }
+
+    fn variable(&mut self, name: &'a str) -> Variable {
         if let Some(index) = self
             .parameters
             .iter()
@@ -108,26 +128,18 @@ impl<'a> Parser<'a> {
             return Variable::Local(index);
         }
         let globals = &mut self.program.globals;
-        Variable::Global(
-            globals
-                .iter()
-                .position(|known| known == name)
-                .unwrap_or_else(|| {
-                    globals.push(name.to_owned());
-                    globals.len() - 1
-                }),
-        )
+        Variable::Global(*self.globals.entry(name).or_insert_with(|| {
+            globals.push(name.to_owned());
+            globals.len() - 1
+        }))
     }
 
-    fn function_index(&mut self, name: &str) -> usize {
+    fn function_index(&mut self, name: &'a str) -> usize {
         let functions = &mut self.program.functions;
-        functions
-            .iter()
-            .position(|(known, _)| known == name)
-            .unwrap_or_else(|| {
-                functions.push((name.to_owned(), None));
-                functions.len() - 1
-            })
+        *self.functions.entry(name).or_insert_with(|| {
+            functions.push((name.to_owned(), None));
+            functions.len() - 1
+        })
     }
 
     fn items(&mut self) -> Result<()> {
@@ -153,6 +165,7 @@ impl<'a> Parser<'a> {
     }
 
     fn rule(&mut self) -> Result<()> {
+        self.chained = 0;
         let first = (self.peek() != Symbol("{"))
             .then(|| self.expression())
             .transpose()?;
@@ -244,6 +257,7 @@ impl<'a> Parser<'a> {
     }
 
     fn statement(&mut self) -> Result<Statement> {
+        self.chained = 0;
         if self.peek() == Symbol("{") {
             self.block()
         } else if self.eat(";") {

@@ -1,5 +1,6 @@
 //! GNU's regular expressions over bytes, matched by Rust's engines.
 
+mod options;
 mod perl;
 mod translate;
 
@@ -13,50 +14,10 @@ use regex_automata::{Anchored, Input, MatchKind, meta};
 
 use super::report::fatal;
 use super::text;
+pub use options::{Dialect, Extent, Options, Syntax};
 
 const SIZE_LIMIT: usize = 256 << 20;
 const BACKTRACK_LIMIT: usize = 100_000_000;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Syntax {
-    #[default]
-    Basic,
-    Extended,
-    /// Like `Basic`, but `+` and `?` need no backslash, and there are no intervals.
-    Emacs,
-    Fixed,
-    Perl,
-}
-
-/// Each tool has its own escapes, and forgives its own mistakes.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Dialect {
-    #[default]
-    Grep,
-    Sed,
-    Awk,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Extent {
-    #[default]
-    Anywhere,
-    Word,
-    Whole,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub syntax: Syntax,
-    pub dialect: Dialect,
-    pub extent: Extent,
-    pub ignore_case: bool,
-    /// Ignores case in text that the caller has put in ASCII lower case. Unlike `ignore_case`, it
-    /// leaves literals that can be searched for quickly.
-    pub is_folded: bool,
-    /// `^` and `$` match at every line, and no class matches a newline.
-    pub by_line: bool,
-}
 
 pub struct Regex(Engine);
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::{Dialect, Extent, Options, Syntax};
+use super::options::{Dialect, Extent, Options, Syntax};
 use crate::common::text;
 use crate::warn;
 

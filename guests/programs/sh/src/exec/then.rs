@@ -1,0 +1,13 @@
+/// Whether the shell does anything after a command. If not, it lets go of the descriptors that the
+/// command does not use, as `exec` would, and whoever reads them sees their end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Then {
+    GoOn,
+    End,
+}
+
+impl Then {
+    pub fn when(self, is_last: bool) -> Self {
+        if is_last { self } else { Self::GoOn }
+    }
+}

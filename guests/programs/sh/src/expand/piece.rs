@@ -1,0 +1,20 @@
+/// Some of a word, after substitution and before splitting.
+pub enum Piece {
+    /// Unquoted source text, which may be a pattern.
+    Literal(String),
+    Quoted(String),
+    /// The result of an unquoted expansion, which is also split.
+    Loose(String),
+    /// The gap between elements of a list, with what fills it where there are no fields.
+    Gap(Option<char>),
+}
+
+impl Piece {
+    pub fn expansion(text: String, quoted: bool) -> Self {
+        if quoted {
+            Self::Quoted(text)
+        } else {
+            Self::Loose(text)
+        }
+    }
+}
