@@ -8,7 +8,7 @@ sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $
 # Tests need no annotations. The binding and the guests are checked against their own imports.
 HOST_PYTHON = $(filter-out host/python/% guests/programs/python/% guests/examples/python/% \
 	tests/programs/% tests/python/% tests/scripts/%,$(call sources,'*.py'))
-SHELL_SCRIPTS = $(shell grep -lE '^\#!.*[/ ](ba)?sh$$' $(call sources,scripts .ci '*.sh'))
+SHELL_SCRIPTS = $(shell grep -lE '^\#!.*[/ ](ba)?sh$$' $(call sources,scripts .ci fuzz/instrument '*.sh'))
 
 .PHONY: lint-python lint-js lint-shell format-scripts
 
