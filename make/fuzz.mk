@@ -24,7 +24,7 @@ host-fuzzer:
 		cargo build $(HOST) --bin fuzz-host --features fuzz-host/libfuzzer
 
 $(GUEST_FUZZ): fuzz-%: guest-fuzzer
-	python3 fuzz/run.py $(FUZZ)/guests/release/fuzz-guests $* $(SECONDS) $(FUZZ)/$*
+	python3 fuzz/drive.py $(FUZZ)/guests/release/fuzz-guests $* $(SECONDS) $(FUZZ)/$*
 
 $(HOST_FUZZ): fuzz-%: host-fuzzer
-	python3 fuzz/run.py $(CARGO_TARGET_DIR)/release/fuzz-host $* $(SECONDS) $(FUZZ)/$*
+	python3 fuzz/drive.py $(CARGO_TARGET_DIR)/release/fuzz-host $* $(SECONDS) $(FUZZ)/$*
