@@ -15,4 +15,4 @@ lint-dependencies: $(DENY)
 
 # cargo-machete cannot find the workspace of the crates in tests/guests.
 lint-unused: $(MACHETE)
-	$(MACHETE) host guests tests/Cargo.toml
+	$(MACHETE) host guests toolbox tests/Cargo.toml

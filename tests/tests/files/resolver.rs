@@ -119,7 +119,8 @@ fn all_paths(dir: &Path) -> Vec<String> {
 #[tokio::test]
 async fn random_paths_through_random_links_agree_with_the_kernel() {
     let mut found = 0;
-    for seed in 0..40 {
+    let seeds = std::env::var("COHAB_SEEDS").map_or(40_u64, |count| count.parse().unwrap());
+    for seed in 0..seeds {
         // With a `tmp` of its own, the workspace is the whole tree.
         let (ours, theirs) = (tree(&["tmp/"]), tree(&["tmp/"]));
         let (ours, theirs) = (ours.path(), theirs.path());
