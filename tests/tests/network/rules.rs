@@ -101,3 +101,13 @@ fn gates_are_written_as_they_are_read() {
             .contains("per-agent")
     );
 }
+
+#[test]
+fn an_error_quotes_only_the_start_of_a_long_setting() {
+    let long = "\u{5}".repeat(100_000);
+    let rule = cohab::Policy::new([long.as_str()], []).unwrap_err();
+    let gate = long.parse::<cohab::Gate>().unwrap_err();
+    for message in [rule.to_string(), gate.to_string()] {
+        assert!(message.len() < 1000, "{} bytes", message.len());
+    }
+}

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::failure::Failure;
 use super::policy::{Denial, Policy, Verdict};
 use super::target::{Host, Origin};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 use crate::events::{Record, Recorder};
 use crate::limits::{Budget, Charge, Limit};
 use crate::sync::Mutex;
@@ -55,7 +55,8 @@ impl FromStr for Gate {
             "per-connection" => Ok(Self::PerConnection),
             "per-agent" => Ok(Self::PerAgent),
             _ => Err(Error::Invalid(format!(
-                "there is no gate {text:?}; there are per-connection and per-agent"
+                "there is no gate {:?}; there are per-connection and per-agent",
+                excerpt(text)
             ))),
         }
     }

@@ -7,7 +7,7 @@ use ipnet::{IpNet, Ipv4Net};
 
 use super::address::is_public;
 use super::target::{Flaw, Host, LOCALHOST, Origin, Scheme, split_port};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 
 /// A rule in normal form, which is also how it displays.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +81,7 @@ fn is_prefix_length(text: &str) -> bool {
 }
 
 pub(super) fn malformed(text: &str, flaw: Flaw) -> Error {
+    let text = excerpt(text);
     Error::Invalid(format!("the network rule {text:?} is malformed: {flaw}"))
 }
 

@@ -11,7 +11,7 @@ use super::failure::Failure;
 use super::policy::{Denial, Policy, Verdict};
 use super::rule::{Hosts, Rule};
 use super::target::{Host, Origin, Scheme};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 
 /// How often one request may use one placeholder, which bounds what the headers can grow to.
 const MAX_USES: usize = 16;
@@ -108,6 +108,7 @@ impl Secret {
 }
 
 fn unusable(name: &str, flaw: &str) -> Error {
+    let name = excerpt(name);
     Error::Invalid(format!("the secret {name:?} {flaw}"))
 }
 

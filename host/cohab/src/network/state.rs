@@ -9,7 +9,7 @@ use super::http::pool::Pool;
 use super::policy::Policy;
 use super::secret::{Grant, Redacted, Secret, SecretSetting};
 use super::trust::Trust;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 use crate::limits::Limits;
 
 /// The owner's settings, not yet checked.
@@ -74,7 +74,7 @@ impl Network {
     /// The right to use the secret `name`, under a new placeholder.
     pub fn grant(&self, name: &str) -> Result<Grant> {
         let secret = self.secrets.iter().find(|secret| secret.name == name);
-        let missing = || Error::NotFound(format!("the sandbox has no secret {name:?}"));
+        let missing = || Error::NotFound(format!("the sandbox has no secret {:?}", excerpt(name)));
         Grant::new(secret.ok_or_else(missing)?.clone())
     }
 
