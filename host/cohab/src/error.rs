@@ -12,6 +12,16 @@ use crate::limit_name::Limit;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Each variant displays as one sentence that names the cause.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let launch = sandbox.view().launch("sh").args(["-c", "sleep 60"]);
+/// let error = launch.timeout(std::time::Duration::from_millis(10)).output().await.unwrap_err();
+/// assert!(matches!(error, cohab::Error::TimedOut { .. }));
+/// assert!(!error.is_infrastructure());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

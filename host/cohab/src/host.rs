@@ -17,6 +17,14 @@ use crate::wasm::{GuestState, Inspection, Program, ProgramSource, Runtime, new_l
 /// Makes sandboxes. Keep one per process, and clone it freely.
 ///
 /// Guests run on the tokio runtime of whoever launches them, which needs its time and I/O drivers.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let host = cohab::Host::new()?;
+/// let (one, two) = (host.sandbox().create().await?, host.sandbox().create().await?);
+/// assert_ne!(one.id(), two.id());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Host(Arc<HostState>);
 
@@ -73,6 +81,12 @@ impl Host {
 type Imports = Box<dyn FnOnce(&mut Linker<GuestState>) -> wasmtime::Result<()> + Send>;
 
 /// The settings of a [`Host`].
+///
+/// ```
+/// let host = cohab::Host::builder().max_guests(64).pool(false).build()?;
+/// assert!(host.bundled().contains(&"sh".to_owned()));
+/// # Ok::<(), cohab::Error>(())
+/// ```
 #[must_use]
 pub struct HostBuilder {
     cache_dir: Option<PathBuf>,

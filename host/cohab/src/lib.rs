@@ -4,15 +4,14 @@
 //! launch guests over the shared files: a [`Process`] runs to its exit, and an [`Agent`] answers
 //! messages.
 //!
-//! ```no_run
-//! # async fn example() -> cohab::Result<()> {
-//! let host = cohab::Host::new()?;
-//! let sandbox = host.sandbox().allow("api.example.com").create().await?;
-//! let solver = sandbox.view().with_env([("ROLE", "solver")]).agent("solver.wasm").await?;
-//! let critic = sandbox.view().with_env([("ROLE", "critic")]).agent("critic.wasm").await?;
-//! let (work, review) = tokio::try_join!(solver.ask("fix the bug"), critic.ask("review it"))?;
-//! println!("{work}\n{review}");
-//! drop((solver, critic));
+//! ```
+//! # #[tokio::main] async fn main() -> cohab::Result<()> {
+//! let sandbox = cohab::Host::new()?.sandbox().create().await?;
+//! let solver = sandbox.view().with_env([("ROLE", "solver")]);
+//! let critic = sandbox.view().with_env([("ROLE", "critic")]);
+//! let sign = ["-c", "echo $ROLE > $ROLE.txt"];
+//! tokio::try_join!(solver.exec("sh", sign), critic.exec("sh", sign))?;
+//! assert_eq!(sandbox.view().read("/critic.txt").await?, b"critic\n");
 //! sandbox.close().await
 //! # }
 //! ```

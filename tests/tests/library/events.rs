@@ -99,4 +99,5 @@ async fn a_subscriber_that_falls_behind_is_told_how_many_it_lost() {
         .sum();
     assert!(lost > 0);
     assert_eq!(kept.len() as u64 + lost, 1002);
+    assert_eq!(kept.last().unwrap().kind(), "exit");
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cohab::{Error, Host, Limit, Limits, Output, Result, View};
 use cohab_tests::servers::TcpServer;
 use cohab_tests::{guest, probing};
-use futures::future::join_all;
+use futures::future::try_join_all;
 
 use crate::support::*;
 
@@ -129,19 +129,50 @@ async fn a_guest_that_waits_on_a_socket_stops_on_time() {
 
 /// The test's runtime has one thread, which the spinners would keep for good.
 #[tokio::test]
-async fn spinning_guests_starve_neither_neighbours_nor_the_runtime() {
-    let crowd = async |view: &View| {
-        let spin = |_| {
-            view.launch("probe-process")
-                .arg("meet /spinners 8; spin")
-                .process()
-        };
-        let spinners = join_all((0..8).map(spin)).await;
-        let answer = run(view, "await /spinners; meet /spinners 9; echo heard").await;
-        drop(spinners);
-        answer
+async fn spinning_guests_do_not_starve_their_neighbours() {
+    let sandbox = sandbox().await;
+    let (view, mut events) = (sandbox.view(), sandbox.events());
+    let spin = |_| {
+        view.launch("probe-process")
+            .arg("emit spinning 0; spin")
+            .process()
     };
-    assert_eq!(beside_a_neighbour(|_| {}, crowd).await, "heard");
+    let spinners = try_join_all((0..8).map(spin)).await.unwrap();
+    for _ in &spinners {
+        next_event(&mut events, "guest.spinning").await;
+    }
+    assert_eq!(
+        soon(run(&view, "compute 20000000; echo heard")).await,
+        "heard"
+    );
+    for spinner in &spinners {
+        spinner.kill();
+        assert_eq!(
+            soon(spinner.wait()).await.unwrap(),
+            137,
+            "it had ended early"
+        );
+    }
+}
+
+/// The test blocks the runtime's one thread, so the guest can only go on if it has left it.
+#[tokio::test]
+async fn a_spinning_guest_leaves_the_embedders_runtime() {
+    let sandbox = sandbox().await;
+    let mut events = sandbox.events();
+    let script = "emit spinning 0; compute 300000000; emit done 0";
+    let process = sandbox.view().launch("probe-process").arg(script).process();
+    let _process = process.await.unwrap();
+    next_event(&mut events, "guest.spinning").await;
+    assert!(
+        events.try_next().is_none(),
+        "it kept the runtime until it was done"
+    );
+    let done = (0..12_000).find_map(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        events.try_next()
+    });
+    assert_eq!(done.expect("it needs the runtime").kind(), "guest.done");
 }
 
 #[tokio::test]

@@ -1,16 +1,19 @@
 //! The library's invariants, through its public API, with the probe as the guest.
 
 mod cancellation;
+mod deadlines;
 mod embedding;
 mod environment;
 mod events;
 mod faults;
 mod gate;
+mod host_faults;
 mod lifecycle;
 mod messages;
 mod model;
 mod preview1;
 mod programs;
 mod spec;
+mod random;
 mod stdio;
 mod support;

@@ -13,6 +13,17 @@ const FORMAT_VERSION: u32 = 1;
 /// Something that happened in a sandbox. It serialises to one line of an event log.
 ///
 /// The manual lists the kinds and their fields. More of each may be added.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let mut events = sandbox.events();
+/// sandbox.view().write("/notes.txt", "hello").await?;
+/// let event = events.next().await.expect("the sandbox is open");
+/// assert_eq!((event.kind(), event.guest()), ("file.create", None));
+/// assert_eq!(event.field("path"), "/notes.txt");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Event {
     pub(super) seq: u64,

@@ -200,6 +200,20 @@ impl Backlog {
 /// Guests never wait for a subscriber. One that falls 32 MiB behind gets a `lost` event, whose
 /// `count` says how many it missed at that place. File events, network events, guests' own events
 /// and all others each have 32 MiB to themselves, so a flood of one kind loses none of another.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let mut events = sandbox.events();
+/// sandbox.view().exec("sh", ["-c", "true"]).await?;
+/// sandbox.close().await?;
+/// let mut kinds = Vec::new();
+/// while let Some(event) = events.next().await {
+///     kinds.push(event.kind().to_owned());
+/// }
+/// assert_eq!(kinds, ["launch", "exit"]);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Events(Arc<Queue>);
 

@@ -8,6 +8,14 @@ use crate::error::{Error, Result};
 use crate::supervisor::{AgentHandle, Caller, ProcessHandle};
 
 /// What a finished process left.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let output = sandbox.view().exec("sh", ["-c", "echo hello; exit 1"]).await?;
+/// assert_eq!((output.exit_code, &output.stdout[..]), (1, &b"hello\n"[..]));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Output {
@@ -20,6 +28,15 @@ pub struct Output {
 }
 
 /// A running command. Dropping it stops the command, with all that it launched.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let process = sandbox.view().launch("sh").args(["-c", "sleep 60"]).process().await?;
+/// process.kill();
+/// assert_eq!(process.wait().await?, 137);
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping it stops the process"]
 pub struct Process {
     handle: ProcessHandle,
@@ -60,6 +77,16 @@ impl Process {
 /// A guest that answers messages one at a time, in order, and keeps its state between them.
 ///
 /// Once the last clone is dropped, it finishes the messages that it has accepted and ends.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let shout = |request: cohab::Request| async move { Ok(request.text.to_uppercase()) };
+/// let agent = sandbox.view().host_agent("shouter", shout)?;
+/// assert_eq!(agent.ask("hello").await?, "HELLO");
+/// agent.finish().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Agent(Arc<(AgentHandle, Stdio)>);
 

@@ -16,6 +16,15 @@ use crate::state::SandboxState;
 use crate::wasm::ProgramSource;
 
 /// A guest to start, from [`View::launch`](crate::View::launch). By default it has no input, and its output is captured.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let launch = sandbox.view().launch("sh").args(["-c", "echo $ROLE in $PWD"]);
+/// let output = launch.name("judge").env("ROLE", "judge").cwd("/tmp").output().await?;
+/// assert_eq!(output.stdout, b"judge in /tmp\n");
+/// # Ok(()) }
+/// ```
 #[must_use = "nothing runs until it is started"]
 pub struct Launch {
     state: Arc<SandboxState>,
@@ -147,7 +156,7 @@ impl Launch {
     /// As [`process`](Self::process), and [`Error::Trapped`] if it crashes while starting.
     ///
     /// # Cancel safety
-    /// If the future is dropped, an agent that has begun to start ends as soon as it has.
+    /// Dropping the future stops an agent that has begun to start.
     pub async fn agent(self) -> Result<Agent> {
         let state = self.state.clone();
         let (program, request, stdio) = self.into_request()?;

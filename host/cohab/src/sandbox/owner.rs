@@ -16,6 +16,16 @@ use crate::state::SandboxState;
 /// Files and a network policy, which any number of guests share.
 ///
 /// Dropping it refuses new borrowers, and removes the workspace once the last guest has ended.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// sandbox.view().write("/draft.txt", "one").await?;
+/// let fork = sandbox.fork().await?;
+/// sandbox.close().await?;
+/// assert_eq!(fork.view().read("/draft.txt").await?, b"one");
+/// # Ok(()) }
+/// ```
 pub struct Sandbox {
     state: Arc<SandboxState>,
     /// What a reset goes back to. A fork has nothing.

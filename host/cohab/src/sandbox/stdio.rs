@@ -14,6 +14,15 @@ use crate::streams::{
 };
 
 /// Where a guest's input comes from.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let input = cohab::Stdin::Bytes(b"hello".to_vec());
+/// let output = sandbox.view().launch("cat").stdin(input).output().await?;
+/// assert_eq!(output.stdout, b"hello");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Stdin {
@@ -29,6 +38,14 @@ pub enum Stdin {
 }
 
 /// Where a guest's stdout or stderr goes.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let launch = sandbox.view().launch("sh").args(["-c", "echo noise"]);
+/// assert!(launch.stdout(cohab::Stdout::Null).output().await?.stdout.is_empty());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stdout {
@@ -44,6 +61,16 @@ pub enum Stdout {
 }
 
 /// The owner's side of a guest's stdio.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let launch = sandbox.view().launch("sh").args(["-c", "echo oops >&2"]);
+/// let process = launch.process().await?;
+/// process.wait().await?;
+/// assert_eq!(process.stdio().stderr(), b"oops\n");
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Default)]
 pub struct Stdio {
     stdin: Mutex<Option<PipeWriter>>,

@@ -17,6 +17,15 @@ use crate::wasm::ProgramSource;
 /// Launches guests and works on files, but cannot close or reconfigure the sandbox. Cheap to clone.
 ///
 /// A view holds no lease. Once the sandbox is closing, its operations fail with [`Error::Closed`].
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = cohab::Host::new()?.sandbox().create().await?;
+/// let solver = sandbox.view().with_env([("ROLE", "solver")]);
+/// solver.exec("sh", ["-c", "echo $ROLE > author"]).await?;
+/// assert_eq!(sandbox.view().read("/author").await?, b"solver\n");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct View {
     pub(super) state: Arc<SandboxState>,

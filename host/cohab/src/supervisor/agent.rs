@@ -47,9 +47,11 @@ impl AgentHandle {
         &self.mailbox.agent
     }
 
-    /// Waits until the agent can take messages, or else until it is gone.
+    /// Waits until the agent can take messages, or else until it is gone. If this is dropped
+    /// first, the agent is stopped.
     pub async fn until_started(&self) -> Result<()> {
         let guest = self.guest();
+        let _stop_if_cancelled = StopUnlessStarted(self);
         if let Some(launcher) = &guest.parent {
             launcher.wait_for(guest, &self.started).await?;
         }
@@ -69,6 +71,16 @@ impl AgentHandle {
 impl Drop for AgentHandle {
     fn drop(&mut self) {
         self.mailbox.close();
+    }
+}
+
+struct StopUnlessStarted<'a>(&'a AgentHandle);
+
+impl Drop for StopUnlessStarted<'_> {
+    fn drop(&mut self) {
+        if !self.0.started.initialized() {
+            self.0.guest().dismiss("because its launch was cancelled");
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, SetOnce};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -44,7 +44,7 @@ pub(crate) type AgentDirectory = Directory<Arc<Mailbox>>;
 
 pub(crate) struct Mailbox {
     pub agent: Arc<Guest>,
-    /// Locked before a turn, and before the list of published agents.
+    /// Locked before a turn, the stop lock and the directory of published agents.
     state: Mutex<State>,
     changed: Notify,
 }
@@ -162,16 +162,19 @@ impl Mailbox {
     /// The next message, or none once the mailbox is closed and empty.
     pub(super) async fn receive(&self) -> Option<Envelope> {
         loop {
-            let (next, is_open) = {
+            {
                 let mut state = self.state.lock();
-                (state.queue.pop_front(), state.is_open)
-            };
-            match next {
                 // Its sender is about to withdraw it.
-                Some(envelope) if envelope.sender_is_stopped() => envelope.withdraw(),
-                None if is_open => self.changed.notified().await,
-                next => return next,
+                if state.queue.front().is_some_and(Envelope::sender_is_stopped) {
+                    Self::withdraw_at(state, 0);
+                    continue;
+                }
+                let next = state.queue.pop_front();
+                if next.is_some() || !state.is_open {
+                    return next;
+                }
             }
+            self.changed.notified().await;
         }
     }
 
@@ -204,13 +207,25 @@ impl Mailbox {
     }
 
     fn withdraw(&self, id: u64) {
-        let mut state = self.state.lock();
-        let place = state
-            .queue
-            .binary_search_by_key(&id, |envelope| envelope.id);
-        let envelope = place.ok().and_then(|place| state.queue.remove(place));
+        let state = self.state.lock();
+        if let Ok(place) = state.queue.binary_search_by_key(&id, |queued| queued.id) {
+            Self::withdraw_at(state, place);
+        }
+    }
+
+    fn withdraw_at(mut state: MutexGuard<'_, State>, place: usize) {
+        let Some(mut envelope) = state.queue.remove(place) else {
+            return;
+        };
+        let (agent, sender) = (envelope.agent.clone(), envelope.sender.as_ref());
+        // Under the lock, which a sender that is ending waits for, so this precedes its exit.
+        let log = sender.map_or(&agent.shared.log, |sender| &sender.log);
+        log.emit(|| Record::MessageWithdrawn { id: envelope.id });
         drop(state);
-        envelope.into_iter().for_each(Envelope::withdraw);
+        envelope.deliver(Err(Error::Closed(format!(
+            "the message to {} was withdrawn when the call that sent it ended",
+            agent.name
+        ))));
     }
 }
 
@@ -218,16 +233,6 @@ impl Envelope {
     fn sender_is_stopped(&self) -> bool {
         let sender = self.sender.as_ref();
         sender.is_some_and(|sender| sender.exit_status().is_some())
-    }
-
-    fn withdraw(mut self) {
-        let sender = self.sender.as_ref();
-        let log = sender.map_or(&self.agent.shared.log, |sender| &sender.log);
-        log.emit(|| Record::MessageWithdrawn { id: self.id });
-        self.deliver(Err(Error::Closed(format!(
-            "the message to {} was withdrawn when the call that sent it ended",
-            self.agent.name
-        ))));
     }
 
     /// Marks the message as started, after which it cannot be withdrawn.

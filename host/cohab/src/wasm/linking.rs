@@ -24,6 +24,13 @@ const HANDLE: (&str, &str) = ("cohab:sandbox/handler@0.1.0", "handle");
 const VERSIONS: [(&str, &str); 2] = [("0.2.", "0.2.12"), ("0.1.", "0.1.0")];
 
 /// What a program is, and what it needs.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let shell = cohab::Host::new()?.inspect("sh").await?;
+/// assert!(shell.process && shell.missing.is_empty());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Inspection {

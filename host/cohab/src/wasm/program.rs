@@ -12,6 +12,15 @@ use crate::events::Role;
 
 /// A program that is ready to launch, any number of times, in the sandboxes of the host that loaded
 /// it. Cheap to clone.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let host = cohab::Host::new()?;
+/// let shell = host.program("sh").await?;
+/// let sandbox = host.sandbox().create().await?;
+/// assert_eq!(sandbox.view().exec(&shell, ["-c", "exit 3"]).await?.exit_code, 3);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Program {
     pub(super) label: Label,
@@ -87,6 +96,14 @@ impl fmt::Debug for Program {
 
 /// Names a program. A string is the name of a registered or bundled program if there is one, and
 /// otherwise a path. A [`Path`] is always a path.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let host = cohab::Host::new()?;
+/// assert!(host.program("sh").await.is_ok());
+/// assert!(host.program(std::path::Path::new("sh")).await.is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ProgramSource(pub(super) Source);
 

@@ -114,6 +114,7 @@ impl Probe {
             }
             ["cat"] => drop(io::copy(&mut io::stdin(), &mut io::stdout())?),
             ["emit", kind, data] => context::emit(kind, data),
+            ["emit-result", kind, script] => context::emit(kind, &self.run(script)?),
             ["pipe"] => self.pipes.push(pipe()?),
             ["block-on-pipe"] => {
                 let (mut reader, _writer) = pipe()?;
