@@ -15,7 +15,8 @@ rust-test-guests: wasm-target
 	cargo build $(GUEST) $(TEST_GUESTS) -p example-rust
 
 test-rust: build test-guests
-	cargo test $(HOST) --no-fail-fast
+	cargo test $(HOST) --no-fail-fast --tests
+	COHAB_PROGRAMS_DIR=$(PROGRAMS) cargo test $(HOST) --no-fail-fast --doc
 
 # The guest SDK's doc examples run in a sandbox.
 test-sdk: host shell rust-test-guests
