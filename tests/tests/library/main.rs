@@ -13,7 +13,7 @@ mod messages;
 mod model;
 mod preview1;
 mod programs;
-mod spec;
 mod random;
+mod spec;
 mod stdio;
 mod support;
