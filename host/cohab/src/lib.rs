@@ -40,7 +40,7 @@ pub use events::{Event, Events};
 pub use files::{Change, ChangeKind, DirEntry, FileKind, Metadata};
 pub use host::{Host, HostBuilder};
 pub use limits::{Limit, Limits};
-pub use network::{Gate, Policy};
+pub use network::{Forward, Gate, Policy};
 pub use sandbox::{
     Agent, Launch, LimitsSpec, MountSpec, NetworkSpec, Output, Process, Sandbox, SandboxBuilder,
     SandboxSpec, SecretSpec, Stdin, Stdio, Stdout, View,

@@ -1,21 +1,20 @@
-//! One guest's access to its sandbox's network, with name lookup and dialling.
+//! One guest's access to its sandbox's network, and name lookup.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tokio::net::TcpStream;
+use parking_lot::Mutex;
 
 use super::activity::Activity;
-use super::dialer::dial_any;
 use super::failure::Failure;
 use super::gate::{Attempt, Slot};
 use super::policy::Denial;
 use super::reservation::Reservation;
 use super::secret::Grant;
 use super::state::Network;
-use super::target::{Host, LOCALHOST};
+use super::target::Host;
 use crate::events::Recorder;
 use crate::limits::Allowance;
 
@@ -29,7 +28,7 @@ const MAX_ANSWER: usize = 64;
 pub(crate) struct Access {
     pub(super) network: Arc<Network>,
     pub(super) recorder: Recorder,
-    pub(super) grants: Arc<[Grant]>,
+    pub(super) grants: Arc<Mutex<Vec<Grant>>>,
     pub(super) activity: Activity,
     allowance: Allowance,
 }
@@ -45,7 +44,7 @@ impl Access {
         Self {
             network,
             recorder,
-            grants: grants.into(),
+            grants: Arc::new(Mutex::new(grants)),
             activity,
             allowance,
         }
@@ -67,7 +66,9 @@ impl Access {
         name: &str,
     ) -> Result<impl Future<Output = Result<Vec<IpAddr>, Failure>> + use<>, Failure> {
         let host = Host::parse(name).map_err(|_| Failure::BadDestination)?;
-        if let Host::Name(name) = &host {
+        // A private loopback needs no rule, and neither does its name.
+        let is_private = host.is_loopback() && self.network.loopback.lock().is_some();
+        if let (Host::Name(name), false) = (&host, is_private) {
             let _step = self.activity.step()?;
             self.network.gate.admit_lookup(&self.recorder, name)?;
         }
@@ -75,13 +76,11 @@ impl Access {
         let task = self.activity.spawn(async move {
             let answer = access.resolve(&host, CONNECT_TIMEOUT).await?;
             match &host {
-                Host::Name(name) => {
-                    access
-                        .network
-                        .gate
-                        .admit_answer(&access.recorder, name, answer)
+                Host::Name(name) if !is_private => {
+                    let gate = &access.network.gate;
+                    gate.admit_answer(&access.recorder, name, answer)
                 }
-                Host::Address(_) => Ok(answer),
+                _ => Ok(answer),
             }
         });
         Ok(async { task.await? })
@@ -104,10 +103,7 @@ impl Access {
     ) -> Result<Vec<IpAddr>, Failure> {
         let name = match host {
             Host::Address(address) => return Ok(vec![*address]),
-            // A name server has no say in what a `localhost` rule reaches.
-            Host::Name(name) if name == LOCALHOST => {
-                return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
-            }
+            _ if host.is_loopback() => return Ok(host.loopback_addresses()),
             Host::Name(name) => name,
         };
         let answer = self.network.dialer.resolve(name);
@@ -121,18 +117,6 @@ impl Access {
             .take(MAX_ANSWER)
             .map(IpAddr::to_canonical)
             .collect())
-    }
-
-    /// Connects to one of `addresses`, which the gate has admitted.
-    pub(super) async fn dial(
-        &self,
-        addresses: Vec<IpAddr>,
-        port: u16,
-        timeout: Duration,
-    ) -> Result<(TcpStream, IpAddr), Failure> {
-        let dialled = dial_any(&*self.network.dialer, addresses, port);
-        let dialled = self.activity.timeout(timeout, dialled).await;
-        dialled.unwrap_or(Err(Failure::ConnectTimedOut))
     }
 
     pub(super) fn admit_socket(

@@ -13,9 +13,24 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::failure::Failure;
+use super::gate::Slot;
+use super::loopback::Peer;
 
 /// How long one address has to itself before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
+
+/// A TCP connection that the gate admitted.
+pub(super) struct Dialled {
+    pub stream: TcpStream,
+    pub peer: Peer,
+    pub slot: Slot,
+}
+
+impl Dialled {
+    pub fn new(stream: TcpStream, peer: Peer, slot: Slot) -> Self {
+        Self { stream, peer, slot }
+    }
+}
 
 #[async_trait]
 pub(super) trait Dialer: Send + Sync {

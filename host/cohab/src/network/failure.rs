@@ -6,12 +6,16 @@ use std::io;
 use rustix::io::Errno;
 use tokio::task::JoinError;
 
+use super::policy::Denial;
 use crate::error::Error;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
-    #[error("the network policy denies it")]
-    Denied,
+    #[error("{0}")]
+    Denied(Denial),
+    /// No guest listens on this loopback port, and the policy denies the host's.
+    #[error("nothing in the sandbox listens there, and the host's port is denied: {0}")]
+    NotListening(Denial),
     #[error(transparent)]
     Limit(Error),
     /// The host is at fault, so this ends the guest instead of being shown to it.

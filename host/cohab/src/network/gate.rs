@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::failure::Failure;
 use super::policy::{Denial, Policy, Verdict};
-use super::target::{Host, Origin};
+use super::target::{Host, Origin, Scheme};
 use crate::error::{Error, Result, excerpt};
 use crate::events::{Record, Recorder};
 use crate::limits::{Budget, Charge, Limit};
@@ -129,6 +129,10 @@ impl Gatekeeper {
         &self.policy
     }
 
+    pub fn max_connections(&self) -> u64 {
+        self.connections.max()
+    }
+
     pub fn admit_lookup(&self, by: &Recorder, name: &str) -> Result<(), Failure> {
         self.pass(Attempt::new(by, "lookup", &name), |_| {
             self.policy.check_lookup(name)?;
@@ -153,9 +157,18 @@ impl Gatekeeper {
         Ok(usable)
     }
 
-    pub fn admit_request(&self, by: &Recorder, origin: &Origin) -> Result<(), Failure> {
+    /// If `may_be_guests`, a guest may be listening at `origin`, which needs no rule. The policy
+    /// then has its say in `admit_dial`, if none is.
+    pub fn admit_request(
+        &self,
+        by: &Recorder,
+        origin: &Origin,
+        may_be_guests: bool,
+    ) -> Result<(), Failure> {
         self.pass(Attempt::new(by, "request", origin), |_| {
-            self.policy.check_request(origin)?;
+            if !may_be_guests {
+                self.policy.check_request(origin)?;
+            }
             self.count_request()
         })
     }
@@ -169,18 +182,82 @@ impl Gatekeeper {
         make_room: MakeRoom<'_>,
     ) -> Result<(Vec<IpAddr>, Slot), Failure> {
         self.pass(Attempt::new(by, "connect", origin), |resolved| {
-            let Host::Name(name) = &origin.host else {
-                return Ok((answer, self.take_slot(make_room)?));
+            self.policy.check_request(origin)?;
+            let usable = match &origin.host {
+                Host::Name(name) => {
+                    self.usable(resolved, name, answer, Some(origin.scheme), origin.port)?
+                }
+                Host::Address(_) => answer,
             };
-            let (scheme, port) = (Some(origin.scheme), Some(origin.port));
-            let usable = keep(answer, |ip| {
-                self.policy.check_answer(name, ip, scheme, port)
-            })?;
-            if let Some(resolved) = resolved {
-                resolved.remember(name, &usable);
-            }
             Ok((usable, self.take_slot(make_room)?))
         })
+    }
+
+    /// Admits an admitted request's connection to a guest's listener.
+    pub fn admit_guest_dial(
+        &self,
+        by: &Recorder,
+        origin: &Origin,
+        make_room: MakeRoom<'_>,
+    ) -> Result<Slot, Failure> {
+        let attempt = Attempt::new(by, "loopback", origin);
+        self.pass(attempt, |_| Ok(self.take_slot(make_room)?))
+    }
+
+    /// Admits a socket to a guest's listener.
+    pub fn admit_guest_socket(
+        &self,
+        by: &Recorder,
+        destination: &dyn fmt::Display,
+        make_room: MakeRoom<'_>,
+    ) -> Result<Slot, Failure> {
+        self.pass(Attempt::new(by, "loopback", destination), |_| {
+            let slot = self.take_slot(make_room)?;
+            self.count_request().map(|()| slot)
+        })
+    }
+
+    /// Admits the lookup for a socket that is asked for by name.
+    pub fn admit_tunnel(&self, by: &Recorder, host: &Host, port: u16) -> Result<(), Failure> {
+        let destination = format!("{host}:{port}");
+        self.pass(Attempt::new(by, "lookup", &destination), |_| {
+            self.policy.check_tunnel(host, port)?;
+            self.count_request()
+        })
+    }
+
+    /// Admits the connection of an admitted tunnel. Gives the addresses that it may dial.
+    pub fn admit_tunnel_dial(
+        &self,
+        by: &Recorder,
+        name: &str,
+        port: u16,
+        answer: Vec<IpAddr>,
+        make_room: MakeRoom<'_>,
+    ) -> Result<(Vec<IpAddr>, Slot), Failure> {
+        let destination = format!("{name}:{port}");
+        self.pass(Attempt::new(by, "connect", &destination), |resolved| {
+            let usable = self.usable(resolved, name, answer, None, port)?;
+            let slot = self.take_slot(make_room)?;
+            self.count_request().map(|()| (usable, slot))
+        })
+    }
+
+    /// The addresses of `name` that may be dialled, which are also remembered.
+    fn usable(
+        &self,
+        resolved: Option<&mut Resolved>,
+        name: &str,
+        answer: Vec<IpAddr>,
+        scheme: Option<Scheme>,
+        port: u16,
+    ) -> Result<Vec<IpAddr>, Denial> {
+        let check = |ip| self.policy.check_answer(name, ip, scheme, Some(port));
+        let usable = keep(answer, check)?;
+        if let Some(resolved) = resolved {
+            resolved.remember(name, &usable);
+        }
+        Ok(usable)
     }
 
     /// Admits a socket to `peer`, and fills the socket's `slot` if it has none yet.
@@ -282,7 +359,7 @@ impl<'a> Attempt<'a> {
 
     pub fn refuse(self, refusal: Refusal) -> Failure {
         let (denial, failure) = match refusal {
-            Refusal::Policy(denial) => (denial, Failure::Denied),
+            Refusal::Policy(denial) => (denial.clone(), Failure::Denied(denial)),
             Refusal::Limit(error) => (Denial::outright(error.to_string()), error.into()),
         };
         self.record(Some(denial));

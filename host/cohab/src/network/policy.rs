@@ -29,11 +29,24 @@ pub struct Policy {
 }
 
 /// Why the policy said no.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Denial {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Denial {
     pub reason: String,
     /// The allow rule that would let it through, if any would.
     pub rule: Option<String>,
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)?;
+        match &self.rule {
+            Some(rule) => write!(
+                f,
+                "; the sandbox's owner can allow it with --allow '{rule}'"
+            ),
+            None => Ok(()),
+        }
+    }
 }
 
 pub(super) type Verdict = Result<(), Denial>;
@@ -159,6 +172,34 @@ impl Policy {
             None => format!("{host}:{}", peer.port()),
         };
         Err(Denial::lacking(&rule, self.why_no_socket(&host, port)))
+    }
+
+    /// May a socket reach `host`, which the guest leaves to the host to resolve? The addresses of a
+    /// name must pass `check_answer` too.
+    pub(super) fn check_tunnel(&self, host: &Host, port: u16) -> Verdict {
+        self.check_unblocked(host, Some(port))?;
+        if self
+            .socket_rules(Some(port))
+            .any(|rule| rule.hosts.admit(host))
+        {
+            return Ok(());
+        }
+        // On these ports the client most likely speaks HTTP, for which a narrower rule will do.
+        let rule = match port {
+            80 => format!("http://{host}"),
+            443 => format!("https://{host}"),
+            _ => format!("{host}:{port}"),
+        };
+        Err(Denial::lacking(&rule, self.why_no_socket(host, Some(port))))
+    }
+
+    pub(super) fn allows_sockets(&self) -> bool {
+        self.socket_rules(None).next().is_some()
+    }
+
+    /// Whether a rule with no port leads to the host's own loopback.
+    pub(super) fn allows_any_loopback_port(&self) -> bool {
+        (self.allow.iter()).any(|rule| rule.port.is_none() && rule.hosts.include_loopback())
     }
 
     fn socket_rules(&self, port: Option<u16>) -> impl Iterator<Item = &Rule> {

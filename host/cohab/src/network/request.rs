@@ -1,6 +1,5 @@
 //! One HTTP request, from the gate to the head of its response. Redirects go back to the guest.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,11 +14,11 @@ use tokio::task::unconstrained;
 use super::access::{Access, CONNECT_TIMEOUT};
 use super::failure::Failure;
 use super::gate::Attempt;
-use super::http::connection::{BUFFER, Connection, Dialled};
+use super::http::connection::{BUFFER, Connection};
 use super::http::download::{Download, Lease};
 use super::http::upload::{BodyError, Progress, Upload};
+use super::loopback::Peer;
 use super::reservation::Reservation;
-use super::state::Network;
 use super::target::Origin;
 
 /// Long, because a model may think for many minutes before or after it sends its headers.
@@ -55,7 +54,9 @@ impl Access {
         // A buffer each way, and the frame that the guest has yet to read.
         let reservation = self.reserve(3 * BUFFER)?;
         let _step = self.activity.step()?;
-        self.network.gate.admit_request(&self.recorder, &origin)?;
+        let private = self.network.private_loopback(&origin.host, origin.port);
+        let gate = &self.network.gate;
+        gate.admit_request(&self.recorder, &origin, private.is_some())?;
 
         let (head, body) = request.into_parts();
         let upload = Upload::new(body.map_err(Into::into).boxed_unsync());
@@ -209,20 +210,14 @@ impl Exchange {
 
     async fn connect(&self) -> Result<Connection, Failure> {
         let Self { access, origin, .. } = self;
-        let Network {
-            gate, pool, trust, ..
-        } = &*access.network;
         let timeout = self.timeouts.connect.unwrap_or(CONNECT_TIMEOUT);
-        let answer = access.resolve(&origin.host, timeout).await?;
-        let (addresses, slot) =
-            gate.admit_dial(&access.recorder, origin, answer, &|| pool.close_oldest())?;
-        let (stream, peer) = access.dial(addresses, origin.port, timeout).await?;
-        let dialled = Dialled { stream, peer, slot };
+        let dialled = access.open_for_request(origin, timeout).await?;
+        let trust = &access.network.trust;
         Connection::open(dialled, origin, trust, &access.activity, timeout).await
     }
 
-    fn reveal_secrets(&self, request: &mut Request<Upload>, peer: IpAddr) -> Result<(), Failure> {
-        for grant in self.access.grants.iter() {
+    fn reveal_secrets(&self, request: &mut Request<Upload>, peer: Peer) -> Result<(), Failure> {
+        for grant in self.access.grants.lock().iter() {
             if !grant.is_used_in(request.headers()) {
                 continue;
             }

@@ -72,6 +72,11 @@ impl Rule {
     pub fn admits(&self, origin: &Origin) -> bool {
         self.applies(Some(origin.scheme), Some(origin.port)) && self.hosts.admit(&origin.host)
     }
+
+    /// The port, if the rule gives one and names a loopback address.
+    pub fn loopback_port(&self) -> Option<u16> {
+        self.port.filter(|_| self.hosts.include_loopback())
+    }
 }
 
 const HAS_PATH: Flaw = "it has a path, and paths are not enforced; give only the host";
@@ -122,6 +127,19 @@ impl Hosts {
 
     pub fn is_by_name(&self) -> bool {
         matches!(self, Self::One(Host::Name(_)) | Self::Below(_))
+    }
+
+    /// Whether they spell out any loopback address.
+    pub fn include_loopback(&self) -> bool {
+        let gives = |address: IpAddr| self.give(address);
+        match self {
+            Self::One(host) => host.is_loopback(),
+            Self::Range(range) if range.addr().is_loopback() => true,
+            _ => Host::localhost()
+                .loopback_addresses()
+                .into_iter()
+                .any(gives),
+        }
     }
 
     pub fn include_name(&self, name: &str) -> bool {

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderValue};
 use ipnet::IpAdd;
 
+use super::basic_auth;
 use super::failure::Failure;
+use super::loopback::Peer;
 use super::policy::{Denial, Policy, Verdict};
 use super::rule::{Hosts, Rule};
 use super::target::{Host, Origin, Scheme};
@@ -37,7 +39,7 @@ impl fmt::Debug for Redacted {
 pub(super) struct Secret {
     pub name: String,
     value: Redacted,
-    rules: Vec<Rule>,
+    pub rules: Vec<Rule>,
 }
 
 impl Secret {
@@ -186,6 +188,16 @@ fn first_after(hosts: &Hosts) -> Option<Host> {
     }))
 }
 
+/// 128 random bits, in characters that need no escaping anywhere.
+pub(super) fn random_token() -> Result<String> {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).map_err(|error| {
+        let cause = std::io::Error::other(error.to_string());
+        Error::io("cannot get random bytes", cause)
+    })?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(random)))
+}
+
 /// The right to use a secret. The placeholder works only for guests that hold this grant.
 #[derive(Clone, Debug)]
 pub(crate) struct Grant {
@@ -195,12 +207,7 @@ pub(crate) struct Grant {
 
 impl Grant {
     pub(super) fn new(secret: Arc<Secret>) -> Result<Self> {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(|error| {
-            let cause = std::io::Error::other(error.to_string());
-            Error::io("cannot make a secret's placeholder", cause)
-        })?;
-        let placeholder = format!("cohab-secret-{:032x}", u128::from_ne_bytes(random)).into();
+        let placeholder = format!("cohab-secret-{}", random_token()?).into();
         Ok(Self {
             secret,
             placeholder,
@@ -215,17 +222,27 @@ impl Grant {
         &self.placeholder
     }
 
+    /// Whether one of the secret's rules matches `origin`.
+    pub(super) fn is_for(&self, origin: &Origin) -> bool {
+        self.secret.rules.iter().any(|rule| rule.admits(origin))
+    }
+
     pub(super) fn is_used_in(&self, headers: &HeaderMap) -> bool {
-        headers
-            .values()
-            .any(|value| self.find(value.as_bytes()).is_some())
+        headers.values().any(|value| {
+            let credentials = basic_auth::decode(value);
+            let text = credentials.as_deref().unwrap_or(value.as_bytes());
+            self.find(text).is_some()
+        })
     }
 
     /// May the value go to `origin`, on a connection to `peer`?
-    pub(super) fn check(&self, method: &http::Method, origin: &Origin, peer: IpAddr) -> Verdict {
-        let why = if !self.secret.rules.iter().any(|rule| rule.admits(origin)) {
+    pub(super) fn check(&self, method: &http::Method, origin: &Origin, peer: Peer) -> Verdict {
+        let is_loopback = matches!(peer, Peer::Outside(address) if address.is_loopback());
+        let why = if !self.is_for(origin) {
             "its rules do not match"
-        } else if origin.scheme != Scheme::Https && !peer.is_loopback() {
+        } else if peer == Peer::Guest {
+            "a guest is listening there"
+        } else if origin.scheme != Scheme::Https && !is_loopback {
             "it is sent only over TLS or to loopback"
         } else if method.as_str().eq_ignore_ascii_case("TRACE") {
             "the answer to TRACE would hold it"
@@ -236,11 +253,12 @@ impl Grant {
         Err(Denial::outright(reason))
     }
 
-    /// Puts the value wherever the placeholder stands.
+    /// Puts the value wherever the placeholder stands, inside Basic credentials too.
     pub(super) fn reveal(&self, headers: &mut HeaderMap) -> Result<(), Failure> {
         let mut uses = 0;
         for value in headers.values_mut() {
-            let mut rest = value.as_bytes();
+            let credentials = basic_auth::decode(value);
+            let mut rest = credentials.as_deref().unwrap_or(value.as_bytes());
             let mut revealed = Vec::new();
             while let Some(at) = self.find(rest) {
                 uses += 1;
@@ -253,6 +271,9 @@ impl Grant {
             }
             if !revealed.is_empty() {
                 revealed.extend_from_slice(rest);
+                if credentials.is_some() {
+                    revealed = basic_auth::encode(&revealed);
+                }
                 *value = HeaderValue::try_from(revealed).map_err(|_| Failure::Protocol)?;
                 value.set_sensitive(true);
             }

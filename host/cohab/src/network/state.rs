@@ -1,13 +1,19 @@
 //! One sandbox's network: what it was given, and what its guests share.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::dialer::{Dialer, System};
 use super::gate::Gatekeeper;
 use super::http::pool::Pool;
+use super::loopback::PrivateLoopback;
 use super::policy::Policy;
+use super::rule::Rule;
 use super::secret::{Grant, Redacted, Secret, SecretSetting};
+use super::target::Host;
 use super::trust::Trust;
 use crate::error::{Error, Result, excerpt};
 use crate::limits::Limits;
@@ -33,6 +39,8 @@ pub(crate) struct Network {
     pub(super) pool: Arc<Pool>,
     pub(super) trust: Trust,
     pub(super) dialer: Box<dyn Dialer>,
+    /// There is one while the sandbox has a proxy for native processes.
+    pub(super) loopback: Mutex<Option<Arc<PrivateLoopback>>>,
     secrets: Vec<Arc<Secret>>,
 }
 
@@ -52,6 +60,7 @@ impl Network {
             trust: Trust::read(&settings.ca_files)?,
             gate: Gatekeeper::new(Arc::new(policy), limits.connections, limits.requests),
             pool: Arc::default(),
+            loopback: Mutex::default(),
             dialer,
         }))
     }
@@ -61,6 +70,7 @@ impl Network {
         Arc::new(Self {
             gate: self.gate.fresh(),
             pool: Arc::default(),
+            loopback: Mutex::default(),
             trust: self.trust.fork(),
             dialer: self.dialer.fork(),
             secrets: self.secrets.clone(),
@@ -69,6 +79,19 @@ impl Network {
 
     pub fn policy(&self) -> &Policy {
         self.gate.policy()
+    }
+
+    /// The loopback ports that a rule or a secret names, and so keeps for the host's services.
+    pub(super) fn reserved_ports(&self) -> BTreeSet<u16> {
+        let of_secrets = self.secrets.iter().flat_map(|secret| &secret.rules);
+        let rules = self.policy().allow.iter().chain(of_secrets);
+        rules.filter_map(Rule::loopback_port).collect()
+    }
+
+    /// The sandbox's own loopback, if a guest could be listening at `host` and `port`.
+    pub(super) fn private_loopback(&self, host: &Host, port: u16) -> Option<Arc<PrivateLoopback>> {
+        let loopback = host.is_loopback().then(|| self.loopback.lock().clone())??;
+        (!loopback.reserved.contains(&port)).then_some(loopback)
     }
 
     /// The right to use the secret `name`, under a new placeholder.

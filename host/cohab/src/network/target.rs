@@ -1,7 +1,7 @@
 //! Destinations, in the one spelling that rules, events, `Host` headers and TLS all use.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use idna::uts46::{AsciiDenyList, DnsLength, Hyphens, Uts46};
 
@@ -53,6 +53,26 @@ pub(super) enum Host {
 impl Host {
     pub fn address(address: IpAddr) -> Self {
         Self::Address(address.to_canonical())
+    }
+
+    pub fn localhost() -> Self {
+        Self::Name(LOCALHOST.to_owned())
+    }
+
+    /// Whether it is `localhost` or a loopback address. Another name is not, whatever it resolves to.
+    pub fn is_loopback(&self) -> bool {
+        match self {
+            Self::Name(name) => name == LOCALHOST,
+            Self::Address(address) => address.is_loopback(),
+        }
+    }
+
+    /// The addresses of a host that `is_loopback`. A name server has no say in them.
+    pub fn loopback_addresses(&self) -> Vec<IpAddr> {
+        match self {
+            Self::Name(_) => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            Self::Address(address) => vec![*address],
+        }
     }
 
     pub fn parse(text: &str) -> Result<Self, Flaw> {

@@ -16,6 +16,7 @@ use super::access::{Access, CONNECT_TIMEOUT};
 use super::activity::Activity;
 use super::failure::Failure;
 use super::gate::Slot;
+use super::target::Host;
 use crate::limits::Charge;
 
 pub(crate) struct TcpConnection {
@@ -23,7 +24,7 @@ pub(crate) struct TcpConnection {
     activity: Activity,
     done_reading: AtomicBool,
     sending: Mutex<Sending>,
-    _slot: Option<Slot>,
+    _slot: Slot,
     _buffer: Charge,
 }
 
@@ -35,7 +36,7 @@ struct Sending {
 }
 
 impl Access {
-    /// Admits a connection now. The future dials it.
+    /// Admits a connection now, unless it may lead to a guest. The future dials it.
     pub fn connect(
         &self,
         peer: SocketAddr,
@@ -44,17 +45,26 @@ impl Access {
             .allowance()
             .memory
             .charge(TcpConnection::CHUNK as u64)?;
-        let mut slot = None;
-        self.admit_socket("connect", peer, &mut slot)?;
+        let (host, port) = (Host::address(peer.ip()), peer.port());
+        let admitted = match self.network.private_loopback(&host, port) {
+            Some(_) => None,
+            None => Some(self.admit_connection(peer)?),
+        };
         let access = self.clone();
         Ok(self.activity.run(async move {
-            let dialled = access.dial(vec![peer.ip()], peer.port(), CONNECT_TIMEOUT);
+            let dialled = match admitted {
+                Some(admitted) => access.dial(admitted, port, CONNECT_TIMEOUT).await?,
+                None => match access.open_socket_to_guest(&host, port).await? {
+                    Some(guest) => guest,
+                    None => access.open_socket_outside(&host, port).await?,
+                },
+            };
             Ok(Arc::new(TcpConnection {
-                stream: dialled.await?.0,
+                stream: dialled.stream,
                 activity: access.activity,
                 done_reading: AtomicBool::new(false),
                 sending: Mutex::default(),
-                _slot: slot,
+                _slot: dialled.slot,
                 _buffer: buffer,
             }))
         }))

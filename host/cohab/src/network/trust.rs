@@ -5,7 +5,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustix::io::Errno;
 use rustls::client::WebPkiServerVerifier;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -16,34 +20,49 @@ use super::failure::Failure;
 use super::self_signed::AcceptOwn;
 use crate::error::{Error, Result};
 
+const READ_ROOTS: &str = "read the root certificates";
 const MAX_CA_FILE: u64 = 16 << 20;
 
 struct SystemRoots {
     store: Arc<RootCertStore>,
+    certificates: Vec<CertificateDer<'static>>,
 }
 
 /// Read once for the process, unless the host was too short of descriptors or memory to read them.
-async fn system_roots() -> Result<&'static SystemRoots, Failure> {
+async fn system_roots() -> Result<&'static SystemRoots> {
     static ROOTS: OnceCell<SystemRoots> = OnceCell::const_new();
-    let load = || async { tokio::task::spawn_blocking(load_system_roots).await? };
+    let load = || async {
+        let loaded = tokio::task::spawn_blocking(load_system_roots).await;
+        loaded.map_err(|cause| Error::Infrastructure(format!("cannot {READ_ROOTS}: {cause}")))?
+    };
     ROOTS.get_or_try_init(load).await
 }
 
-fn load_system_roots() -> Result<SystemRoots, Failure> {
+fn load_system_roots() -> Result<SystemRoots> {
     let found = rustls_native_certs::load_native_certs();
     for error in found.errors {
         if let rustls_native_certs::ErrorKind::Io { inner, .. } = &error.kind
-            && let Some(shortage) = Failure::shortage(inner, "read the root certificates")
+            && let Some(errno) = Errno::from_io_error(inner)
+            && let Some(shortage) = Error::from_shortage(errno, READ_ROOTS)
         {
             return Err(shortage);
         }
         tracing::warn!("some of the system's root certificates are unreadable: {error}");
     }
     let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(found.certs);
+    store.add_parsable_certificates(found.certs.iter().cloned());
     Ok(SystemRoots {
         store: Arc::new(store),
+        certificates: found.certs,
     })
+}
+
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    #[expect(
+        deprecated,
+        reason = "the post-quantum provider is a large C library to build"
+    )]
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 pub(super) struct Trust {
@@ -68,6 +87,24 @@ impl Trust {
         }
     }
 
+    /// The sandbox's own certificates, and the system's too if asked, as a CA file.
+    pub async fn to_pem(&self, with_system_roots: bool) -> Result<String> {
+        let system = match with_system_roots {
+            true => &system_roots().await?.certificates[..],
+            false => &[],
+        };
+        let mut pem = String::new();
+        for certificate in self.own.iter().chain(system) {
+            pem += "-----BEGIN CERTIFICATE-----\n";
+            for line in certificate.chunks(48) {
+                STANDARD.encode_string(line, &mut pem);
+                pem += "\n";
+            }
+            pem += "-----END CERTIFICATE-----\n";
+        }
+        Ok(pem)
+    }
+
     pub async fn connector(&self) -> Result<&TlsConnector, Failure> {
         self.connector
             .get_or_try_init(|| self.make_connector())
@@ -76,11 +113,7 @@ impl Trust {
 
     async fn make_connector(&self) -> Result<TlsConnector, Failure> {
         let mut roots = system_roots().await?.store.clone();
-        #[expect(
-            deprecated,
-            reason = "the post-quantum provider is a large C library to build"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = provider();
         let builder = ClientConfig::builder_with_provider(provider.clone());
         let builder = builder
             .with_safe_default_protocol_versions()

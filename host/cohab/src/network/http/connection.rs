@@ -1,6 +1,5 @@
 //! One HTTP connection: the TLS handshake, and the task that drives it.
 
-use std::net::IpAddr;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -11,35 +10,29 @@ use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::socket::{Control, Socket};
 use super::upload::Upload;
 use crate::network::activity::Activity;
+use crate::network::dialer::Dialled;
 use crate::network::failure::Failure;
 use crate::network::gate::Slot;
+use crate::network::loopback::Peer;
 use crate::network::target::{Host, Origin, Scheme};
 use crate::network::trust::Trust;
 
 /// The most bytes of headers in a request or a response.
 pub(crate) const MAX_HEAD: usize = 64 << 10;
-const MAX_HEADERS: usize = 256;
+pub(in crate::network) const MAX_HEADERS: usize = 256;
 
 /// The most that hyper buffers in each direction.
 pub(in crate::network) const BUFFER: usize = 256 << 10;
 
-/// A TCP connection that the gate admitted.
-pub(in crate::network) struct Dialled {
-    pub stream: TcpStream,
-    pub peer: IpAddr,
-    pub slot: Slot,
-}
-
 /// Dropping it closes the socket and frees its slot.
 pub(in crate::network) struct Connection {
     pub origin: Origin,
-    pub peer: IpAddr,
+    pub peer: Peer,
     sender: SendRequest<Upload>,
     control: Control,
     _driver: AbortOnDropHandle<()>,

@@ -95,8 +95,16 @@ fn recorded_guest(network: Arc<Network>, recorder: Recorder) -> Access {
     Access::new(network, recorder, allowance, grants, Activity::default())
 }
 
+fn placeholder(guest: &Access) -> String {
+    let grants = guest.grants.lock();
+    grants
+        .first()
+        .map_or("", |grant| grant.placeholder())
+        .into()
+}
+
 async fn get(guest: &Access, url: &str, timeouts: Timeouts) -> Result<(), Failure> {
-    let key = guest.grants.first().map_or("", |grant| grant.placeholder());
+    let key = placeholder(guest);
     let request = http::Request::get(url)
         .header("key", key)
         .body(Empty::<Bytes>::new());
@@ -117,11 +125,11 @@ async fn a_denied_name_is_never_resolved() {
     let guest = guest(script.network("example.com"));
     assert!(matches!(
         failure(&guest, "https://leak.example").await,
-        Failure::Denied
+        Failure::Denied(_)
     ));
     assert!(matches!(
         guest.look_up("leak.example"),
-        Err(Failure::Denied)
+        Err(Failure::Denied(_))
     ));
     assert_eq!(script.log(), [""; 0]);
 }
@@ -136,7 +144,7 @@ async fn each_answer_is_checked_and_only_the_checked_address_is_dialled() {
     ));
     assert!(matches!(
         failure(&guest, "http://example.com").await,
-        Failure::Denied
+        Failure::Denied(_)
     ));
     assert!(matches!(
         failure(&guest, "http://example.com").await,
@@ -173,7 +181,7 @@ async fn a_name_rule_opens_the_addresses_that_this_sandbox_resolved() {
     assert!(!may_connect(&guest(network.fork()), "1.2.3.4:443"));
 
     let rebound = first.look_up("example.com").unwrap().await;
-    assert!(matches!(rebound, Err(Failure::Denied)));
+    assert!(matches!(rebound, Err(Failure::Denied(_))));
     assert!(!may_connect(&first, "127.0.0.1:443"));
 }
 
@@ -223,7 +231,7 @@ async fn a_suspended_guest_neither_dials_nor_logs() {
     guest.activity.resume();
     response.await.unwrap();
     server.await.unwrap();
-    assert!(matches!(lookup.await, Err(Failure::Denied)));
+    assert!(matches!(lookup.await, Err(Failure::Denied(_))));
     assert!(events.try_next().is_some());
 }
 
@@ -309,7 +317,7 @@ async fn a_placeholder_in_the_hosts_name_is_not_replaced() {
     let rules = settings.allow.clone();
     settings.add_secret("KEY".to_owned(), "hunter2".to_owned(), rules);
     let guest = guest(Network::with_dialer(&settings, &Limits::default(), script.fork()).unwrap());
-    let name = format!("{}.example.com", guest.grants[0].placeholder());
+    let name = format!("{}.example.com", placeholder(&guest));
     get(&guest, &format!("http://{name}"), Timeouts::default())
         .await
         .unwrap();

@@ -65,7 +65,7 @@ fn refused_attempts_spend_nothing() {
         drop(slots);
         assert!(connect(&gate, &by, PEER).is_some());
         assert!(
-            gate.admit_request(&by, &origin("https://example.com"))
+            gate.admit_request(&by, &origin("https://example.com"), false)
                 .is_err()
         );
     });

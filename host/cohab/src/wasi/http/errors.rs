@@ -16,7 +16,8 @@ pub(super) fn error_code(failure: Failure) -> Result<ErrorCode, Error> {
     tracing::debug!("a guest's HTTP request failed: {failure}");
     Ok(match failure {
         Failure::Host(error) => return Err(error),
-        Failure::Denied | Failure::Suspended => ErrorCode::HttpRequestDenied,
+        Failure::NotListening(_) => ErrorCode::ConnectionRefused,
+        Failure::Denied(_) | Failure::Suspended => ErrorCode::HttpRequestDenied,
         Failure::Limit(Error::Limit {
             limit: Some(Limit::Connections),
             ..

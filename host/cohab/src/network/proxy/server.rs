@@ -1,0 +1,239 @@
+//! One sandbox's proxy: its listeners, and the launches that it serves.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, SetOnce};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::authority::Authority;
+use super::clients::{Client, Clients, ProxyClient, USER};
+use super::session::{serve_direct, serve_proxy};
+use super::variables::variables;
+use crate::error::{Error, Result};
+use crate::events::Recorder;
+use crate::limits::Allowance;
+use crate::network::access::Access;
+use crate::network::activity::Activity;
+use crate::network::failure::Failure;
+use crate::network::forward::{ACCEPT_PAUSE, Forward};
+use crate::network::loopback::{Loopback, PrivateLoopback};
+use crate::network::reservation::Reservation;
+use crate::network::secret::{Grant, random_token};
+use crate::network::state::Network;
+
+/// About what the host holds for a connection that has no request under way.
+const CONNECTION_BYTES: usize = 64 << 10;
+/// Clients keep idle connections, so the proxy takes this many more than the `connections` limit.
+const SPARE_CONNECTIONS: u64 = 64;
+const TOO_MANY_CONNECTIONS: &[u8] =
+    b"HTTP/1.1 503 cohab: too many connections; raise the limit with --limit connections=N\r\n\
+      connection: close\r\ncontent-length: 0\r\n\r\n";
+
+pub(crate) struct ProxySettings {
+    pub network: Arc<Network>,
+    pub authority: Authority,
+    pub loopback: Arc<dyn Loopback>,
+    /// The sandbox's name for itself, for which clients skip the proxy.
+    pub hostname: String,
+    /// The sandbox's budgets, which pay for connections, since those do not start with a name.
+    pub allowance: Allowance,
+}
+
+/// While it lives, the sandbox's wasm guests reach its private loopback too.
+pub(crate) struct Proxy {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+    no_proxy: String,
+    stop: CancellationToken,
+}
+
+struct Shared {
+    authority: Authority,
+    clients: Arc<Clients>,
+    network: Arc<Network>,
+    loopback: Arc<PrivateLoopback>,
+    allowance: Allowance,
+    connections: Semaphore,
+}
+
+#[derive(Clone, Copy)]
+enum Port {
+    Proxy,
+    Reserved(u16),
+}
+
+impl Proxy {
+    /// Call it before any native process starts, since it takes the reserved ports.
+    pub async fn start(settings: ProxySettings) -> Result<Self> {
+        let network = settings.network;
+        let loopback = Arc::new(PrivateLoopback {
+            sockets: settings.loopback,
+            reserved: network.reserved_ports(),
+        });
+        let mut listeners = reserve_ports(&loopback).await?;
+        let failed = |cause| Error::io("cannot listen for the sandbox's proxy", cause);
+        let listener = loopback.sockets.listen((Ipv4Addr::LOCALHOST, 0).into());
+        let listener = listener.await.map_err(failed)?;
+        let address = listener.local_addr().map_err(failed)?;
+        listeners.push((listener, Port::Proxy));
+
+        let connections = network.gate.max_connections();
+        let connections = connections.saturating_add(SPARE_CONNECTIONS);
+        let shared = Arc::new(Shared {
+            authority: settings.authority,
+            clients: Arc::default(),
+            network: network.clone(),
+            loopback: loopback.clone(),
+            allowance: settings.allowance,
+            connections: Semaphore::new(connections.min(1 << 20) as usize),
+        });
+        let stop = CancellationToken::new();
+        for (listener, port) in listeners {
+            let accepting = shared.clone().accept(listener, port);
+            tokio::spawn(stop.clone().run_until_cancelled_owned(accepting));
+        }
+
+        // Ports that are not reserved lead to the host's loopback only through the proxy.
+        let mut no_proxy = format!("{},0.0.0.0", settings.hostname);
+        if !network.policy().allows_any_loopback_port() {
+            no_proxy += ",localhost,127.0.0.1,::1";
+        }
+        *network.loopback.lock() = Some(loopback);
+        Ok(Self {
+            shared,
+            address,
+            no_proxy,
+            stop,
+        })
+    }
+
+    /// Admits one launch. `on_fault` is told if the host runs short while it serves that launch.
+    pub fn register(
+        &self,
+        recorder: Recorder,
+        allowance: Allowance,
+        grants: Vec<Grant>,
+        on_fault: impl Fn(Error) + Send + Sync + 'static,
+    ) -> Result<ProxyClient> {
+        let Shared {
+            authority,
+            clients,
+            network,
+            ..
+        } = &*self.shared;
+        let network = network.clone();
+        let client = Client {
+            access: Access::new(network, recorder, allowance, grants, Activity::default()),
+            command: SetOnce::new(),
+            cut_off: CancellationToken::new(),
+            on_fault: Box::new(on_fault),
+        };
+        let password = random_token()?;
+        let url = format!("http://{USER}:{password}@{}", self.address);
+        let variables = variables(&url, &self.no_proxy, &authority.files);
+        Ok(ProxyClient::new(
+            client,
+            clients.clone(),
+            password,
+            variables,
+        ))
+    }
+
+    /// Opens a port on the host's loopback that leads to `port` on the sandbox's.
+    pub async fn forward(&self, port: u16) -> Result<Forward> {
+        Forward::start(&self.shared.loopback, port, self.stop.child_token()).await
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        let Shared {
+            clients,
+            network,
+            loopback,
+            ..
+        } = &*self.shared;
+        clients.all().iter().for_each(|client| client.cut_off());
+        let mut current = network.loopback.lock();
+        current.take_if(|current| Arc::ptr_eq(current, loopback));
+    }
+}
+
+/// Listens on each reserved port, at every address, so that no guest can.
+async fn reserve_ports(loopback: &PrivateLoopback) -> Result<Vec<(TcpListener, Port)>> {
+    let mut listeners = Vec::new();
+    for &port in &loopback.reserved {
+        let failed = |cause| Error::io(format!("cannot reserve port {port} in the sandbox"), cause);
+        let v4 = loopback
+            .sockets
+            .listen((Ipv4Addr::UNSPECIFIED, port).into());
+        listeners.push((v4.await.map_err(failed)?, Port::Reserved(port)));
+        let v6 = loopback.sockets.listen((Ipv6Addr::LOCALHOST, port).into());
+        match v6.await.map_err(failed) {
+            Ok(listener) => listeners.push((listener, Port::Reserved(port))),
+            Err(error) if error.is_infrastructure() => return Err(error),
+            // The system has no IPv6.
+            Err(_) => {}
+        }
+    }
+    Ok(listeners)
+}
+
+impl Shared {
+    async fn accept(self: Arc<Self>, listener: TcpListener, port: Port) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => _ = connections.spawn(self.clone().serve(stream, port)),
+                    Err(error) => {
+                        self.clients.report(Failure::of_opening(error));
+                        tokio::time::sleep(ACCEPT_PAUSE).await;
+                    }
+                },
+                Some(ended) = connections.join_next() => {
+                    ended.unwrap_or_else(|panic| self.clients.report(panic.into()));
+                }
+            }
+        }
+    }
+
+    async fn serve(self: Arc<Self>, mut stream: TcpStream, port: Port) {
+        let Ok(_place) = self.connections.try_acquire() else {
+            if matches!(port, Port::Proxy) {
+                _ = stream.write_all(TOO_MANY_CONNECTIONS).await;
+            }
+            return;
+        };
+        let _reservation = match Reservation::new(&self.allowance, CONNECTION_BYTES) {
+            Ok(reservation) => reservation,
+            Err(error) => return self.clients.report(error.into()),
+        };
+        _ = stream.set_nodelay(true);
+        match port {
+            Port::Proxy => serve_proxy(stream, &self.clients, &self.authority).await,
+            Port::Reserved(port) => {
+                let served = self.serve_reserved(stream, port).await;
+                served.unwrap_or_else(|error| self.clients.report(Failure::of_opening(error)));
+            }
+        }
+    }
+
+    /// Such a connection has no credentials, so it is traced to the command that holds its other end.
+    async fn serve_reserved(&self, stream: TcpStream, port: u16) -> io::Result<()> {
+        let (from, to) = (stream.peer_addr()?, stream.local_addr()?);
+        let Some(command) = self.loopback.sockets.command_holding(from, to).await? else {
+            return Ok(());
+        };
+        if let Some(client) = self.clients.with_command(command).await {
+            serve_direct(stream, (to.ip(), port).into(), &client, &self.authority).await;
+        }
+        Ok(())
+    }
+}
