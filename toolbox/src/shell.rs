@@ -1,8 +1,7 @@
 use crate::ToolResult;
 
-/// What the `bash` tool can run and reach.
-pub fn describe_shell(programs: &[String], allow: &[String], block: &[String]) -> String {
-    let network = match (allow, block) {
+fn describe_network(allow: &[String], block: &[String]) -> String {
+    match (allow, block) {
         ([], _) => "There is no network.".into(),
         (_, []) => format!("The network reaches only: {}.", allow.join(", ")),
         _ => format!(
@@ -10,7 +9,23 @@ pub fn describe_shell(programs: &[String], allow: &[String], block: &[String]) -
             allow.join(", "),
             block.join(", ")
         ),
-    };
+    }
+}
+
+/// What the `bash` tool can run and reach in a sandbox that has an image.
+pub fn describe_image_shell(allow: &[String], block: &[String]) -> String {
+    format!(
+        "Runs a bash command in a Linux sandbox and returns its stdout and stderr together. \
+         Each call is a new shell with an empty stdin: files and background jobs last, but \
+         variables and `cd` do not. The middle of long output is cut. \
+         Traffic leaves only through the proxy in HTTP_PROXY and HTTPS_PROXY. {}",
+        describe_network(allow, block)
+    )
+}
+
+/// What the `bash` tool can run and reach.
+pub fn describe_shell(programs: &[String], allow: &[String], block: &[String]) -> String {
+    let network = describe_network(allow, block);
     // The one bundled program that is an agent, and so no command.
     let commands = programs
         .iter()

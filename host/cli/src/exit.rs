@@ -46,7 +46,7 @@ pub fn from_guest(error: cohab::Error) -> anyhow::Error {
         (Status::TimedOut, _) => TIMED_OUT,
         (Status::Trapped, _) => TRAPPED,
         (_, cohab::Error::Failed(_)) => AGENT_FAILED,
-        _ => return error.into(),
+        _ => return from_loading(error),
     };
     let message = match &error {
         cohab::Error::Trapped { backtrace, .. } if !backtrace.is_empty() => {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::{Args, ValueHint};
 use cohab::{Gate, Host, Launch, Limit, MountSpec, Program, SandboxSpec, SecretSpec};
-use cohab_teams::{Denials, Session, read_secret};
+use cohab_teams::{Denials, Session, names_a_host_file, read_secret};
 use indexmap::IndexMap;
 
 use crate::context::Context;
@@ -14,6 +14,10 @@ use crate::{exit, terminal};
 
 #[derive(Args)]
 pub struct SandboxFlags {
+    /// Start from an image and run its programs: `host`, a directory, an archive or a reference
+    #[arg(long, value_name = "IMAGE", value_hint = ValueHint::AnyPath)]
+    image: Option<String>,
+
     /// Give guests a host directory, in place; `.` or `HOST::/` makes it the workspace
     #[arg(long, value_name = "HOST[::GUEST]", value_parser = Directory::parse, value_hint = ValueHint::DirPath)]
     dir: Vec<Directory>,
@@ -43,6 +47,22 @@ pub struct SandboxFlags {
 
     #[command(flatten)]
     limits: LimitFlags,
+}
+
+#[derive(Args, Clone)]
+pub struct UserFlag {
+    /// Run the image's programs as this user, in place of the image's own
+    #[arg(long, value_name = "NAME", requires = "image")]
+    user: Option<String>,
+}
+
+impl UserFlag {
+    pub fn apply(&self, launch: Launch) -> Launch {
+        match &self.user {
+            Some(user) => launch.user(user),
+            None => launch,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -120,6 +140,7 @@ impl SandboxFlags {
     /// What the flags say, but for `--program`, whose files [`open`](Self::open) compiles.
     pub fn spec(&self) -> Result<SandboxSpec> {
         let mut spec = SandboxSpec::default();
+        spec.image.clone_from(&self.image);
         self.describe_files(&mut spec)?;
         for (limit, text) in self.limits.given() {
             spec.limits.set(limit, text)?;
@@ -165,6 +186,16 @@ impl SandboxFlags {
         let source = given.map_or(name, |(_, source)| source);
         let loading = async { host.program(source).await.map_err(exit::from_loading) };
         context.unless_stopped(loading).await
+    }
+
+    pub fn has_image(&self) -> bool {
+        self.image.is_some()
+    }
+
+    /// Whether only the sandbox can tell what `name` means, as it may be one of the image's programs.
+    pub fn leaves_to_image(&self, name: &str) -> bool {
+        let is_registered = self.programs.iter().any(|(known, _)| known == name);
+        !is_registered && !names_a_host_file(name, self.has_image())
     }
 
     /// The guest path of each mount, and whether it is read-only.

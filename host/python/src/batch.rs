@@ -17,7 +17,7 @@ use crate::sandbox::Host;
 /// A batch's output directory, which is locked until `close`.
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct Ledger {
-    ledger: Mutex<Option<cohab_teams::Ledger>>,
+    ledger: Arc<Mutex<Option<cohab_teams::Ledger>>>,
     #[pyo3(get)]
     team_digest: String,
 }
@@ -49,12 +49,28 @@ impl Ledger {
             let team = Team::load(&team).map_err(invalid)?;
             let team_digest = team.digest().map_err(invalid)?;
             let ledger = cohab_teams::Ledger::open(&team, tasks.as_deref(), &out, repeat);
-            let ledger = Mutex::new(Some(ledger.map_err(invalid)?));
+            let ledger = Arc::new(Mutex::new(Some(ledger.map_err(invalid)?)));
             Ok(Self {
                 ledger,
                 team_digest,
             })
         })
+    }
+
+    fn has_images(&self, py: Python<'_>) -> PyResult<bool> {
+        self.with(py, |ledger| Ok(ledger.has_images()))
+    }
+
+    /// Fixes the digest of each image. If this fails or is cancelled, the ledger is closed.
+    fn resolve_images(&self, host: &Host) -> PyResult<Call> {
+        let (host, slot) = (host.0.get()?.clone(), self.ledger.clone());
+        let taken = slot.lock().take();
+        let mut ledger = taken.ok_or_else(|| ClosedError::new_err("the batch has ended"))?;
+        Ok(Call::new(Place::Runtime, async move {
+            ledger.resolve_images(&host).await.map_err(invalid)?;
+            *slot.lock() = Some(ledger);
+            Ok(())
+        }))
     }
 
     fn next_rollout(&self, py: Python<'_>) -> PyResult<Option<String>> {

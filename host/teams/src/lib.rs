@@ -41,4 +41,6 @@ pub use options::{LiveOutput, RunOptions};
 pub use secrets::read_secret;
 pub use session::Session;
 pub use stop::Stop;
-pub use team::{EntryResult, LoadedTeam, Scoring, Status, Task, Team, TeamResult};
+pub use team::{
+    EntryResult, LoadedTeam, Scoring, Status, Task, Team, TeamResult, names_a_host_file,
+};

@@ -14,3 +14,4 @@ mod resuming;
 mod stopping;
 mod team_files;
 mod teams;
+mod with_images;

@@ -37,6 +37,11 @@ impl Project {
         self.root.path().join("mon projet é").join(name)
     }
 
+    /// Where its images are kept.
+    pub fn store(&self) -> PathBuf {
+        self.root.path().join("store")
+    }
+
     fn temporary(&self) -> PathBuf {
         self.root.path().join("tmp")
     }
@@ -93,6 +98,7 @@ impl Project {
         command
             .args(args)
             .current_dir(self.path(""))
+            .env("COHAB_STORE", self.store())
             .env("TMPDIR", self.temporary());
         command
             .stdin(Stdio::null())

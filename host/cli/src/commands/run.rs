@@ -7,6 +7,7 @@ use std::thread::available_parallelism;
 
 use anyhow::{Context as _, Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use cohab::Host;
 use cohab_teams::{Keep, Ledger, LoadedTeam, RunOptions, Runner, Task, Team, TeamResult};
 
 use crate::console::Console;
@@ -97,7 +98,7 @@ async fn run_once(team: Team, args: &Args, context: &Context) -> Result<bool> {
             return Ok(team.run(&Task::none(), &options).await?);
         };
         let runner = options.stop.guard(Runner::new(&host, team, out)).await?;
-        run_recorded(&runner, out, args.keep.unwrap_or_default(), &options).await
+        run_recorded(&host, &runner, out, args.keep.unwrap_or_default(), &options).await
     };
     let result = result.await;
     console.check()?;
@@ -112,12 +113,14 @@ async fn run_once(team: Team, args: &Args, context: &Context) -> Result<bool> {
 
 /// One run that is also a batch of one rollout.
 async fn run_recorded(
+    host: &Host,
     runner: &Runner,
     out: &Path,
     keep: Keep,
     options: &RunOptions,
 ) -> Result<TeamResult> {
     let mut ledger = Ledger::open(runner.team(), None, out, 1)?;
+    options.stop.guard(ledger.resolve_images(host)).await?;
     if let Some(rollout) = ledger.next_rollout()? {
         ledger.record(&runner.run(&rollout, out, keep, options).await?)?;
         ledger.check_host()?;
@@ -160,6 +163,8 @@ async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Re
     let open = move || Ledger::open(team_of.team(), tasks.as_deref(), &dir, repeat);
     let opening = async { Ok(tokio::task::spawn_blocking(open).await??) };
     let mut ledger = context.unless_stopped(opening).await?;
+    let resolving = async { Ok(ledger.resolve_images(&host).await?) };
+    context.unless_stopped(resolving).await?;
 
     let (recorded, total) = (ledger.summary().recorded, ledger.summary().total);
     if recorded > 0 {

@@ -18,7 +18,7 @@ use self::faults::Faults;
 use self::server::Server;
 use self::shell::Shell;
 use crate::context::Context;
-use crate::flags::SandboxFlags;
+use crate::flags::{SandboxFlags, UserFlag};
 
 /// How long calls may go on once stdin has ended. Clients send SIGTERM after as little as 2 s,
 /// which is less than rmcp would wait.
@@ -28,9 +28,13 @@ const LAST_CALLS: Duration = Duration::from_secs(1);
 pub struct Args {
     #[command(flatten)]
     sandbox: SandboxFlags,
+
+    #[command(flatten)]
+    user: UserFlag,
 }
 
-pub async fn run(Args { sandbox: flags }: Args, context: &Context) -> Result<u8> {
+pub async fn run(args: Args, context: &Context) -> Result<u8> {
+    let (flags, user) = (args.sandbox, args.user);
     let host = flags.host(context)?;
     let mut commands = host.bundled();
     let mut agents = Vec::new();
@@ -44,7 +48,7 @@ pub async fn run(Args { sandbox: flags }: Args, context: &Context) -> Result<u8>
     let session = Arc::new(flags.open(&host, context).await?);
     let faults = Faults::default();
     let job = async {
-        let shell = Shell::new(session.sandbox(), &commands, flags.mounts());
+        let shell = Shell::new(session.sandbox(), &commands, &flags, user);
         let secrets = flags.secret_names().into_iter().map(String::from).collect();
         let server = Server::new(session.clone(), faults.clone(), secrets, shell, agents)?;
         serve(server).await

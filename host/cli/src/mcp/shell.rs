@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use cohab::{Error, Launch, Sandbox, Stdout};
 use cohab_toolbox::{
-    DEFAULT_OUTPUT_LIMIT, Excerpt, ToolResult, argument, command_result, describe_shell, schema,
+    DEFAULT_OUTPUT_LIMIT, Excerpt, ToolResult, argument, command_result, describe_image_shell,
+    describe_shell, schema,
 };
 use futures::StreamExt;
 use serde::Deserialize;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 use tokio_util::io::ReaderStream;
 
 use super::faults::Faults;
+use crate::flags::{SandboxFlags, UserFlag};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -40,23 +42,29 @@ pub struct Shell {
     has_network: bool,
     /// The owner's limit, which a model can only lower.
     longest: Duration,
+    user: UserFlag,
 }
 
 impl Shell {
-    /// `mounts` are guest paths, each with whether it is read-only.
-    pub fn new<'a>(
+    pub fn new(
         sandbox: &Sandbox,
         commands: &[String],
-        mounts: impl Iterator<Item = (&'a str, bool)>,
+        flags: &SandboxFlags,
+        user: UserFlag,
     ) -> Self {
         let (allow, block) = (sandbox.policy().allow(), sandbox.policy().block());
         let longest = sandbox.limits().timeout;
+        let (shell, start) = if flags.has_image() {
+            let start = "the image's working directory, but the other tools' paths start at /";
+            (describe_image_shell(&allow, &block), start)
+        } else {
+            (describe_shell(commands, &allow, &block), "the workspace, /")
+        };
         let mut description = format!(
-            "{} A command runs for at most {}. It starts in the workspace, /.",
-            describe_shell(commands, &allow, &block),
+            "{shell} A command runs for at most {}. It starts in {start}.",
             humantime::format_duration(longest)
         );
-        for (path, is_read_only) in mounts {
+        for (path, is_read_only) in flags.mounts() {
             let access = if is_read_only {
                 "read-only"
             } else {
@@ -68,6 +76,7 @@ impl Shell {
             description,
             has_network: !allow.is_empty(),
             longest,
+            user,
         }
     }
 
@@ -96,7 +105,11 @@ impl Shell {
         for (key, value) in call.env.into_iter().flatten() {
             bash = bash.env(key, value);
         }
-        let bash = bash.args(["-c", &call.command]).timeout(timeout);
+        let bash = self
+            .user
+            .apply(bash)
+            .args(["-c", &call.command])
+            .timeout(timeout);
         let process = bash.stdout(Stdout::Stream).merge_stderr().process().await;
         let process = process.map_err(|error| faults.describe(error))?;
         let mut output = Excerpt::new(DEFAULT_OUTPUT_LIMIT);

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{self, lost_write};
@@ -45,6 +46,9 @@ pub struct Manifest {
     pub tasks: u64,
     /// How many rollouts each task has.
     pub repeat: u32,
+    /// The digest of each image, from when the batch first needed it.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub images: IndexMap<String, String>,
 }
 
 impl Manifest {
@@ -134,8 +138,7 @@ impl Directory {
 
     /// The manifest goes first, since it marks the directory as a batch's.
     pub fn begin(&self, manifest: &Manifest, tasks: &File) -> Result<()> {
-        let json = serde_json::to_string_pretty(manifest)? + "\n";
-        self.replace(MANIFEST, json.as_bytes())?;
+        self.write_manifest(manifest)?;
         self.replace(TASKS, tasks)?;
         // Its rollouts are about to run again.
         let errors = self.path.join(INFRASTRUCTURE_ERRORS);
@@ -143,6 +146,11 @@ impl Directory {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             removed => removed.with_context(|| cannot_write(&errors)),
         }
+    }
+
+    pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
+        let json = serde_json::to_string_pretty(manifest)? + "\n";
+        self.replace(MANIFEST, json.as_bytes())
     }
 
     pub fn append_infrastructure_error(&self, line: &str) -> error::Result<()> {

@@ -8,10 +8,12 @@ use std::io::{BufRead, BufReader, Lines, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use cohab::Host;
 
 use super::directory::{
     Directory, FORMAT_VERSION, INFRASTRUCTURE_ERRORS, Manifest, RESULTS, TASKS,
 };
+use super::images::{Digests, Images};
 use super::rollout::{Recorded, Rollout};
 use super::summary::Summary;
 use super::tasks;
@@ -41,7 +43,8 @@ const MOST_FAULTS_IN_A_ROW: u32 = 16;
 #[derive(Debug)]
 pub struct Ledger {
     directory: Directory,
-    repeat: u32,
+    manifest: Manifest,
+    images: Images,
     /// For each task in turn, each of its rollouts.
     is_recorded: Vec<bool>,
     /// The bytes of whole lines in the results.
@@ -84,11 +87,13 @@ impl Ledger {
             team_digest: team.digest()?,
             tasks: checked.count,
             repeat,
+            images: Digests::new(),
         };
         let (directory, earlier) = Directory::claim(out)?;
         let mut ledger = Self {
             directory,
-            repeat,
+            manifest,
+            images: checked.images,
             is_recorded: vec![false; usize::try_from(total)?],
             length: 0,
             summary: Summary::new(total, team.has_score()),
@@ -98,13 +103,16 @@ impl Ledger {
             faults_in_a_row: 0,
         };
         if let Some(earlier) = earlier {
-            let same_team = earlier.team_digest == manifest.team_digest;
+            let same_team = earlier.team_digest == ledger.manifest.team_digest;
             ledger
                 .resume(same_team, &checked.file)
                 .with_context(|| format!("cannot resume the batch in {}", out.display()))?;
             checked.file.rewind()?;
+            if ledger.summary.recorded > 0 {
+                ledger.manifest.images = earlier.images;
+            }
         }
-        ledger.directory.begin(&manifest, &checked.file)?;
+        ledger.directory.begin(&ledger.manifest, &checked.file)?;
         // `ledger.tasks` shares this file's position.
         checked.file.rewind()?;
         Ok(ledger)
@@ -149,7 +157,7 @@ impl Ledger {
         let earlier = File::open(self.directory.path().join(TASKS));
         let earlier = BufReader::new(earlier.with_context(|| format!("cannot read {TASKS}"))?);
         let pairs = earlier.lines().zip(BufReader::new(tasks).lines());
-        let rollouts = self.is_recorded.chunks(self.repeat as usize);
+        let rollouts = self.is_recorded.chunks(self.manifest.repeat as usize);
         for (index, ((before, now), rollouts)) in (1..).zip(pairs.zip(rollouts)) {
             ensure!(
                 before? == now? || !rollouts.contains(&true),
@@ -160,12 +168,33 @@ impl Ledger {
         Ok(())
     }
 
+    /// Whether [`resolve_images`](Self::resolve_images) has anything to do.
+    pub fn has_images(&self) -> bool {
+        !self.images.is_empty()
+    }
+
+    /// Pulls the images of the rollouts that are left, and records each one's digest. An image that
+    /// an earlier run recorded keeps its digest. Call this before the first rollout.
+    ///
+    /// # Errors
+    /// If an image cannot be had, or the one that an earlier run used is gone.
+    pub async fn resolve_images(&mut self, host: &Host) -> error::Result<()> {
+        if !self.has_images() {
+            return Ok(());
+        }
+        let tasks = self.is_recorded.chunks(self.manifest.repeat as usize);
+        let is_left = tasks.map(|rollouts| rollouts.contains(&false)).collect();
+        let digests = &mut self.manifest.images;
+        self.images.resolve(host, digests, is_left).await?;
+        Ok(self.directory.write_manifest(&self.manifest)?)
+    }
+
     /// The next rollout that is neither recorded nor handed out.
     ///
     /// After many infrastructure errors in a row there is none, until a result is recorded.
     ///
     /// # Errors
-    /// If the copy of the tasks cannot be read.
+    /// If the copy of the tasks cannot be read, or the images have not been resolved.
     pub fn next_rollout(&mut self) -> error::Result<Option<Rollout>> {
         if self.faults_in_a_row >= MOST_FAULTS_IN_A_ROW {
             return Ok(None);
@@ -175,7 +204,7 @@ impl Ledger {
 
     fn advance(&mut self) -> Result<Option<Rollout>> {
         let (next, line) = &mut self.cursor;
-        let per_task = self.repeat as usize;
+        let per_task = self.manifest.repeat as usize;
         while let Some(is_recorded) = self.is_recorded.get(*next) {
             let (task, repeat) = (*next / per_task, *next % per_task);
             *next += 1;
@@ -188,6 +217,7 @@ impl Ledger {
                     index: task as u64 + 1,
                     repeat: repeat as u32,
                     task: serde_json::from_str(line)?,
+                    image: self.images.digest(task, &self.manifest.images)?,
                 }));
             }
         }
@@ -283,17 +313,17 @@ impl Ledger {
             "format version {version} needs a newer cohab"
         );
         ensure!(
-            repeat < self.repeat,
+            repeat < self.manifest.repeat,
             "this result needs --repeat {} or more",
             u64::from(repeat) + 1
         );
-        let tasks = self.summary.total / u64::from(self.repeat);
+        let tasks = self.summary.total / u64::from(self.manifest.repeat);
         ensure!(
             (1..=tasks).contains(&index),
             "this is a result of task number {index}, but the tasks have changed: there are {tasks}"
         );
         Ok((
-            (index - 1) as usize * self.repeat as usize + repeat as usize,
+            (index - 1) as usize * self.manifest.repeat as usize + repeat as usize,
             result,
         ))
     }

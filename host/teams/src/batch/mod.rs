@@ -6,6 +6,7 @@
 
 mod directory;
 mod drive;
+mod images;
 mod ledger;
 mod rollout;
 mod runner;

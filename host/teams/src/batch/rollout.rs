@@ -25,6 +25,9 @@ pub struct Rollout {
     /// From 0.
     pub(super) repeat: u32,
     pub(super) task: Task,
+    /// The digest of its image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) image: Option<String>,
 }
 
 /// What there is to say about a rollout that has ended.
@@ -50,6 +53,8 @@ struct ResultLine<'a> {
     #[serde(flatten)]
     team: TeamResult,
     error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<&'a str>,
     duration_ms: f64,
     events: Option<String>,
     workspace: Option<String>,
@@ -95,6 +100,7 @@ impl Rollout {
             },
             team: result.team,
             error: result.error.map(|error| error.to_string()),
+            image: self.image.as_deref(),
             duration_ms: result.duration.as_micros() as f64 / 1000.0,
             events: result.events,
             workspace: result.workspace,

@@ -134,7 +134,12 @@ impl Runner {
         let mut result = RolloutResult::default();
         let events_dir = out.join(EVENTS);
         fs::create_dir_all(&events_dir).with_context(|| cannot_write(&events_dir))?;
-        let sandbox = match options.stop.guard(self.team.sandbox(&rollout.task)).await {
+        let creating = self.team.sandbox(&rollout.task, rollout.image.as_deref());
+        let sandbox = match options.stop.guard(creating).await {
+            // A registry that is down, or a machine that allows no jail, says nothing about the task.
+            Err(error) if error.kind() == ErrorKind::Other && rollout.image.is_some() => {
+                return Err(Error::new(ErrorKind::Infrastructure, error));
+            }
             Err(error) if error.kind() == ErrorKind::Other => {
                 result.error = Some(error);
                 return Ok(result);

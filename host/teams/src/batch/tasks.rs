@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::images::Images;
 use crate::team::{Task, Team};
 use crate::text;
 
@@ -19,6 +20,7 @@ const NO_SPOOL: &str = "cannot keep a temporary copy of the tasks";
 pub struct CheckedTasks {
     pub file: File,
     pub count: u64,
+    pub images: Images,
 }
 
 /// Without `path` there is one task, which has only its id.
@@ -27,6 +29,7 @@ pub fn check(team: &Team, path: Option<&Path>, out: &Path) -> Result<CheckedTask
         team,
         out: out.canonicalize().or_else(|_| std::path::absolute(out))?,
         first_lines: HashMap::new(),
+        images: Images::default(),
         copy: BufWriter::new(tempfile::tempfile().context(NO_SPOOL)?),
     };
     match path {
@@ -43,7 +46,11 @@ pub fn check(team: &Team, path: Option<&Path>, out: &Path) -> Result<CheckedTask
         .context(NO_SPOOL)?;
     file.rewind()?;
     let count = checker.first_lines.len() as u64;
-    Ok(CheckedTasks { file, count })
+    Ok(CheckedTasks {
+        file,
+        count,
+        images: checker.images,
+    })
 }
 
 struct Checker<'a> {
@@ -51,6 +58,7 @@ struct Checker<'a> {
     out: std::path::PathBuf,
     /// The line that has each id.
     first_lines: HashMap<Box<str>, u64>,
+    images: Images,
     copy: BufWriter<File>,
 }
 
@@ -115,6 +123,9 @@ impl Checker<'_> {
         let id = task.field("id").transpose()?.unwrap_or_default();
         if let Some(first) = self.first_lines.insert(id.into(), number) {
             bail!("the id {} is repeated: line {first} has it too", shown());
+        }
+        if let Some(image) = self.team.image(&task)? {
+            self.images.push(image);
         }
         let written = serde_json::to_writer(&mut self.copy, &task);
         written.map_err(io::Error::from).context(NO_SPOOL)?;

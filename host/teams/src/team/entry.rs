@@ -88,7 +88,7 @@ impl<'a> Member<'a> {
     }
 
     pub fn role(&self) -> Role {
-        Role::of(self.entry(), &self.team.programs[self.index])
+        Role::of(self.entry(), self.team.programs[self.index].as_ref())
     }
 
     /// Takes the entry as far as being done. An agent can still answer its peers afterwards.
@@ -150,14 +150,17 @@ impl<'a> Member<'a> {
         let view = view.with_env(inputs.env.iter().cloned());
         // Launched by its registered name, a program gets that name as its argv[0].
         let name = &self.entry().program.text;
-        let launch = if self.team.team.sandbox.programs.contains_key(name) {
-            view.launch(name)
-        } else {
-            view.launch(&self.team.programs[self.index])
+        let is_registered = self.team.team.sandbox.programs.contains_key(name);
+        let launch = match &self.team.programs[self.index] {
+            Some(program) if !is_registered => view.launch(program),
+            _ => view.launch(name),
         };
         let mut launch = launch.name(&self.entry().name).args(&inputs.args);
         for secret in &self.entry().secrets {
             launch = launch.secret(secret);
+        }
+        if let Some(user) = &self.entry().user {
+            launch = launch.user(user);
         }
         match self.output() {
             Some(_) => launch.stdout(Stdout::Stream).stderr(Stdout::Stream),
@@ -195,7 +198,8 @@ impl<'a> Member<'a> {
         })
     }
 
-    /// Stops the guest and all that it launched, and removes its fork.
+    /// Stops the guest and all that it launched, and removes its fork. A job that a native command
+    /// left running belongs to the sandbox, and goes on.
     pub async fn stop(mut self) -> Result<EntryResult> {
         if let Some(Guest::Agent(agent)) = &self.guest {
             agent.stop().await;

@@ -60,6 +60,11 @@ fn parse(text: &str, path: &Path) -> Result<Team> {
         agents: &file.agents,
     };
     let (sandbox, policy) = checker.sandbox(file.sandbox, Written(&written))?;
+    let user = file.agents.values().find_map(|entry| entry.user.as_ref());
+    if let (Some(user), None) = (user, &sandbox.image) {
+        let message = "`user` needs an `image` under [sandbox]";
+        return Err(checker.source.place(user).error(message));
+    }
     let secrets = sandbox.spec.secrets.iter().map(|secret| &*secret.name);
     let secrets = secrets.collect();
     let entries = file.agents.iter();
@@ -141,6 +146,8 @@ impl Checker<'_> {
             let place = self.at(written.key("files"));
             template(&files.to_string_lossy(), place, &nobody)
         });
+        let image = spec.image.take();
+        let image = image.map(|image| template(&image, self.at(written.key("image")), &nobody));
         let env = std::mem::take(&mut spec.env).into_iter();
         let env = env.map(|(name, value)| {
             let place = self.at(written.key("env").key(&name));
@@ -152,6 +159,7 @@ impl Checker<'_> {
             (name, ProgramName { text, place })
         });
         let settings = SandboxSettings {
+            image: image.transpose()?,
             files: files.transpose()?,
             env: env.collect::<Result<_>>()?,
             programs: programs.collect(),
@@ -219,6 +227,7 @@ impl Checker<'_> {
             message: entry.message.as_ref().map(text).transpose()?,
             secrets: entry.secrets.iter().map(Text::to_string).collect(),
             fork: entry.fork,
+            user: entry.user.as_ref().map(Text::to_string),
             files: files.transpose()?,
         })
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use cohab::{Host, Program, Sandbox, SandboxSpec};
 
-use super::model::{Entry, ProgramName, Team};
+use super::model::{Entry, ProgramName, Team, names_a_host_file};
 use super::results::EntryResults;
 use super::source::Place;
 use super::task::Task;
@@ -27,8 +27,8 @@ use crate::secrets::read_secret;
 /// ```
 pub struct LoadedTeam {
     pub(super) team: Team,
-    /// One for each entry.
-    pub(super) programs: Vec<Program>,
+    /// One for each entry, or none where the sandbox looks the name up when the entry starts.
+    pub(super) programs: Vec<Option<Program>>,
     host: Host,
     /// All of the sandbox that no task can change.
     spec: SandboxSpec,
@@ -47,7 +47,10 @@ pub enum Role {
 }
 
 impl Role {
-    pub fn of(entry: &Entry, program: &Program) -> Self {
+    pub fn of(entry: &Entry, program: Option<&Program>) -> Self {
+        let Some(program) = program else {
+            return Self::Process;
+        };
         match (&entry.message, program.is_agent(), program.is_process()) {
             (Some(_), true, _) => Self::Asked,
             (None, true, false) => Self::Peer,
@@ -72,11 +75,18 @@ impl LoadedTeam {
         for source in settings.programs.values() {
             registered.push(load(host, &team, &bundled, source).await?);
         }
-        let mut known: HashMap<_, _> = settings.programs.keys().zip(registered.clone()).collect();
+        let mut known: HashMap<_, _> = settings
+            .programs
+            .keys()
+            .zip(registered.iter().cloned().map(Some))
+            .collect();
         let mut programs = Vec::new();
         for Entry { program, .. } in &team.entries {
             if !known.contains_key(&program.text) {
-                known.insert(&program.text, load(host, &team, &bundled, program).await?);
+                known.insert(
+                    &program.text,
+                    load_entry(host, &team, &bundled, program).await?,
+                );
             }
             programs.push(known[&program.text].clone());
         }
@@ -95,13 +105,26 @@ impl LoadedTeam {
         &self.team
     }
 
-    /// The team's sandbox, without the files and variables that a task may fill in.
+    /// The team's sandbox, without the image, files and variables that a task may fill in.
     pub(crate) async fn bare_sandbox(&self) -> error::Result<Sandbox> {
         self.create(self.spec.clone()).await
     }
 
-    pub(crate) async fn sandbox(&self, task: &Task) -> error::Result<Sandbox> {
+    /// `digest` is the one that a batch has fixed for the task's image.
+    pub(crate) async fn sandbox(
+        &self,
+        task: &Task,
+        digest: Option<&str>,
+    ) -> error::Result<Sandbox> {
         let mut spec = self.spec.clone();
+        spec.image = match (self.team.image(task)?, digest) {
+            (None, _) => None,
+            (Some(image), None) => Some(image.source.to_string()),
+            (Some(image), Some(digest)) => {
+                image.fetch(&self.host, digest).await?;
+                Some(digest.to_owned())
+            }
+        };
         if let Some(files) = &self.team.sandbox.files {
             spec.files = Some(self.team.resolve_files(files, task)?);
         }
@@ -128,6 +151,23 @@ impl fmt::Debug for LoadedTeam {
     }
 }
 
+/// An agent is never looked up in an image, where a solver could plant a judge.
+async fn load_entry(
+    host: &Host,
+    team: &Team,
+    bundled: &[String],
+    name: &ProgramName,
+) -> Result<Option<Program>> {
+    if names_a_host_file(&name.text, team.has_image()) {
+        return load(host, team, bundled, name).await.map(Some);
+    }
+    if !bundled.contains(&name.text) {
+        return Ok(None);
+    }
+    let program = load(host, team, bundled, name).await?;
+    Ok(program.is_agent().then_some(program))
+}
+
 async fn load(host: &Host, team: &Team, bundled: &[String], name: &ProgramName) -> Result<Program> {
     let path = team.base.join(&name.text);
     // Given a bare name, the host says how to install a bundled program that is missing.
@@ -147,8 +187,9 @@ async fn load(host: &Host, team: &Team, bundled: &[String], name: &ProgramName) 
 }
 
 /// An agent without a message is never done, and has no result.
-fn check_peers(team: &Team, programs: &[Program]) -> Result<()> {
-    let is_peer = |index: usize| Role::of(&team.entries[index], &programs[index]) == Role::Peer;
+fn check_peers(team: &Team, programs: &[Option<Program>]) -> Result<()> {
+    let is_peer =
+        |index: usize| Role::of(&team.entries[index], programs[index].as_ref()) == Role::Peer;
     let refuse = |index: usize, place: &Place, what: &str| {
         if is_peer(index) {
             let name = &team.entries[index].name;

@@ -2,6 +2,7 @@
 
 mod content;
 mod entry;
+mod image;
 mod load;
 mod loaded;
 mod model;
@@ -13,7 +14,8 @@ mod source;
 mod task;
 mod template;
 
+pub(crate) use image::TaskImage;
 pub use loaded::LoadedTeam;
-pub use model::Team;
+pub use model::{Team, names_a_host_file};
 pub use results::{EntryResult, Scoring, Status, TeamResult};
 pub use task::Task;

@@ -43,6 +43,7 @@ pub struct Team {
 pub struct SandboxSettings {
     /// Its paths are absolute, and its secrets have no values.
     pub spec: SandboxSpec,
+    pub image: Option<Template>,
     pub files: Option<Template>,
     pub env: Vec<(String, Template)>,
     pub programs: IndexMap<String, ProgramName>,
@@ -75,6 +76,13 @@ pub struct Entry {
     pub fork: bool,
     /// Copied into its fork.
     pub files: Option<Template>,
+    pub user: Option<String>,
+}
+
+/// Whether an owner's name for a program can mean a file of the host. With an image, any path that
+/// does not end in `.wasm` is the sandbox's.
+pub fn names_a_host_file(name: &str, has_image: bool) -> bool {
+    !has_image || name.ends_with(".wasm")
 }
 
 impl Entry {
@@ -94,7 +102,9 @@ impl Team {
         serde_json::to_writer(&mut hasher, &(&self.content, &self.limit_overrides))
             .context("cannot hash the team")?;
         let registered = self.sandbox.programs.values();
-        for program in registered.chain(self.entries.iter().map(|entry| &entry.program)) {
+        let named = self.entries.iter().map(|entry| &entry.program);
+        let named = named.filter(|program| names_a_host_file(&program.text, self.has_image()));
+        for program in registered.chain(named) {
             let path = self.base.join(&program.text);
             if path.is_file() {
                 File::open(&path)
@@ -149,6 +159,7 @@ impl Team {
     /// If a field or a directory is missing, or the directory is not below the team file's.
     pub fn check_task(&self, task: &Task) -> error::Result<Vec<PathBuf>> {
         let shared = self.sandbox.env.iter().map(|(_, value)| value);
+        let shared = shared.chain(&self.sandbox.image);
         for template in shared.chain(self.entries.iter().flat_map(Entry::texts)) {
             template.check(task)?;
         }
@@ -161,6 +172,10 @@ impl Team {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn has_image(&self) -> bool {
+        self.sandbox.image.is_some()
     }
 
     pub(crate) fn has_score(&self) -> bool {

@@ -23,7 +23,7 @@ impl LoadedTeam {
     /// # Errors
     /// If the sandbox cannot be made, the host is at fault, or a stop is requested.
     pub async fn run(&self, task: &Task, options: &RunOptions) -> Result<TeamResult> {
-        let sandbox = options.stop.guard(self.sandbox(task)).await?;
+        let sandbox = options.stop.guard(self.sandbox(task, None)).await?;
         let session = Session::new(sandbox, options).await?;
         session.supervise(self.run_in(&session, task)).await
     }

@@ -35,6 +35,7 @@ pub struct Entry {
     #[serde(default)]
     pub fork: bool,
     pub files: Option<Text>,
+    pub user: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]

@@ -91,8 +91,8 @@ export function rolloutView({ row, id, repeat, status, events }) {
     return el("div", "", back, heading, el("p", "notice", advice));
   }
   const [task] = block(`task-${row}`) ?? [];
-  const { agents, score, score_error, error, workspace, workspace_error } = result;
-  const overall = { status, score, score_error, error, workspace, workspace_error };
+  const { agents, score, score_error, error, image, workspace, workspace_error } = result;
+  const overall = { status, score, score_error, error, image, workspace, workspace_error };
   const cards = [
     card("Task", task ?? []),
     card("Result", Object.entries(overall)),

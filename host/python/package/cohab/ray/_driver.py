@@ -15,7 +15,9 @@ from ray.util import ActorPool
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .. import _cohab
+from .._calls import block_on, finish
 from .._errors import CohabError, InvalidError
+from .._sandbox import shared_host
 from .._values import AnyPath
 from ._worker import Finished, Worker
 
@@ -61,6 +63,8 @@ def run(
     with contextlib.ExitStack() as cleanup:
         ledger = _cohab.Ledger(team, tasks, out, repeat)
         cleanup.callback(ledger.close)
+        if ledger.has_images():
+            block_on(finish(ledger.resolve_images(shared_host()._native)))
 
         def report() -> None:
             if on_progress is not None:
