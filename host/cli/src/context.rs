@@ -9,6 +9,7 @@ use cohab::{Host, HostBuilder};
 use cohab_teams::{Denials, RunOptions, Stop};
 use indicatif::ProgressBar;
 
+use crate::pull_progress::progress_bar;
 use crate::terminal;
 
 /// The most guest slots that fit in the address space with room to spare.
@@ -42,6 +43,7 @@ impl Context {
         let guests = u32::try_from(guests).unwrap_or(u32::MAX);
         let mut builder = Host::builder()
             .max_guests(guests.clamp(1, MOST_GUESTS))
+            .on_image_progress(progress_bar())
             .on_slow_compile(|name| {
                 if io::stderr().is_terminal() {
                     terminal::note(format_args!("compiling {name}; later runs use the cache"));

@@ -11,6 +11,7 @@ mod flags;
 mod logging;
 mod mcp;
 mod progress;
+mod pull_progress;
 mod report;
 mod results_table;
 mod signals;
