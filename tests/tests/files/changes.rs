@@ -4,18 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use cohab::{ChangeKind, Sandbox};
+use cohab::ChangeKind;
 use cohab_tests::host;
 use fastrand::Rng;
 
-use crate::support::{Scene, names, tree};
-
-async fn changes(sandbox: &Sandbox) -> Vec<String> {
-    let changes = sandbox.changes().await.unwrap().into_iter();
-    changes
-        .map(|change| format!("{} {} {}", change.kind, change.file_kind, change.path))
-        .collect()
-}
+use crate::support::{Scene, changes, names, tree};
 
 #[tokio::test]
 async fn additions_modifications_and_deletions_are_listed_by_path() {

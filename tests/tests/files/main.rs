@@ -6,6 +6,7 @@ mod command;
 mod events;
 mod faults;
 mod fork;
+mod image;
 mod mounts;
 mod owner;
 mod paths;

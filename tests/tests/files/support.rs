@@ -124,3 +124,10 @@ pub fn io_kind<T: std::fmt::Debug>(result: cohab::Result<T>) -> ErrorKind {
         other => panic!("expected an I/O error, got {other:?}"),
     }
 }
+
+pub async fn changes(sandbox: &Sandbox) -> Vec<String> {
+    let changes = sandbox.changes().await.unwrap().into_iter();
+    changes
+        .map(|change| format!("{} {} {}", change.kind, change.file_kind, change.path))
+        .collect()
+}

@@ -119,14 +119,25 @@ impl FileAccess {
     }
 
     pub(super) fn reserve<'a>(&self, quota: &'a Quota, amount: u64) -> FileResult<Reservation<'a>> {
-        let reserved = quota.reserve(amount);
+        if let Some(recount) = self.files().recount() {
+            recount.before_growth(amount, self.ledger());
+        }
+        let reserved = self.rechecking(|| quota.reserve(amount));
         reserved.map_err(|error| self.refuse(Errno::NOSPC, error))
     }
 
     /// A directory may grow with any new name, and that growth is counted only afterwards.
     pub(super) fn check_room_for_a_name(&self) -> FileResult<()> {
-        let checked = self.ledger().bytes.check_not_exceeded();
+        let checked = self.rechecking(|| self.ledger().bytes.check_not_exceeded());
         checked.map_err(|error| self.refuse(Errno::NOSPC, error))
+    }
+
+    /// Native processes may have made room that the ledger does not know of.
+    fn rechecking<T>(&self, check: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
+        check().or_else(|refusal| {
+            self.files().recount().ok_or(refusal)?.run(self.ledger());
+            check()
+        })
     }
 
     /// An error number cannot name a limit, so the first refusal under each also makes an event.

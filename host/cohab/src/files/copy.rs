@@ -12,78 +12,115 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
+use super::attributes::copy_attributes;
 use super::error::{FileError, FileResult};
+use super::handle::Handle;
 use super::metadata::{FileId, Status};
 use super::path::GuestPath;
-use super::sys::{self, Handle};
+use super::sys;
 use super::walk::{self, Cursor, Found, Step, Walk};
 use crate::error::Result;
 
-/// What becomes of symbolic links.
+/// What a copy keeps of the original.
 #[derive(Clone, Copy)]
-pub(super) enum Links<'a> {
-    Verbatim,
-    /// For a copy that programs on the host will read. No link in it leads out of it: one that
-    /// might becomes a file that holds its target. `root` is where guests see the tree.
-    Confined {
-        root: &'a GuestPath,
-    },
+pub(super) enum Style<'a> {
+    /// Files, directories and links, all of which their owner can change.
+    Writable,
+    /// The same, for programs on the host to read. No link in it leads out of it: one that might
+    /// becomes a file that holds its target. `root` is where guests see the tree.
+    Confined { root: &'a GuestPath },
+    /// Also modes, owners, extended attributes, FIFOs and an overlay's whiteouts.
+    Exact,
+    /// Exact copies of the directories, which hold new names for the same files.
+    Linked,
 }
 
-/// Copies what is in `from` into `to`, but for FIFOs, sockets and devices. Errors call it `name`.
+/// Says whether to leave out the directory at a relative path, given the directory that holds it.
+pub(super) type Filter<'a> = &'a mut dyn FnMut(&Handle, &Path) -> FileResult<bool>;
+
+/// Copies what is in `from` into `to`. Errors call it `name`.
 pub(super) fn copy_tree(
     from: Handle,
     to: Handle,
-    links: Links<'_>,
+    style: Style<'_>,
     name: &str,
+    cancel: &CancellationToken,
+) -> Result<()> {
+    copy_tree_except(from, to, style, name, &mut |_, _| Ok(false), cancel)
+}
+
+pub(super) fn copy_tree_except(
+    from: Handle,
+    to: Handle,
+    style: Style<'_>,
+    name: &str,
+    left_out: Filter<'_>,
     cancel: &CancellationToken,
 ) -> Result<()> {
     let name = Path::new(name);
     let failed =
         |error: FileError, path: &Path| error.for_owner(format!("cannot copy {}", path.display()));
-    let mut copier = Copier::new(from, to, links, cancel).map_err(|error| failed(error, name))?;
-    let copied = copier.run();
+    let mut copier = Copier::new(from, to, style, cancel).map_err(|error| failed(error, name))?;
+    let copied = copier.run(left_out);
     copied.map_err(|error| failed(error, &name.join(copier.walk.path())))
+}
+
+/// [`copy_tree`], for a guest.
+pub(super) fn copy_contents_of(
+    from: Handle,
+    to: Handle,
+    style: Style<'_>,
+    cancel: &CancellationToken,
+) -> FileResult<()> {
+    Copier::new(from, to, style, cancel)?.run(&mut |_, _| Ok(false))
 }
 
 struct Copier<'a> {
     walk: Walk,
     to: Cursor,
     root: Handle,
-    links: Links<'a>,
-    hard_links: Option<HardLinks>,
+    style: Style<'a>,
+    /// Holds one name for each file that has several, as its first copy's path could be too long to keep.
+    hard_links: Option<Staging>,
+    staged: HashSet<FileId>,
 }
 
 impl<'a> Copier<'a> {
     fn new(
         from: Handle,
         to: Handle,
-        links: Links<'a>,
+        style: Style<'a>,
         cancel: &CancellationToken,
     ) -> FileResult<Self> {
         Ok(Self {
             walk: Walk::new(from, cancel)?,
             to: Cursor::new(to.clone())?,
             root: to,
-            links,
+            style,
             hard_links: None,
+            staged: HashSet::new(),
         })
     }
 
-    fn run(&mut self) -> FileResult<()> {
+    fn run(&mut self, left_out: Filter<'_>) -> FileResult<()> {
         let own_root = sys::status(&self.root)?.id;
         while let Some(step) = self.walk.step()? {
             match step {
-                Step::Visit(found) => match found.status.file_type {
-                    FileType::Directory if found.status.id != own_root => self.enter(found)?,
-                    FileType::RegularFile => self.file(&found)?,
-                    FileType::Symlink => self.symlink(&found)?,
-                    _ => {}
-                },
+                Step::Visit(found) if !found.status.is_dir() => self.copy_entry(&found)?,
+                Step::Visit(found) => {
+                    if found.status.id != own_root && !left_out(self.walk.dir(), self.walk.path())?
+                    {
+                        self.enter(found)?;
+                    }
+                }
                 Step::Leave(Found { name, status }) => {
                     self.to.up()?;
-                    let flags = AtFlags::SYMLINK_NOFOLLOW;
-                    fs::utimensat(self.to.dir(), &name, &status.times(), flags)?;
+                    match self.style {
+                        Style::Exact | Style::Linked => {
+                            copy_attributes(self.walk.dir(), self.to.dir(), &name)?
+                        }
+                        _ => sys::set_times(self.to.dir(), &name, &status.times())?,
+                    }
                 }
             }
         }
@@ -94,10 +131,32 @@ impl<'a> Copier<'a> {
         let (dir, name) = (self.to.dir(), &found.name);
         if !sys::lookup(dir, name)?.is_some_and(|existing| existing.is_dir()) {
             let mode = (found.status.mode & sys::DIR_MODE) | Mode::RWXU;
-            replacing(dir, name, || fs::mkdirat(dir, name, mode))?;
+            replacing(dir, name, || sys::make_dir(dir, name, mode))?;
         }
         self.to.down(name)?;
         Ok(self.walk.enter(found)?)
+    }
+
+    /// Copies anything but a directory.
+    fn copy_entry(&mut self, found: &Found) -> FileResult<()> {
+        let name = &*found.name;
+        match (self.style, found.status.file_type) {
+            (Style::Linked, _) => sys::make_link((self.walk.dir(), name), (self.to.dir(), name))?,
+            (_, FileType::RegularFile) => self.file(found)?,
+            (_, FileType::Symlink) => self.symlink(found)?,
+            // Any user may make a whiteout, which is the character device with the number 0.
+            (
+                Style::Exact,
+                kind @ (FileType::Fifo | FileType::Socket | FileType::CharacterDevice),
+            ) => {
+                fs::mknodat(self.to.dir(), name, kind, Mode::empty(), 0)?;
+            }
+            _ => return Ok(()),
+        }
+        if let Style::Exact = self.style {
+            copy_attributes(self.walk.dir(), self.to.dir(), name)?;
+        }
+        Ok(())
     }
 
     fn file(&mut self, Found { name, status }: &Found) -> FileResult<()> {
@@ -105,18 +164,19 @@ impl<'a> Copier<'a> {
         if status.links <= 1 {
             return copy_file(from, name, to, name);
         }
-        let hard_links = match &mut self.hard_links {
-            Some(hard_links) => hard_links,
-            none => none.insert(HardLinks::new(self.root.clone())?),
+        let staging = match &mut self.hard_links {
+            Some(staging) => staging,
+            none => none.insert(Staging::create(self.root.clone())?),
         };
         let kept = format!("{}-{}", status.id.device, status.id.inode);
-        if hard_links.copied.insert(status.id) {
-            copy_file(from, name, &hard_links.dir, kept.as_ref())?;
+        let kept = (&staging.dir, OsStr::new(&kept));
+        if self.staged.insert(status.id) {
+            copy_file(from, name, kept.0, kept.1)?;
         }
         // The kept name takes up one of the links that the file system allows, so the last real
         // name may have to take its place.
-        let link = || match fs::linkat(&hard_links.dir, &kept, to, name, AtFlags::empty()) {
-            Err(Errno::MLINK) => fs::renameat(&hard_links.dir, &kept, to, name),
+        let link = || match sys::make_link(kept, (to, name)) {
+            Err(Errno::MLINK) => sys::rename(kept, (to, name)),
             linked => linked,
         };
         Ok(replacing(to, name, link)?)
@@ -125,46 +185,48 @@ impl<'a> Copier<'a> {
     fn symlink(&mut self, Found { name, status }: &Found) -> FileResult<()> {
         let to = self.to.dir();
         let target = sys::read_link(self.walk.dir(), name)?;
-        let allowed = match self.links {
-            Links::Verbatim => Some(target.clone()),
-            Links::Confined { root } => confine(&target, root, self.walk.depth()),
+        let allowed = match self.style {
+            Style::Confined { root } => confine(&target, root, self.walk.depth()),
+            _ => Some(target.clone()),
         };
         match allowed {
-            Some(target) => replacing(to, name, || fs::symlinkat(&target, to, name))?,
+            Some(target) => replacing(to, name, || sys::make_symlink(&target, to, name))?,
             None => replacing(to, name, || sys::create_file(to, name))?
                 .write_all(target.as_os_str().as_bytes())?,
         }
-        let flags = AtFlags::SYMLINK_NOFOLLOW;
-        Ok(fs::utimensat(to, name, &status.times(), flags)?)
+        Ok(sys::set_times(to, name, &status.times())?)
     }
 }
 
-/// A directory in the copy that holds, while copying, one name for each file that has several. The
-/// path of a file's first copy could be too long to keep.
-struct HardLinks {
-    parent: Handle,
-    name: String,
-    dir: Handle,
-    copied: HashSet<FileId>,
+/// A directory with a random name for unfinished work. It is deleted on drop.
+pub(super) struct Staging {
+    /// None once it is to be kept.
+    parent: Option<Handle>,
+    pub name: String,
+    pub dir: Handle,
 }
 
-impl HardLinks {
-    fn new(parent: Handle) -> FileResult<Self> {
+impl Staging {
+    pub fn create(parent: Handle) -> FileResult<Self> {
         let number = getrandom::u64().map_err(|_| Errno::IO)?;
-        let name = format!(".cohab-links-{number:016x}");
-        fs::mkdirat(&parent, &name, Mode::RWXU)?;
+        let name = format!(".cohab-staging-{number:016x}");
+        sys::make_dir(&parent, &name, Mode::RWXU)?;
         Ok(Self {
             dir: sys::open_dir(&parent, &name)?,
-            parent,
+            parent: Some(parent),
             name,
-            copied: HashSet::new(),
         })
+    }
+
+    pub fn keep(mut self) {
+        self.parent = None;
     }
 }
 
-impl Drop for HardLinks {
+impl Drop for Staging {
     fn drop(&mut self) {
-        let remove = |()| fs::unlinkat(&self.parent, &self.name, AtFlags::REMOVEDIR);
+        let Some(parent) = &self.parent else { return };
+        let remove = |()| sys::remove(parent, &self.name, AtFlags::REMOVEDIR);
         if let Err(error) = walk::empty(self.dir.clone()).and_then(remove) {
             tracing::warn!("cannot delete {} from a copy: {error}", self.name);
         }
@@ -194,7 +256,7 @@ fn replacing<T>(
     create: impl Fn() -> rustix::io::Result<T>,
 ) -> rustix::io::Result<T> {
     match create() {
-        Err(Errno::EXIST) => fs::unlinkat(dir, name, AtFlags::empty()).and_then(|()| create()),
+        Err(Errno::EXIST) => sys::remove(dir, name, AtFlags::empty()).and_then(|()| create()),
         created => created,
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use rustix::io::Errno;
 
 use super::error::FileResult;
+use super::handle::{Base, Handle};
 use super::path::GuestPath;
-use super::sys::{self, Handle};
+use super::sys;
 use super::volume::Volume;
 
 #[derive(Clone, Debug)]
@@ -47,7 +48,7 @@ impl Dir {
         if self.handle.is_some() {
             return Ok(self.handle.clone());
         }
-        let root = self.volume.handle().ok_or(Errno::NOENT);
+        let root = self.volume.open_handle()?.ok_or(Errno::NOENT);
         match root.and_then(|root| sys::descend(&root, self.path_in_volume())) {
             Ok(handle) => Ok(Some(handle)),
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) if self.implied => Ok(None),
@@ -59,7 +60,9 @@ impl Dir {
     /// Returns whether it changed.
     pub(super) fn update_path(&mut self) -> FileResult<bool> {
         let moves = self.volume.dir_moves();
-        if self.implied || self.moves_seen == moves {
+        // Nobody counts what native processes rename.
+        let is_counted = |handle: &Handle| !handle.rules().has_native_writers;
+        if self.implied || (self.moves_seen == moves && self.handle.iter().all(is_counted)) {
             return Ok(false);
         }
         let (Some(handle), Some(root)) = (&self.handle, self.volume.handle()) else {

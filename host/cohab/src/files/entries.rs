@@ -5,22 +5,23 @@
 
 use std::sync::Arc;
 
-use rustix::fs::{self, AtFlags, Timestamps};
+use rustix::fs::{AtFlags, Timestamps};
 use rustix::io::Errno;
 
 use super::access::WritePermit;
 use super::dir::Dir;
 use super::error::FileResult;
+use super::handle::Handle;
 use super::ledger::Records;
 use super::metadata::FileKind;
 use super::resolve::{Entry, Place, check_path};
-use super::sys::{self, DeferredFree, Handle};
+use super::sys::{self, DeferredFree};
 use crate::events::Record;
 
 impl WritePermit<'_> {
     pub fn make_dir(&self, base: &Dir, path: &str) -> FileResult<()> {
         let mut entry = self.new_entry(base, path)?;
-        let make = |dir: &Handle, name: &str| fs::mkdirat(dir, name, sys::DIR_MODE);
+        let make = |dir: &Handle, name: &str| sys::make_dir(dir, name, sys::DIR_MODE);
         let records = &mut self.ledger().lock();
         self.create(records, &mut entry, FileKind::Directory, 0, make)
     }
@@ -29,7 +30,7 @@ impl WritePermit<'_> {
     pub fn make_symlink(&self, target: &str, base: &Dir, path: &str) -> FileResult<()> {
         check_path(target)?;
         let mut entry = self.new_file_entry(base, path)?;
-        let make = |dir: &Handle, name: &str| fs::symlinkat(target, dir, name);
+        let make = |dir: &Handle, name: &str| sys::make_symlink(target.as_ref(), dir, name);
         let records = &mut self.ledger().lock();
         self.create(
             records,
@@ -51,7 +52,7 @@ impl WritePermit<'_> {
         check_same_volume(&old, &new)?;
         let old_dir = old.dir()?;
         let make = |dir: &Handle, name: &str| {
-            fs::linkat(&old_dir, old.name(), dir, name, AtFlags::empty())
+            sys::make_link((&old_dir, old.name().as_ref()), (dir, name.as_ref()))
         };
         self.create(&mut self.ledger().lock(), &mut new, status.kind(), 0, make)
     }
@@ -117,7 +118,7 @@ impl WritePermit<'_> {
             path = path.join(name);
             if sys::lookup(&handle, name)?.is_none() {
                 let reserved = self.reserve(&self.ledger().names, 1)?;
-                fs::mkdirat(&handle, name, sys::DIR_MODE)?;
+                sys::make_dir(&handle, name, sys::DIR_MODE)?;
                 reserved.spend(1);
                 if dir.volume.is_workspace() {
                     records.journal.note(&path, None);
@@ -160,7 +161,7 @@ impl WritePermit<'_> {
             (_, false) => return Err(Errno::NOTDIR.into()),
         };
         let _blocks = DeferredFree::entry(&dir, name, Some(&status));
-        let unlink = || fs::unlinkat(&dir, name, flags);
+        let unlink = || sys::remove(&dir, name, flags);
         self.ledger().changing(&dir, unlink)?;
         self.ledger().removed(records, &status);
         if entry.parent.volume.is_workspace() {
@@ -191,7 +192,7 @@ impl WritePermit<'_> {
                 (entry.dir()?, entry.name().to_owned())
             }
         };
-        Ok(fs::utimensat(dir, name, times, AtFlags::SYMLINK_NOFOLLOW)?)
+        Ok(sys::set_times(&dir, name, times)?)
     }
 }
 

@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use super::access::{FileAccess, WritePermit};
 use super::copy::copy_contents;
 use super::error::FileResult;
+use super::handle::link_to;
 use super::ledger::{Records, Resizing};
 use super::metadata::{FileId, FileKind, Status};
 use super::path::GuestPath;
@@ -35,7 +36,7 @@ pub(super) struct Purpose {
 
 /// A regular file.
 pub(crate) struct OpenFile {
-    file: File,
+    file: Arc<File>,
     id: FileId,
     path: GuestPath,
     volume: Arc<Volume>,
@@ -70,6 +71,10 @@ impl OpenFile {
             access.recorder().emit(|| Record::FileOpen {
                 path: path.to_string(),
             });
+        }
+        let file = Arc::new(file);
+        if let Some(recount) = access.files().recount() {
+            recount.opened(&file);
         }
         Self {
             file,
@@ -145,7 +150,7 @@ impl OpenFile {
         write: impl Fn(&'a File, &'a [u8], u64) -> rustix::io::Result<usize>,
     ) -> FileResult<()> {
         while !bytes.is_empty() {
-            let count = match rustix::io::retry_on_intr(|| write(&self.file, bytes, offset))? {
+            let count = match rustix::io::retry_on_intr(|| write(&*self.file, bytes, offset))? {
                 0 => return Err(Errno::IO.into()),
                 count => count,
             };
@@ -189,7 +194,7 @@ impl OpenFile {
         // ext4 writes an emptied file to the disk when it is next closed, in case of a crash, which
         // a temporary file need not survive. Closing it now, while it is empty, costs far less.
         if cfg!(target_os = "linux") && self.volume.needs_deleting() {
-            drop(File::open(sys::link_to(&self.file)));
+            drop(File::open(link_to(&self.file)));
         }
         Ok(())
     }
@@ -252,7 +257,7 @@ impl OpenFile {
 
     /// Waits until the file is on the disk, unless it is a temporary one.
     pub async fn sync(&self) -> FileResult<()> {
-        if self.volume.needs_deleting() {
+        if self.volume.is_temporary() {
             return Ok(());
         }
         sync(self.file.try_clone()?).await

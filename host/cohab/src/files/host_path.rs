@@ -10,9 +10,10 @@ use rustix::fs::{CWD, FileType};
 use rustix::io::{Errno, Result};
 
 use super::error::errno_of;
+use super::handle::Handle;
 use super::metadata::FileId;
 use super::storage::is_our_name;
-use super::sys::{self, Handle};
+use super::sys;
 
 /// The way that a host path takes.
 pub(super) struct Route {

@@ -15,14 +15,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::change::{Change, Comparison};
 use super::error::FileResult;
+use super::handle::Handle;
 use super::metadata::{FileId, FileKind};
 use super::path::GuestPath;
-use super::sys::{self, Handle, MAX_PATH};
+use super::sys::{self, MAX_PATH};
 use super::walk::{Step, Walk};
 
 #[derive(Clone, Debug)]
 pub(super) struct Journal {
-    started_empty: bool,
+    /// Off for a workspace that started empty, and for one whose changes are told from an overlay.
+    is_off: bool,
     /// What each path held at the start.
     noted: HashMap<GuestPath, Option<FileKind>>,
     /// The files that were written to while they had several names.
@@ -30,9 +32,9 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn new(started_empty: bool) -> Self {
+    pub fn new(is_off: bool) -> Self {
         Self {
-            started_empty,
+            is_off,
             noted: HashMap::new(),
             linked: HashSet::new(),
         }
@@ -40,7 +42,7 @@ impl Journal {
 
     /// Whether `path` is as it was at the start, apart from what a directory there holds.
     pub fn is_untouched(&self, path: &GuestPath) -> bool {
-        !self.started_empty
+        !self.is_off
             && path.len() < MAX_PATH
             && !self.noted.contains_key(path)
             && !self.has_noted_parent(path)
@@ -69,7 +71,7 @@ impl Journal {
 
     /// A file with several names has been written.
     pub fn note_linked(&mut self, id: FileId) {
-        if !self.started_empty {
+        if !self.is_off {
             self.linked.insert(id);
         }
     }
@@ -83,7 +85,7 @@ impl Journal {
     pub fn changes(&self, root: &Handle, cancel: &CancellationToken) -> FileResult<Vec<Change>> {
         let mut comparison = Comparison::default();
         let mut now = Vec::new();
-        if self.started_empty {
+        if self.is_off {
             now = inventory(root.clone(), &GuestPath::ROOT, cancel)?;
         }
         for (path, was) in &self.noted {

@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
-use super::copy::{Links, copy_tree};
+use super::copy::{Style, copy_tree};
+use super::handle::Handle;
 use super::host_path::{HostDir, Route};
 use super::path::GuestPath;
-use super::sys::{self, Handle};
-use super::volume::Volume;
+use super::sys;
+use super::volume::{SCRATCH, Volume};
 use crate::error::{Error, Result};
-
-/// The name, in `/`, of the scratch space.
-pub(super) const SCRATCH: &str = "tmp";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
@@ -191,7 +189,7 @@ fn cannot_open(host: &Path, errno: Errno) -> Error {
     Error::io(context, errno)
 }
 
-pub(super) fn already_mounted(host: &Path, guest: &str) -> Error {
+fn already_mounted(host: &Path, guest: &str) -> Error {
     let host = host.display();
     Error::Invalid(format!(
         "cannot mount {host} at {guest}: another directory is already there"
@@ -208,7 +206,7 @@ pub(super) fn private_copy(
     if let Some(from) = original.handle() {
         let made = copy.make_handle();
         let to = made.map_err(|error| error.for_owner(format!("cannot copy {name}")))?;
-        copy_tree(from, to, Links::Verbatim, name, cancel)?;
+        copy_tree(from, to, Style::Writable, name, cancel)?;
     }
     Ok(copy)
 }

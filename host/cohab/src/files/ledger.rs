@@ -16,14 +16,15 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::handle::Handle;
 use super::journal::Journal;
 use super::metadata::{FileId, FileKind, Status};
-use super::sys::{self, Handle};
+use super::sys;
 use crate::error::{Error, Result};
 use crate::limits::Limit;
 
 /// One block, so that small directories cost the same on every file system.
-const FREE_DIR_BYTES: u64 = 4096;
+pub(super) const FREE_DIR_BYTES: u64 = 4096;
 
 /// Net growth. Unlike a budget it goes below zero, when files that were there at the start go.
 #[derive(Debug)]
@@ -42,8 +43,17 @@ impl Quota {
         }
     }
 
-    pub fn unused(&self) -> Self {
+    fn unused(&self) -> Self {
         Self::new(self.limit, self.max)
+    }
+
+    pub fn max(&self) -> u64 {
+        self.max
+    }
+
+    pub fn set_used(&self, amount: u64) {
+        self.used
+            .store(amount.try_into().unwrap_or(i64::MAX), Relaxed);
     }
 
     pub fn reserve(&self, amount: u64) -> Result<Reservation<'_>> {
@@ -135,6 +145,11 @@ impl Ledger {
             names_changed: AtomicU64::new(0),
             records,
         }
+    }
+
+    /// The same quotas of bytes and names, for a fork.
+    pub fn unused(&self) -> (Quota, Quota) {
+        (self.bytes.unused(), self.names.unused())
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Records> {

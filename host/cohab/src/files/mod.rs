@@ -8,6 +8,7 @@
 //! `Path` is the host's.
 
 mod access;
+mod attributes;
 mod change;
 mod copy;
 mod device;
@@ -15,21 +16,27 @@ mod dir;
 mod entries;
 mod error;
 mod file;
+mod handle;
 mod host_path;
+mod image;
 mod journal;
+mod layers;
 mod layout;
 mod ledger;
 mod listing;
 mod metadata;
 mod open;
+mod overlay;
 mod owner;
 mod path;
+mod recount;
 mod rename;
 mod resolve;
 mod shared;
 mod storage;
 mod sys;
 mod transfer;
+mod upper;
 mod volume;
 mod walk;
 
@@ -39,6 +46,7 @@ pub(crate) use device::Device;
 pub(crate) use dir::Dir;
 pub(crate) use error::{FileError, FileResult};
 pub(crate) use file::{OpenFile, Position};
+pub(crate) use image::{ImageLayout, ImageStorage};
 pub(crate) use layout::{Layout, Mount, Workspace};
 pub(crate) use listing::Listing;
 pub use metadata::{DirEntry, FileKind, Metadata};

@@ -8,9 +8,10 @@ use super::device::Device;
 use super::dir::Dir;
 use super::error::{FileError, FileResult};
 use super::file::{self, OpenFile, Purpose};
+use super::handle::Handle;
 use super::metadata::{FileKind, Status};
 use super::resolve::{Entry, Last, Place};
-use super::sys::{self, Handle};
+use super::sys;
 
 /// How often to look again when a name changes between looking it up and opening it.
 const ATTEMPTS: usize = 100;
@@ -140,7 +141,7 @@ impl Dir {
     /// Waits until the directory's entries are on the disk, unless it is a temporary one.
     pub async fn sync(&self) -> FileResult<()> {
         match self.handle()? {
-            Some(handle) if !self.volume.needs_deleting() => {
+            Some(handle) if !self.volume.is_temporary() => {
                 file::sync(sys::open_readable_dir(handle, ".")?.into()).await
             }
             _ => Ok(()),

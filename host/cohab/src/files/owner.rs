@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use rustix::fs::{self, AtFlags};
+use rustix::fs::AtFlags;
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
@@ -12,11 +12,13 @@ use super::change::Change;
 use super::dir::Dir;
 use super::error::{FileError, FileResult};
 use super::file::OpenFile;
+use super::handle::Handle;
 use super::metadata::{DirEntry, FileKind, Metadata};
 use super::open::{OpenOptions, Opened};
+use super::path::GuestPath;
 use super::resolve::{Entry, Place};
 use super::shared::{Files, off_thread, shutting_down};
-use super::sys::{self, Handle, MAX_PATH};
+use super::sys::{self, MAX_PATH};
 use super::walk::{Step, Walk};
 use crate::error::Result;
 
@@ -93,6 +95,13 @@ impl FileAccess {
 
     pub async fn changes(&self) -> Result<Vec<Change>> {
         let done = self.exclusively(|permit, cancel| {
+            if let Some(overlay) = &permit.files().overlay {
+                let is_mounted =
+                    |path: &GuestPath| !permit.files().dir_at(path.clone()).volume.is_workspace();
+                return overlay
+                    .start
+                    .changes(&overlay.upper, &overlay.lower, is_mounted, cancel);
+            }
             let Some(workspace) = permit.files().volumes[0].handle() else {
                 return Ok(Vec::new());
             };
@@ -215,7 +224,7 @@ impl ExclusivePermit<'_> {
                 Step::Leave(found) => (found, AtFlags::REMOVEDIR),
             };
             let records = &mut self.ledger().lock();
-            fs::unlinkat(walk.dir(), &found.name, flags)?;
+            sys::remove(walk.dir(), &found.name, flags)?;
             self.ledger().removed(records, &found.status);
             let nameable = walk.path().as_os_str().len() < MAX_PATH;
             if nameable && entry.parent.volume.is_workspace() {

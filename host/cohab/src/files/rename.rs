@@ -1,10 +1,13 @@
-//! Renaming, which for a directory must first tell the journal what it held.
+//! Renaming. That takes more than one call for a directory that was there at the start: the journal
+//! must be told what it held, and an overlay cannot move one that came from the image.
 
-use rustix::fs;
+use rustix::fs::AtFlags;
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::access::{ExclusivePermit, FileAccess, WritePermit};
+use super::attributes::copy_attributes;
+use super::copy::{Staging, Style, copy_contents_of};
 use super::dir::Dir;
 use super::entries::check_same_volume;
 use super::error::FileResult;
@@ -13,6 +16,7 @@ use super::metadata::FileKind;
 use super::path::GuestPath;
 use super::resolve::{Entry, Place};
 use super::sys::{self, DeferredFree};
+use super::walk;
 use crate::events::Record;
 
 /// A path, and the directory that it starts from.
@@ -23,6 +27,18 @@ enum Attempt {
     Done,
     /// Nothing was done, since the directory's contents must be gone through first.
     NeedsContents,
+    /// Nothing was done, since the directory came from the image.
+    NeedsCopy,
+}
+
+/// What was got ready for renaming a directory.
+#[derive(Clone, Copy)]
+enum Prepared<'a> {
+    Nothing,
+    /// All that it holds, parents first.
+    Contents(&'a [(GuestPath, FileKind)]),
+    /// A copy, in the new parent, to rename in its place.
+    Copy(&'a Staging),
 }
 
 impl FileAccess {
@@ -30,7 +46,7 @@ impl FileAccess {
         {
             let permit = self.permit().await;
             let (mut old, mut new) = self.movable(from, to)?;
-            if permit.try_move(&mut old, &mut new, None)? == Attempt::Done {
+            if permit.try_move(&mut old, &mut new, Prepared::Nothing)? == Attempt::Done {
                 return Ok(());
             }
         }
@@ -60,11 +76,28 @@ impl ExclusivePermit<'_> {
     fn move_tree(&self, from: At<'_>, to: At<'_>, cancel: &CancellationToken) -> FileResult<()> {
         let (mut old, mut new) = self.movable(from, to)?;
         old.update_path()?;
-        let mut contents = Vec::new();
-        if old.lookup()?.is_some_and(|status| status.is_dir()) {
-            contents = inventory(sys::open_dir(old.dir()?, old.name())?, &old.path, cancel)?;
+        if self.try_move(&mut old, &mut new, Prepared::Nothing)? == Attempt::Done {
+            return Ok(());
         }
-        self.try_move(&mut old, &mut new, Some(&contents)).map(drop)
+        let dir = sys::open_dir(old.dir()?, old.name())?;
+        if !old.parent.volume.is_overlay() {
+            let contents = inventory(dir, &old.path, cancel)?;
+            return self
+                .try_move(&mut old, &mut new, Prepared::Contents(&contents))
+                .map(drop);
+        }
+        // The copy is made of hard links, and nothing is deleted until it has its name.
+        let copy = Staging::create(new.dir()?)?;
+        copy_contents_of(dir.clone(), copy.dir.clone(), Style::Linked, cancel)?;
+        copy_attributes(&dir, &copy.dir, ".".as_ref())?;
+        self.try_move(&mut old, &mut new, Prepared::Copy(&copy))?;
+        copy.keep();
+        walk::empty(dir)?;
+        sys::remove(&old.dir()?, old.name(), AtFlags::REMOVEDIR)?;
+        if let Some(recount) = self.files().recount() {
+            recount.run(self.ledger());
+        }
+        Ok(())
     }
 }
 
@@ -73,7 +106,7 @@ impl WritePermit<'_> {
         &self,
         old: &mut Entry,
         new: &mut Entry,
-        contents: Option<&[(GuestPath, FileKind)]>,
+        prepared: Prepared<'_>,
     ) -> FileResult<Attempt> {
         let (ledger, old_dir) = (self.ledger(), old.dir()?);
         let records = &mut ledger.lock();
@@ -85,7 +118,7 @@ impl WritePermit<'_> {
             return Err(Errno::NOTDIR.into());
         }
         let is_original = volume.is_workspace() && records.journal.is_untouched(&old.path);
-        if moved.is_dir() && is_original && contents.is_none() {
+        if moved.is_dir() && is_original && matches!(prepared, Prepared::Nothing) {
             return Ok(Attempt::NeedsContents);
         }
         let new_dir = self.put_on_disk(records, &new.parent)?;
@@ -94,11 +127,22 @@ impl WritePermit<'_> {
         if replaced.is_none() {
             self.check_room_for_a_name()?;
         }
-        let rename = || fs::renameat(&old_dir, old.name(), &new_dir, new.name());
-        if sys::status(&old_dir)?.id == sys::status(&new_dir)?.id {
-            ledger.changing(&new_dir, rename)?;
+        let (source, contents) = match prepared {
+            Prepared::Nothing => ((&old_dir, old.name().as_ref()), &[][..]),
+            Prepared::Contents(contents) => ((&old_dir, old.name().as_ref()), contents),
+            Prepared::Copy(copy) => ((&new_dir, copy.name.as_ref()), &[][..]),
+        };
+        let rename = || sys::rename(source, (&new_dir, new.name().as_ref()));
+        let renamed = if sys::status(&old_dir)?.id == sys::status(&new_dir)?.id {
+            ledger.changing(&new_dir, rename)
         } else {
-            ledger.changing(&old_dir, || ledger.changing(&new_dir, rename))?;
+            ledger.changing(&old_dir, || ledger.changing(&new_dir, rename))
+        };
+        match (renamed, prepared) {
+            (Err(Errno::XDEV), Prepared::Nothing) if volume.is_overlay() && moved.is_dir() => {
+                return Ok(Attempt::NeedsCopy);
+            }
+            (renamed, _) => renamed?,
         }
         ledger.count_name_change(records);
         if moved.is_dir() {
@@ -112,7 +156,7 @@ impl WritePermit<'_> {
         }
         if volume.is_workspace() {
             // The journal needs a directory after what it holds.
-            for (path, kind) in contents.unwrap_or_default().iter().rev() {
+            for (path, kind) in contents.iter().rev() {
                 records.journal.note_removal(path, *kind);
             }
             records.journal.note_removal(&old.path, moved.kind());

@@ -9,10 +9,11 @@ use rustix::io::Errno;
 use super::device::{DEVICES_DIR, Device};
 use super::dir::Dir;
 use super::error::{FileError, FileResult};
+use super::handle::Handle;
 use super::metadata::{FileId, Status};
 use super::path::GuestPath;
 use super::shared::Files;
-use super::sys::{self, Handle, MAX_LINKS, MAX_PATH};
+use super::sys::{self, MAX_LINKS, MAX_PATH};
 
 /// The bytes of the whole path to a directory, which every handle on it keeps.
 const MAX_FULL_PATH: usize = 64 << 10;

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -13,9 +12,12 @@ use tokio_util::sync::CancellationToken;
 use super::dir::Dir;
 use super::host_path::Route;
 use super::journal::Journal;
-use super::layout::{Layout, SCRATCH, Workspace, private_copy};
+use super::layout::{Layout, Workspace, private_copy};
 use super::ledger::{Ledger, Quota};
+use super::overlay::Overlay;
 use super::path::GuestPath;
+use super::recount::Recount;
+use super::storage::Sweep;
 use super::volume::Volume;
 use super::{storage, sys};
 use crate::error::{Error, Result};
@@ -30,7 +32,8 @@ pub(crate) struct Files {
     pub(super) permits: Arc<RwLock<()>>,
     pub(super) created: SystemTime,
     /// Disposal waits for it, so that even a short-lived process finishes its sweep.
-    sweep: Mutex<Option<JoinHandle<()>>>,
+    sweep: Mutex<Sweep>,
+    pub(super) overlay: Option<Overlay>,
 }
 
 impl Files {
@@ -45,31 +48,38 @@ impl Files {
         };
         let bytes = Quota::new(Limit::Disk, limits.disk);
         let names = Quota::new(Limit::Files, limits.files);
-        let files = Self::new(volumes, bytes, names);
-        *files.sweep.lock() = storage::sweep_once(|| layout.host_paths());
-        Ok(files)
+        let sweep = storage::sweep_once(None, || layout.host_paths());
+        Ok(Arc::new(Self::new(volumes, (bytes, names), sweep)))
     }
 
-    fn new(volumes: Vec<Volume>, bytes: Quota, names: Quota) -> Arc<Self> {
-        let journal = Journal::new(volumes[0].handle().is_none());
-        Arc::new(Self {
+    pub(super) fn new(volumes: Vec<Volume>, (bytes, names): (Quota, Quota), sweep: Sweep) -> Self {
+        let journal = Journal::new(volumes[0].handle().is_none() || volumes[0].is_overlay());
+        Self {
             volumes: volumes.into_iter().map(Arc::new).collect(),
             ledger: Ledger::new(bytes, names, journal),
             permits: Arc::default(),
             created: SystemTime::now(),
-            sweep: Mutex::new(None),
-        })
+            sweep: Mutex::new(sweep),
+            overlay: None,
+        }
+    }
+
+    /// There is one if native processes write here too.
+    pub(super) fn recount(&self) -> Option<&Recount> {
+        Some(&self.overlay.as_ref()?.recount)
     }
 
     /// Copies every writable volume and shares the others.
     pub(super) fn duplicate(&self, cancel: &CancellationToken) -> Result<Arc<Self>> {
+        if self.overlay.is_some() {
+            return Err(Error::Invalid("a fork of an image needs a jail".into()));
+        }
         let duplicate = |volume: &Arc<Volume>| match volume.host_dir() {
             Some(dir) if volume.read_only => Ok(Volume::in_place(volume.at.clone(), dir, true)),
             _ => private_copy(volume, volume.at.as_str(), cancel),
         };
         let volumes = self.volumes.iter().map(duplicate).collect::<Result<_>>()?;
-        let Ledger { bytes, names, .. } = &self.ledger;
-        Ok(Self::new(volumes, bytes.unused(), names.unused()))
+        Ok(Arc::new(Self::new(volumes, self.ledger.unused(), None)))
     }
 
     pub fn root(&self) -> Dir {
@@ -97,14 +107,17 @@ impl Files {
 
     /// `/`, then the directories that the owner mounted.
     pub fn preopens(&self) -> impl Iterator<Item = Dir> {
-        let named = |volume: &&Arc<Volume>| volume.at.below(&GuestPath::ROOT) != Some(SCRATCH);
+        let named = |volume: &&Arc<Volume>| {
+            volume.is_workspace() || (volume.is_mount() && !volume.is_at_tmp())
+        };
         let volumes = self.volumes.iter().filter(named);
         volumes.map(|volume| self.dir_at(volume.at.clone()))
     }
 
     /// Deletes what cohab created, and closes the rest. It blocks, and may be repeated.
     pub fn dispose(&self) -> Result<()> {
-        let results: Vec<_> = self.volumes.iter().map(|v| v.dispose()).collect();
+        let mut results: Vec<_> = self.volumes.iter().map(|v| v.dispose()).collect();
+        results.extend(self.overlay.iter().map(|overlay| overlay.home.delete()));
         let sweep = self.sweep.lock().take();
         if sweep.is_some_and(|sweep| sweep.join().is_err()) {
             tracing::warn!("the sweep of old workspaces failed");
@@ -115,7 +128,8 @@ impl Files {
     /// Whether [`Self::dispose`] would block.
     pub fn needs_disposal(&self) -> bool {
         let sweeping = self.sweep.lock().as_ref().is_some_and(|s| !s.is_finished());
-        sweeping || self.volumes.iter().any(|volume| volume.needs_deleting())
+        let has_storage = self.overlay.iter().any(|overlay| overlay.home.exists());
+        sweeping || has_storage || self.volumes.iter().any(|volume| volume.needs_deleting())
     }
 
     /// Whether a guest can change what `host_path` holds, or where it leads. It need not exist.

@@ -4,18 +4,26 @@
 //! one that can be locked was left behind.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
 use rustix::fs::{self, CWD, FlockOperation, Mode};
 use rustix::io::Errno;
 
 use super::error::errno_of;
-use super::sys::{self, Handle};
+use super::handle::{Handle, Rules};
+use super::sys;
 use super::walk;
+
+/// Makes this process's user the owner of all below a directory. A jail that has several users can
+/// leave files that the host could not otherwise delete.
+pub(super) type Reclaim = fn(&Path) -> io::Result<()>;
+
+/// The thread that deletes what killed processes left, if one was started.
+pub(super) type Sweep = Option<JoinHandle<()>>;
 
 /// A directory that only its owner can enter. It must be [deleted](Self::delete).
 #[derive(Debug)]
@@ -49,13 +57,19 @@ impl TempDir {
             return Err(Errno::PERM);
         }
         Ok(Self {
-            handle: Arc::new(dir),
+            handle: Rules::PRIVATE.apply_to(dir),
             path: path.to_owned(),
         })
     }
 
-    pub fn delete(self) -> rustix::io::Result<()> {
-        walk::empty(self.handle.clone())?;
+    pub fn delete(self, reclaim: Option<Reclaim>) -> rustix::io::Result<()> {
+        match (walk::empty(self.handle.clone()), reclaim) {
+            (Err(Errno::ACCESS | Errno::PERM), Some(reclaim)) => {
+                reclaim(&self.path).map_err(|error| errno_of(&error))?;
+                walk::empty(self.handle.clone())?;
+            }
+            (emptied, _) => emptied?,
+        }
         fs::rmdir(&self.path)
     }
 }
@@ -72,19 +86,20 @@ pub(super) fn is_our_name(name: &OsStr) -> bool {
     number.is_some_and(|number| name == name_for(number).as_str())
 }
 
-/// Starts deleting what killed processes left, on the first call in this process. Directories that
-/// hold any of `in_use` are spared.
-pub(super) fn sweep_once(in_use: impl FnOnce() -> Vec<PathBuf>) -> Option<JoinHandle<()>> {
-    static SWEPT: AtomicBool = AtomicBool::new(false);
-    if SWEPT.swap(true, Relaxed) {
+/// Starts deleting what killed processes left: on the first call in this process, and on the first
+/// that can `reclaim`. Directories that hold any of `in_use` are spared.
+pub(super) fn sweep_once(reclaim: Option<Reclaim>, in_use: impl FnOnce() -> Vec<PathBuf>) -> Sweep {
+    static THOROUGHNESS: AtomicU8 = AtomicU8::new(0);
+    let thoroughness = 1 + u8::from(reclaim.is_some());
+    if THOROUGHNESS.fetch_max(thoroughness, Relaxed) >= thoroughness {
         return None;
     }
     let in_use = in_use();
     let sweeper = thread::Builder::new().name("cohab-sweep".into());
-    sweeper.spawn(move || sweep(&in_use)).ok()
+    sweeper.spawn(move || sweep(reclaim, &in_use)).ok()
 }
 
-fn sweep(in_use: &[PathBuf]) {
+fn sweep(reclaim: Option<Reclaim>, in_use: &[PathBuf]) {
     let entries = std::fs::read_dir(std::env::temp_dir());
     for entry in entries.into_iter().flatten().flatten() {
         let name = entry.file_name();
@@ -92,7 +107,7 @@ fn sweep(in_use: &[PathBuf]) {
         if is_our_name(&name)
             && !in_use.iter().any(spared)
             && let Ok(abandoned) = TempDir::claim(&entry.path())
-            && let Err(error) = abandoned.delete()
+            && let Err(error) = abandoned.delete(reclaim)
         {
             tracing::warn!("cannot delete {}: {error}", entry.path().display());
         }

@@ -2,18 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timestamps};
 use rustix::io::{Errno, Result};
 
+use super::handle::{Base, Handle, LOCATE, Rules, link_to};
 use super::metadata::{FileId, Status};
-
-/// An open directory, and the authority to work below it.
-pub(super) type Handle = Arc<OwnedFd>;
 
 /// The bytes of a path in one call, with its terminator, as on Linux.
 pub(super) const MAX_PATH: usize = 4096;
@@ -33,11 +31,6 @@ const CAREFUL: OFlags = OFlags::NOFOLLOW
     .union(OFlags::NOCTTY)
     .union(OFlags::CLOEXEC);
 
-#[cfg(target_os = "linux")]
-const LOCATE: OFlags = OFlags::PATH;
-#[cfg(not(target_os = "linux"))]
-const LOCATE: OFlags = OFlags::RDONLY;
-
 /// Makes a write past `ulimit -f` fail with `EFBIG`, where it would kill the process.
 pub(crate) fn survive_file_size_limit() {
     static HANDLED: Once = Once::new();
@@ -52,18 +45,17 @@ pub(crate) fn survive_file_size_limit() {
 /// Opens a directory that the owner named, by the host's own rules for paths.
 pub(super) fn open_host_dir(path: &Path) -> Result<Handle> {
     let flags = LOCATE | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    fs::open(path, flags, Mode::empty()).map(Arc::new)
+    Ok(Rules::HOST.apply_to(fs::open(path, flags, Mode::empty())?))
 }
 
-/// The kernel's link to an open file of this process.
-pub(super) fn link_to(file: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+/// Where the host has `dir` now.
+pub(super) fn host_path(dir: &Handle) -> Result<PathBuf> {
+    read_link(fs::CWD, link_to(dir))
 }
 
 /// The names that lead from `root` to `dir` now. Fails with `ENOENT` if none do.
 pub(super) fn path_below(root: &Handle, dir: &Handle) -> Result<String> {
-    let path_of = |dir| read_link(fs::CWD, link_to(dir));
-    let (root, dir) = (path_of(root)?, path_of(dir)?);
+    let (root, dir) = (host_path(root)?, host_path(dir)?);
     let names = dir.strip_prefix(root).map_err(|_| Errno::NOENT)?;
     Ok(names.to_str().ok_or(Errno::ILSEQ)?.to_owned())
 }
@@ -80,27 +72,74 @@ pub(super) fn status(file: impl AsFd) -> Result<Status> {
 }
 
 /// The status of `name` itself, or none if there is no such entry.
-pub(super) fn lookup(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<Option<Status>> {
-    match fs::statat(dir, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
+pub(super) fn lookup(dir: impl Base, name: impl AsRef<OsStr>) -> Result<Option<Status>> {
+    let name = name.as_ref();
+    match dir.attempt(name, || fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW)) {
         Ok(stat) => Ok(Some(stat.into())),
         Err(Errno::NOENT) => Ok(None),
         Err(errno) => Err(errno),
     }
 }
 
-pub(super) fn read_link(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<PathBuf> {
-    let target = fs::readlinkat(dir, name.as_ref(), Vec::new())?;
+pub(super) fn read_link(dir: impl Base, name: impl AsRef<OsStr>) -> Result<PathBuf> {
+    let name = name.as_ref();
+    let target = dir.attempt(name, || fs::readlinkat(&dir, name, Vec::new()))?;
     Ok(OsString::from_vec(target.into_bytes()).into())
 }
 
-pub(super) fn open_dir(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<Handle> {
+pub(super) fn open_dir(dir: impl Base, name: impl AsRef<OsStr>) -> Result<Handle> {
     let flags = LOCATE | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let opened = fs::openat(dir, name.as_ref(), flags, Mode::empty())?;
-    Ok(Arc::new(opened))
+    let opened = open(&dir, name.as_ref(), flags)?;
+    Ok(dir.rules().clone().apply_to(opened))
+}
+
+/// Opens `name` itself, whatever it is, only to refer to it.
+pub(super) fn locate(dir: impl Base, name: &OsStr) -> Result<OwnedFd> {
+    open(&dir, name, LOCATE | CAREFUL)
+}
+
+fn open(dir: &impl Base, name: &OsStr, flags: OFlags) -> Result<OwnedFd> {
+    dir.attempt(name, || fs::openat(dir, name, flags, Mode::empty()))
+}
+
+pub(super) fn make_dir(dir: &Handle, name: impl AsRef<OsStr>, mode: Mode) -> Result<()> {
+    let name = name.as_ref();
+    dir.create(name, || fs::mkdirat(dir, name, mode))
+}
+
+pub(super) fn make_symlink(target: &Path, dir: &Handle, name: impl AsRef<OsStr>) -> Result<()> {
+    let name = name.as_ref();
+    dir.create(name, || fs::symlinkat(target, dir, name))
+}
+
+/// A name in a directory.
+pub(super) type Name<'a> = (&'a Handle, &'a OsStr);
+
+pub(super) fn make_link((from, old): Name<'_>, (to, new): Name<'_>) -> Result<()> {
+    let link = || fs::linkat(from, old, to, new, AtFlags::empty());
+    from.attempt(old, || to.add_name(new, link))
+}
+
+pub(super) fn rename((from, old): Name<'_>, (to, new): Name<'_>) -> Result<()> {
+    from.attempt(old, || {
+        to.add_name(new, || fs::renameat(from, old, to, new))
+    })
+}
+
+pub(super) fn remove(dir: &Handle, name: impl AsRef<OsStr>, flags: AtFlags) -> Result<()> {
+    let name = name.as_ref();
+    dir.attempt(name, || fs::unlinkat(dir, name, flags))
+}
+
+pub(super) fn set_times(dir: &Handle, name: impl AsRef<OsStr>, times: &Timestamps) -> Result<()> {
+    let name = name.as_ref();
+    dir.attempt(name, || {
+        fs::utimensat(dir, name, times, AtFlags::SYMLINK_NOFOLLOW)
+    })
 }
 
 /// Fails with `ESTALE` if `dir` has been moved, since its `..` could then lead anywhere.
-pub(super) fn open_parent(dir: impl AsFd, expected: FileId) -> Result<Handle> {
+pub(super) fn open_parent(dir: impl Base, expected: FileId) -> Result<Handle> {
     let parent = open_dir(dir, "..")?;
     if status(&parent)?.id != expected {
         return Err(Errno::STALE);
@@ -109,15 +148,15 @@ pub(super) fn open_parent(dir: impl AsFd, expected: FileId) -> Result<Handle> {
 }
 
 /// Opens a directory so that it can be listed, locked or synced.
-pub(super) fn open_readable_dir(dir: impl AsFd, name: impl AsRef<OsStr>) -> Result<OwnedFd> {
+pub(super) fn open_readable_dir(dir: impl Base, name: impl AsRef<OsStr>) -> Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | CAREFUL;
-    fs::openat(dir, name.as_ref(), flags, Mode::empty())
+    open(&dir, name.as_ref(), flags)
 }
 
 /// False if the directory's mode keeps this process out.
-pub(super) fn can_list(dir: impl AsFd, name: &OsStr) -> bool {
+pub(super) fn can_list(dir: impl Base, name: &OsStr) -> bool {
     let wanted = fs::Access::READ_OK | fs::Access::EXEC_OK;
-    fs::accessat(dir, name, wanted, AtFlags::EACCESS) != Err(Errno::ACCESS)
+    dir.attempt(name, || fs::accessat(&dir, name, wanted, AtFlags::EACCESS)) != Err(Errno::ACCESS)
 }
 
 /// Opens the directory at `names`, which are joined by slashes and include no `..`.
@@ -136,7 +175,8 @@ pub(super) fn descend(dir: &Handle, mut names: &str) -> Result<Handle> {
         match fs::openat2(&dir, names, flags, Mode::empty(), rules) {
             // An old kernel, a seccomp filter or a race: go name by name.
             Err(Errno::NOSYS | Errno::PERM | Errno::AGAIN) => {}
-            opened => return Ok(Arc::new(opened?)),
+            Err(Errno::ACCESS) if dir.rules().overrides_modes => {}
+            opened => return Ok(dir.rules().clone().apply_to(opened?)),
         }
     }
     names.split_terminator('/').try_fold(dir, open_dir)
@@ -145,34 +185,52 @@ pub(super) fn descend(dir: &Handle, mut names: &str) -> Result<Handle> {
 /// Opens a regular file. Anything else is refused with `ENXIO`, and a file of `/proc`, which would
 /// show the host's own variables and memory, with `EACCES`.
 pub(super) fn open_file(
-    dir: impl AsFd,
+    dir: impl Base,
     name: impl AsRef<OsStr>,
     flags: OFlags,
 ) -> Result<(File, Status)> {
-    let file = fs::openat(dir, name.as_ref(), flags | CAREFUL, FILE_MODE)?;
-    let status = status(&file)?;
+    let name = name.as_ref();
+    let file = if flags.contains(OFlags::CREATE) {
+        dir.create(name, || fs::openat(&dir, name, flags | CAREFUL, FILE_MODE))?
+    } else if dir.rules().has_native_writers {
+        // The name may just have been given to a FIFO, so see what it is before opening it.
+        let located = open(&dir, name, LOCATE | CAREFUL)?;
+        regular_status(&located)?;
+        let flags = (flags | CAREFUL) - OFlags::NOFOLLOW;
+        dir.attempt(name, || fs::open(link_to(&located), flags, Mode::empty()))?
+    } else {
+        open(&dir, name, flags | CAREFUL)?
+    };
+    let status = regular_status(&file)?;
+    Ok((file.into(), status))
+}
+
+fn regular_status(file: &OwnedFd) -> Result<Status> {
+    let status = status(file)?;
     // Only a file without blocks or a disk can be of `/proc`, which spares the others a call.
     let is_virtual = status.allocated == 0 && fs::major(status.id.device as _) == 0;
     match status.file_type {
-        FileType::RegularFile if is_virtual && is_procfs(&file)? => Err(Errno::ACCESS),
-        FileType::RegularFile => Ok((file.into(), status)),
+        FileType::RegularFile if is_virtual && is_procfs(file)? => Err(Errno::ACCESS),
+        FileType::RegularFile => Ok(status),
+        FileType::Symlink => Err(Errno::LOOP),
         FileType::Directory => Err(Errno::ISDIR),
         _ => Err(Errno::NXIO),
     }
 }
 
-pub(super) fn create_file(dir: impl AsFd, name: &OsStr) -> Result<File> {
+pub(super) fn create_file(dir: impl Base, name: &OsStr) -> Result<File> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | CAREFUL;
-    fs::openat(dir, name, flags, FILE_MODE).map(File::from)
+    dir.create(name, || fs::openat(&dir, name, flags, FILE_MODE))
+        .map(File::from)
 }
 
 /// Keeps a large file's blocks past its deletion, and frees them on another thread when dropped.
 pub(super) struct DeferredFree(Option<OwnedFd>);
 
 impl DeferredFree {
-    pub fn entry(dir: impl AsFd, name: &str, status: Option<&Status>) -> Self {
+    pub fn entry(dir: impl Base, name: &str, status: Option<&Status>) -> Self {
         let large = status.is_some_and(|status| status.allocated > LARGE);
-        let open = || fs::openat(dir, name, LOCATE | CAREFUL, Mode::empty()).ok();
+        let open = || locate(dir, name.as_ref()).ok();
         Self(large.then(open).flatten())
     }
 

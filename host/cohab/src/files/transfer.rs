@@ -8,16 +8,26 @@ use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
 use super::access::{ExclusivePermit, FileAccess};
-use super::copy::{Links, copy_file, copy_tree};
+use super::copy::{Style, copy_file, copy_tree_except};
 use super::dir::Dir;
 use super::error::{FileError, FileResult};
+use super::handle::Handle;
 use super::host_path::Route;
 use super::metadata::FileId;
+use super::path::GuestPath;
 use super::resolve::{Entry, Place};
 use super::shared::shutting_down;
 use super::sys;
 use super::walk::{Found, Step, Walk};
 use crate::error::{Error, Result};
+
+/// How a copy returns from a directory that it has entered.
+enum WayBack {
+    /// To the parent, which has this identity.
+    Up(FileId),
+    /// To where the link was that it followed.
+    To(Dir),
+}
 
 impl FileAccess {
     pub async fn copy_in(&self, host_path: &Path, path: &str) -> Result<()> {
@@ -55,11 +65,20 @@ impl FileAccess {
                 return Ok(());
             };
             let root = dir.path();
-            copy_tree(
+            // An overlay has an empty directory wherever something is mounted.
+            let mut is_mount_point = |_: &Handle, path: &Path| {
+                let is_there =
+                    |at: &GuestPath| at.below(root).is_some_and(|names| path == Path::new(names));
+                Ok(dir.volume.is_overlay()
+                    && files.volumes.iter().any(|volume| is_there(&volume.at)))
+            };
+            let style = Style::Confined { root };
+            copy_tree_except(
                 source,
                 target,
-                Links::Confined { root },
+                style,
                 root.as_str(),
+                &mut is_mount_point,
                 cancel,
             )
         })
@@ -116,15 +135,22 @@ impl ExclusivePermit<'_> {
         let mut above = Vec::new();
         while let Some(step) = walk.step()? {
             let Step::Visit(found) = step else {
-                dir = self.climb(dir, above.pop())?;
+                dir = match above.pop().ok_or(Errno::INVAL)? {
+                    WayBack::Up(id) => self.climb(dir, id)?,
+                    WayBack::To(parent) => parent,
+                };
                 continue;
             };
             let Found { name, status } = &found;
             let text = name.to_str().ok_or(Errno::ILSEQ)?;
             match status.file_type {
                 FileType::Directory if !self.is_writable_root(status.id) => {
-                    self.clear(&dir, text, false, cancel)?;
-                    above.push(self.files().dir_status(&dir)?.id);
+                    if self.is_images_link_to_dir(&dir, text)? {
+                        above.push(WayBack::To(dir.clone()));
+                    } else {
+                        self.clear(&dir, text, false, cancel)?;
+                        above.push(WayBack::Up(self.files().dir_status(&dir)?.id));
+                    }
                     dir = self.make_or_find_dir(&dir, text)?;
                     walk.enter(found)?;
                 }
@@ -144,12 +170,30 @@ impl ExclusivePermit<'_> {
         Ok(())
     }
 
+    /// Such a link, as from `/bin` to `/usr/bin`, is followed and not replaced. No guest made it.
+    fn is_images_link_to_dir(&self, dir: &Dir, name: &str) -> FileResult<bool> {
+        let files = self.files();
+        let Some(overlay) = files.overlay.as_ref().filter(|_| dir.volume.is_overlay()) else {
+            return Ok(false);
+        };
+        let in_upper = match sys::descend(&overlay.upper, dir.path_in_volume()) {
+            Err(Errno::NOENT) => None,
+            upper => sys::lookup(upper?, name)?,
+        };
+        let is = |follow, kind| {
+            files
+                .status_at(dir, name, follow)
+                .is_ok_and(|seen| seen.file_type == kind)
+        };
+        Ok(in_upper.is_none() && is(false, FileType::Symlink) && is(true, FileType::Directory))
+    }
+
     /// The parent of `dir`, without the cost of looking up its whole path again.
-    fn climb(&self, mut dir: Dir, parent_id: Option<FileId>) -> FileResult<Dir> {
+    fn climb(&self, mut dir: Dir, parent_id: FileId) -> FileResult<Dir> {
         dir.path.pop();
         let mut parent = self.files().dir_at(dir.path);
-        if let (Some(handle), Some(id), false) = (dir.handle, parent_id, parent.implied) {
-            parent.handle = Some(sys::open_parent(handle, id)?);
+        if let (Some(handle), false) = (dir.handle, parent.implied) {
+            parent.handle = Some(sys::open_parent(handle, parent_id)?);
         }
         Ok(parent)
     }
@@ -191,7 +235,7 @@ fn export_file(entry: &Entry, to: &Path) -> FileResult<()> {
     }
 }
 
-fn make_host_dir(path: &Path) -> FileResult<sys::Handle> {
+fn make_host_dir(path: &Path) -> FileResult<Handle> {
     std::fs::create_dir_all(path)?;
     Ok(sys::open_host_dir(path)?)
 }

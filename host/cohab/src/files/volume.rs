@@ -1,23 +1,32 @@
 //! One host directory, and where guests see it.
 
+use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
+use rustix::fs::{self, Gid, Uid};
 use rustix::io::Errno;
 
 use super::error::{FileError, FileResult};
+use super::handle::{Base, Handle, NewOwner, Rules};
 use super::host_path::HostDir;
 use super::metadata::FileId;
 use super::path::GuestPath;
 use super::storage::TempDir;
-use super::sys::Handle;
+use super::sys;
 use crate::error::{Error, Result};
+
+/// The name, in `/`, of the scratch space.
+pub(super) const SCRATCH: &str = "tmp";
 
 #[derive(Debug)]
 pub(super) struct Volume {
     pub at: GuestPath,
     pub read_only: bool,
+    /// It comes with an image, and the owner did not ask for it.
+    is_of_image: bool,
     /// The directories in here that are, or hold, a read-only mount. By whatever name a guest
     /// reaches one, it is taken to have used this path.
     pub protected: Vec<(FileId, GuestPath)>,
@@ -33,6 +42,10 @@ enum Root {
     Temporary(TempDir),
     /// The user's directory, used in place.
     Host(HostDir),
+    /// The sandbox's own, in storage that is deleted apart from this.
+    Private(Handle),
+    /// One of the host's system directories. Few guests look there, so it is opened on first use.
+    System(PathBuf, Option<Handle>),
     /// Any of the others, after `dispose`.
     Gone,
 }
@@ -46,10 +59,57 @@ impl Volume {
         Self::new(at, read_only, Root::Host(dir))
     }
 
+    pub fn private(at: GuestPath, handle: Handle) -> Self {
+        Self::new(at, false, Root::Private(handle))
+    }
+
+    /// The workspace of a sandbox with an image.
+    pub fn overlay(handle: Handle) -> Self {
+        Self::private(GuestPath::ROOT, handle).of_image()
+    }
+
+    /// A read-only directory with nothing in it.
+    pub fn empty(at: GuestPath) -> Self {
+        Self::new(at, true, Root::Unmade).of_image()
+    }
+
+    pub fn of_jail(at: GuestPath, handle: Handle) -> Self {
+        Self::new(at, true, Root::Private(handle)).of_image()
+    }
+
+    /// Shows the host's directory read-only, at the same path.
+    pub fn of_host_system(path: PathBuf) -> Self {
+        let at = GuestPath::ROOT.resolve(&path.to_string_lossy());
+        Self::new(at, true, Root::System(path, None)).of_image()
+    }
+
+    fn of_image(mut self) -> Self {
+        self.is_of_image = true;
+        self
+    }
+
+    /// From now on native processes work here too. Their root can change only what belongs to the
+    /// directory's owner, so a host that is root gives that owner what it creates.
+    pub fn share_with_jail(&mut self) -> FileResult<()> {
+        let (Root::Private(handle) | Root::Host(HostDir { handle, .. })) = self.root.get_mut()
+        else {
+            return Ok(());
+        };
+        let mut rules: Rules = handle.rules().clone();
+        rules.has_native_writers = true;
+        let stat = fs::fstat(&*handle)?;
+        if rustix::process::geteuid().is_root() && (stat.st_uid, stat.st_gid) != (0, 0) {
+            rules.new_owner = NewOwner::Ids(Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid));
+        }
+        *handle = rules.apply_to(handle.as_fd().try_clone_to_owned()?);
+        Ok(())
+    }
+
     fn new(at: GuestPath, read_only: bool, root: Root) -> Self {
         Self {
             at,
             read_only,
+            is_of_image: false,
             protected: Vec::new(),
             dir_moves: AtomicU64::new(0),
             root: Mutex::new(root),
@@ -60,14 +120,40 @@ impl Volume {
         self.at.is_root()
     }
 
-    /// None while nothing is on disk.
+    pub fn is_overlay(&self) -> bool {
+        self.is_workspace() && self.is_of_image
+    }
+
+    /// Whether it is the scratch space, one of the owner's mounts, or a copy of either.
+    pub fn is_mount(&self) -> bool {
+        !self.is_workspace() && !self.is_of_image
+    }
+
+    pub fn is_at_tmp(&self) -> bool {
+        self.at.below(&GuestPath::ROOT) == Some(SCRATCH)
+    }
+
+    pub fn is_scratch(&self) -> bool {
+        self.is_at_tmp() && self.is_temporary()
+    }
+
+    /// Whether what it holds goes when the sandbox does.
+    pub fn is_temporary(&self) -> bool {
+        matches!(*self.root.lock(), Root::Temporary(_) | Root::Private(_))
+    }
+
+    /// None while nothing is open.
     pub fn handle(&self) -> Option<Handle> {
-        match &*self.root.lock() {
-            Root::Temporary(TempDir { handle, .. }) | Root::Host(HostDir { handle, .. }) => {
-                Some(handle.clone())
-            }
-            Root::Unmade | Root::Gone => None,
+        self.root.lock().handle()
+    }
+
+    /// None while nothing is on disk.
+    pub fn open_handle(&self) -> rustix::io::Result<Option<Handle>> {
+        let mut root = self.root.lock();
+        if let Root::System(path, handle @ None) = &mut *root {
+            *handle = Some(sys::open_host_dir(path)?);
         }
+        Ok(root.handle())
     }
 
     pub fn make_handle(&self) -> FileResult<Handle> {
@@ -110,8 +196,20 @@ impl Volume {
             return Ok(());
         };
         let path = dir.path.clone();
-        dir.delete()
+        dir.delete(None)
             .map_err(|errno| Error::io(format!("cannot delete {}", path.display()), errno))
+    }
+}
+
+impl Root {
+    fn handle(&self) -> Option<Handle> {
+        match self {
+            Self::Temporary(TempDir { handle, .. })
+            | Self::Host(HostDir { handle, .. })
+            | Self::Private(handle) => Some(handle.clone()),
+            Self::System(_, handle) => handle.clone(),
+            Self::Unmade | Self::Gone => None,
+        }
     }
 }
 

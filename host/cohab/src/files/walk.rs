@@ -8,8 +8,9 @@ use rustix::fs::{self, AtFlags};
 use rustix::io::{Errno, Result};
 use tokio_util::sync::CancellationToken;
 
+use super::handle::Handle;
 use super::metadata::{FileId, Status};
-use super::sys::{self, Handle};
+use super::sys;
 
 /// A place in a tree, which moves one level at a time.
 pub(super) struct Cursor {
@@ -133,7 +134,7 @@ impl Walk {
     }
 }
 
-fn names_in(dir: &Handle) -> Result<Vec<OsString>> {
+pub(super) fn names_in(dir: &Handle) -> Result<Vec<OsString>> {
     let mut names = Vec::new();
     for entry in fs::Dir::new(sys::open_readable_dir(dir, ".")?)? {
         match entry?.file_name().to_bytes() {
@@ -150,8 +151,8 @@ pub(super) fn empty(root: Handle) -> Result<()> {
     while let Some(step) = walk.step()? {
         match step {
             Step::Visit(found) if found.status.is_dir() => walk.enter(found)?,
-            Step::Visit(found) => fs::unlinkat(walk.dir(), &found.name, AtFlags::empty())?,
-            Step::Leave(found) => fs::unlinkat(walk.dir(), &found.name, AtFlags::REMOVEDIR)?,
+            Step::Visit(found) => sys::remove(walk.dir(), &found.name, AtFlags::empty())?,
+            Step::Leave(found) => sys::remove(walk.dir(), &found.name, AtFlags::REMOVEDIR)?,
         }
     }
     Ok(())
