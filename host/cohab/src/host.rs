@@ -10,6 +10,7 @@ use crate::code::{Bundle, Cache, Compiler, SlowCompile};
 use crate::engine::{mappable_guests, new_engine};
 use crate::error::{Error, Result};
 use crate::files::survive_file_size_limit;
+use crate::native::Images;
 use crate::sandbox::SandboxBuilder;
 use crate::state::HostState;
 use crate::wasm::{GuestState, Inspection, Program, ProgramSource, Runtime, new_linker};
@@ -46,6 +47,7 @@ impl Host {
             max_guests: 8192,
             pools: true,
             on_slow_compile: None,
+            images: Images::default(),
             imports: Vec::new(),
         }
     }
@@ -61,7 +63,10 @@ impl Host {
     /// # Errors
     /// [`Error::NotFound`], or [`Error::Invalid`] for a file that this host cannot run.
     pub async fn program(&self, source: impl Into<ProgramSource>) -> Result<Program> {
-        self.0.wasm.program(&source.into()).await
+        self.0
+            .wasm
+            .program(&self.0.fetch(source.into()).await?)
+            .await
     }
 
     /// Describes a program, even one that this host cannot link.
@@ -69,7 +74,20 @@ impl Host {
     /// # Errors
     /// [`Error::NotFound`], or [`Error::Invalid`] for a file that is not valid WebAssembly.
     pub async fn inspect(&self, source: impl Into<ProgramSource>) -> Result<Inspection> {
-        self.0.wasm.inspect(&source.into()).await
+        self.0
+            .wasm
+            .inspect(&self.0.fetch(source.into()).await?)
+            .await
+    }
+
+    /// Pulls or imports an image unless the store has it, and returns a value that names exactly
+    /// that image: its digest, or `host`.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`], [`Error::Denied`], [`Error::Invalid`] for a damaged image, or
+    /// [`Error::Infrastructure`] if the registry or the store fails.
+    pub async fn resolve_image(&self, image: &str) -> Result<String> {
+        Ok(self.0.images.resolve(image).await?.id())
     }
 
     /// The names of the bundled programs that are installed.
@@ -95,6 +113,7 @@ pub struct HostBuilder {
     max_guests: u32,
     pools: bool,
     on_slow_compile: Option<SlowCompile>,
+    images: Images,
     imports: Vec<Imports>,
 }
 
@@ -132,6 +151,22 @@ impl HostBuilder {
     /// that the host starts sooner and each launch takes longer, which suits a one-off command.
     pub fn pool(mut self, enabled: bool) -> Self {
         self.pools = enabled;
+        self
+    }
+
+    /// Where images are kept. The default is `COHAB_STORE`, or else `cohab-images` in the user's
+    /// cache directory.
+    pub fn image_store(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.images.dir = Some(dir.into());
+        self
+    }
+
+    /// Calls `tell` again and again while an image is pulled or imported.
+    pub fn on_image_progress(
+        mut self,
+        tell: impl Fn(cohab_images::Progress) + Send + Sync + 'static,
+    ) -> Self {
+        self.images.on_progress = Some(Arc::new(tell));
         self
     }
 
@@ -178,7 +213,11 @@ impl HostBuilder {
         };
         let bundle = Bundle::new(self.programs_dir);
         let wasm = Runtime::new(compiler, bundle, linker)?;
-        Ok(Host(Arc::new(HostState::new(wasm, max_guests))))
+        Ok(Host(Arc::new(HostState::new(
+            wasm,
+            self.images,
+            max_guests,
+        ))))
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct LaunchRequest {
     pub env: Env,
     pub grants: Vec<Grant>,
     pub cwd: Option<String>,
+    /// Who runs a native process, in place of the image's user.
+    pub user: Option<String>,
     pub timeout: Duration,
     pub streams: Streams,
 }

@@ -26,6 +26,7 @@ mod host;
 mod launch;
 mod limit_name;
 mod limits;
+mod native;
 mod network;
 mod sandbox;
 mod state;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::owner::Sandbox;
@@ -12,7 +12,7 @@ use crate::error::{Error, Result, excerpt};
 use crate::files::{Files, Layout, Mount, Workspace};
 use crate::limits::Limits;
 use crate::network::{Gate, Network, NetworkSettings};
-use crate::state::{HostState, SandboxState, Settings};
+use crate::state::{HostState, Resources, SandboxState, Settings};
 use crate::wasm::ProgramSource;
 
 /// The settings of a [`Sandbox`], from [`Host::sandbox`](crate::Host::sandbox). Mistakes in them are
@@ -150,9 +150,6 @@ impl SandboxBuilder {
     /// Dropping the future leaves nothing behind.
     pub async fn create(self) -> Result<Sandbox> {
         let spec = self.spec;
-        if spec.image.is_some() {
-            return Err(Error::Invalid("this host cannot run an `image`".into()));
-        }
         let (limits, layout) = (spec.effective_limits(), layout(&spec)?);
         let network = Network::new(&network_settings(&spec)?, &limits)?;
         let env = Env::from_iter(spec.env);
@@ -167,28 +164,56 @@ impl SandboxBuilder {
                     "a program cannot be called {name:?}"
                 )));
             }
-            let program = self.host.wasm.program(&source).await?.renamed(&name);
+            let program = self
+                .host
+                .wasm
+                .program(&self.host.fetch(source).await?)
+                .await?
+                .renamed(&name);
             programs.insert(name, program);
         }
-        let files = Files::create(&layout, &limits).await?;
-        if let Some(cache) = &self.host.wasm.compiler.cache
-            && files.guests_can_write(cache.dir())
-        {
-            return Err(Error::Invalid(format!(
-                "guests could write to the code cache {}; give them a narrower directory, or move \
-                 the cache with COHAB_CACHE_DIR",
-                cache.dir().display()
-            )));
-        }
+        let image = match &spec.image {
+            Some(image) => Some(Box::pin(self.host.images.resolve(image)).await?),
+            None => None,
+        };
         let settings = Arc::new(Settings {
             env,
             limits,
             gate: spec.network.gate,
             programs,
+            image,
         });
-        let state = SandboxState::open(self.host, settings, network, files);
+        let shared = SandboxState::new_shared(&self.host, &settings, &network);
+        let image = settings.image.as_ref();
+        let resources = Resources::create(&layout, image, &network, &shared).await?;
+        if let Some(cache) = &self.host.wasm.compiler.cache {
+            check_out_of_reach(
+                &resources.files,
+                "code cache",
+                cache.dir(),
+                "COHAB_CACHE_DIR",
+            )?;
+        }
+        if image.is_some()
+            && let Ok(store) = self.host.images.store()
+        {
+            check_out_of_reach(&resources.files, "image store", store.path(), "COHAB_STORE")?;
+        }
+        let state = SandboxState::open(self.host, settings, network, shared, resources);
         Ok(Sandbox::new(state, layout))
     }
+}
+
+/// What `dir` holds is run as native code, so no guest may change it.
+fn check_out_of_reach(files: &Files, what: &str, dir: &Path, variable: &str) -> Result<()> {
+    if !files.guests_can_write(dir) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "guests could write to the {what} {}; give them a narrower directory, or move it with \
+         {variable}",
+        dir.display()
+    )))
 }
 
 fn layout(spec: &SandboxSpec) -> Result<Layout> {

@@ -35,6 +35,7 @@ pub struct Launch {
     env: Env,
     cwd: Option<String>,
     secrets: Vec<String>,
+    user: Option<String>,
     timeout: Option<Duration>,
     stdin: Stdin,
     stdout: Stdout,
@@ -57,6 +58,7 @@ impl Launch {
             env: Env::new(),
             cwd: None,
             secrets: Vec::new(),
+            user: None,
             timeout: None,
             stdin: Stdin::default(),
             stdout: Stdout::default(),
@@ -100,6 +102,13 @@ impl Launch {
         if !self.secrets.contains(&name) {
             self.secrets.push(name);
         }
+        self
+    }
+
+    /// Runs a program of the image as `USER[:GROUP]`, by name or number. The launch fails for a
+    /// component, and if the jail has no id for that user.
+    pub fn user(mut self, user: impl Into<String>) -> Self {
+        self.user = Some(user.into());
         self
     }
 
@@ -213,6 +222,7 @@ impl Launch {
             parent: state.caller(),
             args: self.args,
             cwd: self.cwd,
+            user: self.user,
             timeout: self.timeout.unwrap_or(state.settings.limits.timeout),
             env,
             grants,

@@ -8,10 +8,10 @@ use std::time::Duration;
 use super::view::View;
 use crate::error::{Error, Result};
 use crate::events::{Events, Record};
-use crate::files::{Change, Files, Layout, Workspace};
+use crate::files::{Change, Layout, Workspace};
 use crate::limits::Limits;
-use crate::network::Policy;
-use crate::state::SandboxState;
+use crate::network::{Forward, Policy};
+use crate::state::{Resources, SandboxState};
 
 /// Files and a network policy, which any number of guests share.
 ///
@@ -76,7 +76,7 @@ impl Sandbox {
         self.state
             .supervisor
             .peek()
-            .is_some_and(|files| files.guests_can_write(path))
+            .is_some_and(|resources| resources.files.guests_can_write(path))
     }
 
     /// Waits until no process, start, message or file operation is under way. Idle agents live on.
@@ -149,12 +149,14 @@ impl Sandbox {
             Some(layout) => layout,
         };
         self.state.supervisor.check_unused()?;
-        let fresh = Files::create(layout, self.limits()).await?;
-        let old = self.state.supervisor.replace(fresh)?;
-        self.state.shared().faults.clear();
-        self.state.shared().log.emit(|| Record::Reset {});
-        let disposal = tokio::task::spawn_blocking(move || old.dispose()).await;
-        disposal.map_err(|cause| Error::io("cannot remove the old workspace", cause))?
+        let (state, shared) = (&self.state, self.state.shared());
+        let image = state.settings.image.as_ref();
+        let fresh = Resources::create(layout, image, &state.network, shared).await?;
+        let old = state.supervisor.replace(fresh.clone())?;
+        fresh.activate();
+        shared.faults.clear();
+        shared.log.emit(|| Record::Reset {});
+        old.dispose().await
     }
 
     /// Makes an independent sandbox with the same policy, limits, variables, secrets and programs,
@@ -164,10 +166,12 @@ impl Sandbox {
     /// [`Error::Closed`], or [`Error::Io`] if the files cannot be copied.
     pub async fn fork(&self) -> Result<Self> {
         let ours = &self.state;
-        let borrow = ours.borrow_files("fork")?;
-        let files = borrow.fork().await?;
+        let (access, resources) = ours.borrow_resources("fork")?;
         let (host, settings) = (ours.host.clone(), ours.settings.clone());
-        let state = SandboxState::open(host, settings, ours.network.fork(), files);
+        let network = ours.network.fork();
+        let shared = SandboxState::new_shared(&host, &settings, &network);
+        let copy = resources.fork(&access, &network, &shared).await?;
+        let state = SandboxState::open(host, settings, network, shared, copy);
         ours.shared().log.emit(|| Record::Fork {
             child: state.shared().id.clone(),
         });
@@ -182,7 +186,21 @@ impl Sandbox {
     /// # Errors
     /// [`Error::Closed`], or [`Error::Io`] if the workspace cannot be read.
     pub async fn changes(&self) -> Result<Vec<Change>> {
-        self.state.borrow_files("changes")?.changes().await
+        let (access, resources) = self.state.borrow_resources("changes")?;
+        let _paused = resources.pause().await?;
+        access.changes().await
+    }
+
+    /// Opens a port on the host's loopback that leads to `port` on the sandbox's. It closes when
+    /// the result is dropped, or the sandbox is closed or reset.
+    ///
+    /// # Errors
+    /// [`Error::Closed`], or [`Error::Invalid`] without an image, since nothing could listen.
+    pub async fn forward(&self, port: u16) -> Result<Forward> {
+        let (_lease, resources) = self.state.borrow_resources("forward")?;
+        let no_image =
+            || Error::Invalid("only a sandbox with an image has ports to forward".into());
+        resources.native.ok_or_else(no_image)?.forward(port).await
     }
 }
 

@@ -69,7 +69,8 @@ impl View {
     /// could lead out of it becomes a file that holds the link's target. Fails with
     /// [`Error::Denied`](crate::Error::Denied) if guests can write to `host_path`.
     pub async fn copy_out(&self, path: impl AsRef<str>, host_path: impl AsRef<Path>) -> Result<()> {
-        let files = self.borrow_files("copy_out")?;
+        let (files, resources) = self.state.borrow_resources("copy_out")?;
+        let _paused = resources.pause().await?;
         files.copy_out(path.as_ref(), host_path.as_ref()).await
     }
 }

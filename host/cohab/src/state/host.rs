@@ -4,23 +4,38 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::error::Result;
 use crate::limits::Capacity;
-use crate::wasm::Runtime;
+use crate::native::Images;
+use crate::wasm::{ProgramSource, Runtime};
 
 pub(crate) struct HostState {
     pub wasm: Arc<Runtime>,
+    pub images: Images,
     pub(super) capacity: Capacity,
     id_keys: RandomState,
     sandboxes_made: AtomicU64,
 }
 
 impl HostState {
-    pub fn new(wasm: Runtime, max_guests: u32) -> Self {
+    pub fn new(wasm: Runtime, images: Images, max_guests: u32) -> Self {
         Self {
             wasm: Arc::new(wasm),
+            images,
             capacity: Capacity::new(max_guests),
             id_keys: RandomState::new(),
             sandboxes_made: AtomicU64::new(0),
+        }
+    }
+
+    /// Pulls a component that the owner names `oci://…`, and returns any other source as it is.
+    pub async fn fetch(&self, source: ProgramSource) -> Result<ProgramSource> {
+        match source
+            .owners_text()
+            .filter(|text| cohab_images::is_component(text))
+        {
+            Some(name) => Ok(Box::pin(self.images.component(name)).await?.into()),
+            None => Ok(source),
         }
     }
 

@@ -8,14 +8,14 @@ use tokio::runtime::Handle;
 
 use super::sandbox::SandboxState;
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, excerpt};
 use crate::events::Role;
 use crate::files::FileAccess;
 use crate::launch::{LaunchRequest, Launcher};
 use crate::network::Policy;
 use crate::supervisor::{
-    Admitted, AgentDirectory, AgentHandle, HostAgent, Naming, ProcessHandle, Request, TurnClaim,
-    supervise_agent, supervise_process,
+    Admitted, AgentDirectory, AgentHandle, ExitStatus, Guest, HostAgent, Naming, ProcessHandle,
+    Request, TurnClaim, supervise_agent, supervise_process,
 };
 use crate::wasm::{Instance, Program, ProgramSource};
 
@@ -34,6 +34,13 @@ impl SandboxState {
         request: LaunchRequest,
     ) -> Result<ProcessHandle> {
         let runtime = current_runtime()?;
+        self.check(&request)?;
+        if self.settings.image.is_some()
+            && let Some(name) = source.name_in_image()
+            && Box::pin(self.is_native(name, &request)).await?
+        {
+            return Box::pin(self.start_native(name, request, &runtime)).await;
+        }
         let ready = self.prepare(source, request, Role::Process).await?;
         let name = ready.program.name();
         let (handle, task) = supervise_process(ready.admitted, ready.claim, name, ready.instance);
@@ -48,6 +55,7 @@ impl SandboxState {
         request: LaunchRequest,
     ) -> Result<AgentHandle> {
         let runtime = current_runtime()?;
+        self.check(&request)?;
         let ready = self.prepare(source, request, Role::Agent).await?;
         let name = ready.program.name();
         let (handle, task) = supervise_agent(ready.admitted, ready.claim, name, ready.instance);
@@ -71,21 +79,78 @@ impl SandboxState {
         Ok(handle)
     }
 
+    fn check(&self, request: &LaunchRequest) -> Result<()> {
+        request.check()?;
+        // A closed sandbox says so before any other complaint about a launch.
+        match request.parent {
+            None => self.supervisor.check_open(),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Whether `name` means a program of the image. A path can mean nothing else.
+    async fn is_native(&self, name: &str, request: &LaunchRequest) -> Result<bool> {
+        if self.settings.programs.contains_key(name) || cohab_images::is_component(name) {
+            return Ok(false);
+        }
+        // The lease keeps a close or a reset from ending the jail meanwhile.
+        let parent = request.parent.as_deref();
+        let (_lease, resources) = self.supervisor.admit_operation("launch", parent)?;
+        let is_found = match &resources.native {
+            Some(native) => native.has_program(name, request).await?,
+            None => false,
+        };
+        if is_found || (!name.contains('/') && self.host.wasm.bundle.find(name)?.is_some()) {
+            return Ok(is_found);
+        }
+        let name = excerpt(name);
+        Err(Error::NotFound(format!(
+            "the image has no program {name:?}"
+        )))
+    }
+
+    async fn start_native(
+        &self,
+        program: &str,
+        request: LaunchRequest,
+        runtime: &Handle,
+    ) -> Result<ProcessHandle> {
+        let name = excerpt(program.rsplit('/').next().unwrap_or(program));
+        let (naming, parent) = (request.naming(name), request.parent.clone());
+        let admitted = (self.supervisor).admit(naming, Role::Process, parent, request.timeout);
+        let (admitted, resources) = admitted?;
+        let guest = admitted.guest();
+        let native = resources.native.ok_or_else(|| guest.gone())?;
+        let claim = async {
+            Ok(guest
+                .claim_turn(guest.parent.as_deref(), guest.timeout)
+                .await?)
+        };
+        let claim = before_start(guest, claim).await?;
+        let process = native.process(&admitted, program, request)?;
+        let (handle, task) = supervise_process(admitted, claim, name, process);
+        runtime.spawn(task);
+        Ok(handle)
+    }
+
     async fn prepare(
         self: &Arc<Self>,
         source: ProgramSource,
         request: LaunchRequest,
         role: Role,
     ) -> Result<Ready> {
-        request.check()?;
-        // A closed sandbox says so before any other complaint about a launch.
-        if request.parent.is_none() {
-            self.supervisor.check_open()?;
+        if let Some(user) = &request.user {
+            return Err(Error::Invalid(format!(
+                "only a program of an image can run as the user {:?}",
+                excerpt(user)
+            )));
         }
+        let source = self.host.fetch(source).await?;
         let wasm = &self.host.wasm;
         let found = wasm.find(&source, &self.settings.programs)?;
         let (naming, parent) = (request.naming(found.name()), request.parent.clone());
-        let (admitted, files) = (self.supervisor).admit(naming, role, parent, request.timeout)?;
+        let (admitted, resources) =
+            (self.supervisor).admit(naming, role, parent, request.timeout)?;
         let guest = admitted.guest();
 
         let waits = async {
@@ -94,12 +159,8 @@ impl SandboxState {
             let claim = guest.claim_turn(guest.parent.as_deref(), guest.timeout);
             Ok((program, claim.await?))
         };
-        let (program, claim) = guest.unless_stopped(waits).await.map_err(|status| {
-            let error = status.code().err().unwrap_or_else(|| guest.gone());
-            guest.shared.faults.record(&error);
-            error
-        })?;
-        let files = FileAccess::new(files, admitted.hold(), guest.log.clone());
+        let (program, claim) = before_start(guest, waits).await?;
+        let files = FileAccess::new(resources.files, admitted.hold(), guest.log.clone());
         let (launcher, network) = (self.clone(), self.network.clone());
         Ok(Ready {
             instance: wasm.instance(guest, &program, request, files, network, launcher)?,
@@ -108,6 +169,18 @@ impl SandboxState {
             admitted,
         })
     }
+}
+
+/// Waits for what a guest needs before it can start, unless it is stopped first.
+async fn before_start<T>(
+    guest: &Guest,
+    waits: impl Future<Output = Result<T, ExitStatus>>,
+) -> Result<T> {
+    guest.unless_stopped(waits).await.map_err(|status| {
+        let error = status.code().err().unwrap_or_else(|| guest.gone());
+        guest.shared.faults.record(&error);
+        error
+    })
 }
 
 fn current_runtime() -> Result<Handle> {

@@ -2,8 +2,10 @@
 
 mod host;
 mod launch;
+mod resources;
 mod sandbox;
 mod teardown;
 
 pub(crate) use host::HostState;
+pub(crate) use resources::Resources;
 pub(crate) use sandbox::{SandboxState, Settings};

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use tokio::sync::SetOnce;
 
 use super::host::HostState;
+use super::resources::Resources;
 use super::teardown::Teardown;
 use crate::env::Env;
 use crate::error::Result;
-use crate::files::{FileAccess, Files};
+use crate::files::FileAccess;
 use crate::limits::Limits;
+use crate::native::Image;
 use crate::network::{Gate, Network};
 use crate::supervisor::{Caller, Guest, Shared, Supervisor};
 use crate::wasm::Program;
@@ -21,30 +23,37 @@ pub(crate) struct Settings {
     pub limits: Limits,
     pub gate: Gate,
     pub programs: BTreeMap<String, Program>,
+    pub image: Option<Image>,
 }
 
 pub(crate) struct SandboxState {
     pub host: Arc<HostState>,
     pub settings: Arc<Settings>,
     pub network: Arc<Network>,
-    pub supervisor: Supervisor<Arc<Files>>,
+    pub supervisor: Supervisor<Resources>,
     closed: Arc<SetOnce<Result<()>>>,
 }
 
 impl SandboxState {
+    /// The first step of making a sandbox, since its resources draw on its budgets.
+    pub fn new_shared(host: &HostState, settings: &Settings, network: &Network) -> Arc<Shared> {
+        let takes_turns = settings.gate == Gate::PerAgent && network.policy().is_restricted();
+        let limits = settings.limits.clone();
+        Shared::new(host.new_sandbox_id(), limits, &host.capacity, takes_turns)
+    }
+
     pub fn open(
         host: Arc<HostState>,
         settings: Arc<Settings>,
         network: Arc<Network>,
-        files: Arc<Files>,
+        shared: Arc<Shared>,
+        resources: Resources,
     ) -> Arc<Self> {
-        let takes_turns = settings.gate == Gate::PerAgent && network.policy().is_restricted();
-        let limits = settings.limits.clone();
-        let shared = Shared::new(host.new_sandbox_id(), limits, &host.capacity, takes_turns);
+        resources.activate();
         let closed = Arc::<SetOnce<_>>::default();
         let teardown = Teardown::new(network.clone(), shared.events.clone(), closed.clone());
         Arc::new(Self {
-            supervisor: Supervisor::new(shared, files, |files| teardown.run(files)),
+            supervisor: Supervisor::new(shared, resources, |last| teardown.run(last)),
             host,
             settings,
             network,
@@ -63,12 +72,20 @@ impl SandboxState {
 
     /// A lease for one file operation by the owner, or by host code that works for a guest.
     pub fn borrow_files(&self, what: &'static str) -> Result<FileAccess> {
+        self.borrow_resources(what).map(|(access, _)| access)
+    }
+
+    /// Like [`Self::borrow_files`]. The lease covers the resources too.
+    pub fn borrow_resources(&self, what: &'static str) -> Result<(FileAccess, Resources)> {
         let caller = self.caller();
-        let (hold, files) = self.supervisor.admit_operation(what, caller.as_deref())?;
+        let (hold, resources) = self.supervisor.admit_operation(what, caller.as_deref())?;
         let log = caller
             .as_ref()
             .map_or(&self.shared().log, |guest| &guest.log);
-        Ok(FileAccess::new(files, hold, log.clone()))
+        Ok((
+            FileAccess::new(resources.files.clone(), hold, log.clone()),
+            resources,
+        ))
     }
 
     pub async fn closed(&self) -> Result<()> {

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 
+use super::resources::Resources;
 use crate::error::Result;
 use crate::events::EventLog;
-use crate::files::Files;
 use crate::network::Network;
 
 /// Finishes closing when dropped, so that it does even if the runtime never runs its task.
 pub(super) struct Teardown {
-    files: Option<Arc<Files>>,
+    resources: Option<Resources>,
     network: Arc<Network>,
     events: EventLog,
     closed: Arc<SetOnce<Result<()>>>,
@@ -21,18 +22,27 @@ impl Teardown {
     /// Sets `closed` when it is done.
     pub fn new(network: Arc<Network>, events: EventLog, closed: Arc<SetOnce<Result<()>>>) -> Self {
         Self {
-            files: None,
+            resources: None,
             network,
             events,
             closed,
         }
     }
 
-    pub fn run(mut self, files: Arc<Files>) {
-        let blocks = files.needs_disposal();
-        self.files = Some(files);
-        if blocks && let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn_blocking(move || drop(self));
+    pub fn run(mut self, resources: Resources) {
+        let native = resources.native.clone();
+        let blocks = native.is_some() || resources.files.needs_disposal();
+        self.resources = Some(resources);
+        let Some(runtime) = Handle::try_current().ok().filter(|_| blocks) else {
+            return;
+        };
+        match native {
+            None => drop(runtime.spawn_blocking(move || drop(self))),
+            Some(native) => drop(runtime.spawn(async move {
+                native.shut_down().await;
+                drop(native);
+                tokio::task::spawn_blocking(move || drop(self));
+            })),
         }
     }
 }
@@ -40,7 +50,10 @@ impl Teardown {
 impl Drop for Teardown {
     fn drop(&mut self) {
         self.network.close();
-        let disposed = self.files.take().map_or(Ok(()), |files| files.dispose());
+        let disposed = self
+            .resources
+            .take()
+            .map_or(Ok(()), Resources::dispose_blocking);
         self.events.end();
         self.closed.set(disposed).ok();
     }

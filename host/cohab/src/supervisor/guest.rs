@@ -140,7 +140,7 @@ impl Guest {
         self.mark(ExitStatus::stopped(&self.name, why), stopping);
     }
 
-    fn timed_out(&self) -> Error {
+    pub fn timed_out(&self) -> Error {
         Error::TimedOut {
             what: self.name.to_string(),
             after: self.timeout,
@@ -292,6 +292,14 @@ impl Guest {
         }
         let call = Box::pin(turns.take(&self.name, timeout, &self.shared.log));
         call.await.map(TurnClaim::TopLevel)
+    }
+
+    /// Runs `work` before the turn that this guest is on, if any, passes on.
+    pub fn at_end_of_turn(&self, work: impl FnOnce() + Send + 'static) {
+        let turn = self.call.lock().turn.clone();
+        if let Some(turn) = turn {
+            turn.at_end(work);
+        }
     }
 
     /// Sets the guest's current call until the guard is dropped.

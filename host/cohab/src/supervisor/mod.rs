@@ -32,7 +32,7 @@ pub(crate) use admission::{Naming, Supervisor};
 pub(crate) use agent::{AgentHandle, AgentRunner, Response, supervise_agent};
 pub use caller::Caller;
 pub(crate) use exit_status::ExitStatus;
-pub(crate) use guest::Guest;
+pub(crate) use guest::{Guest, Hold};
 pub(crate) use host_agent::HostAgent;
 pub(crate) use mailbox::{AgentDirectory, Mailbox};
 pub use mailbox::{Reply, Request};

@@ -32,6 +32,7 @@ struct State {
     calls: usize,
     background: HashMap<u64, Cancel>,
     next_id: u64,
+    at_end: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 /// How to end a piece of background work.
@@ -117,6 +118,10 @@ impl Turn {
         }
     }
 
+    pub(super) fn at_end(&self, work: impl FnOnce() + Send + 'static) {
+        self.state.lock().at_end.push(Box::new(work));
+    }
+
     /// Arranges for `stop` to run when the call ends, unless the result is dropped first.
     pub(super) fn add_process(
         self: &Arc<Self>,
@@ -175,6 +180,13 @@ impl TurnShare {
         match self {
             Self::Call(Call { turn, .. }) | Self::Background(Background { turn, .. }) => turn,
         }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let at_end = std::mem::take(&mut self.state.lock().at_end);
+        at_end.into_iter().for_each(|work| work());
     }
 }
 

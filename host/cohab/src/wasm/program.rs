@@ -10,6 +10,9 @@ use super::state::GuestState;
 use crate::error::{Error, Result};
 use crate::events::Role;
 
+/// Before a name, this always means the bundled program.
+pub(super) const BUNDLED: &str = "bundled:";
+
 /// A program that is ready to launch, any number of times, in the sandboxes of the host that loaded
 /// it. Cheap to clone.
 ///
@@ -95,7 +98,11 @@ impl fmt::Debug for Program {
 }
 
 /// Names a program. A string is the name of a registered or bundled program if there is one, and
-/// otherwise a path. A [`Path`] is always a path.
+/// otherwise a path. A [`Path`] is always a path. `bundled:sh` is always the bundled program, and
+/// `oci://…` is a component in a registry.
+///
+/// In a sandbox with an image, a process's name is looked up on the image's `PATH` before the
+/// bundled programs, and a path is the sandbox's unless it ends in `.wasm`.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -120,6 +127,24 @@ impl ProgramSource {
     /// A registered or bundled program, as a guest names one.
     pub(crate) fn name_only(name: String) -> Self {
         Self(Source::Name(name))
+    }
+
+    /// The name or path to look for in an image. None if this can only mean a component.
+    pub(crate) fn name_in_image(&self) -> Option<&str> {
+        let name = match &self.0 {
+            Source::Name(name) => name,
+            Source::NameOrPath(name) if !name.ends_with(".wasm") => name,
+            _ => return None,
+        };
+        Some(name.as_str()).filter(|name| !name.starts_with(BUNDLED))
+    }
+
+    /// The text that the owner gave, which may name something outside this host.
+    pub(crate) fn owners_text(&self) -> Option<&str> {
+        match &self.0 {
+            Source::NameOrPath(text) => Some(text),
+            _ => None,
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use wasmtime::component::Linker;
 
 use super::instance::Instance;
 use super::linking::{self, Inspection};
-use super::program::{Label, Linked, Program, ProgramSource, Source};
+use super::program::{BUNDLED, Label, Linked, Program, ProgramSource, Source};
 use super::state::GuestState;
 use crate::code::{Bundle, Compiler, Identity, SourceFile};
 use crate::engine::{Scheduler, Stoppable};
@@ -121,6 +121,12 @@ impl Runtime {
             Source::Path(path) => return find_file(path),
             Source::Loaded(program) => return self.check_ours(program),
         };
+        if let Some(name) = name
+            .strip_prefix(BUNDLED)
+            .filter(|rest| !rest.starts_with(BUNDLED))
+        {
+            return self.find(&ProgramSource::name_only(name.into()), &BTreeMap::new());
+        }
         if let Some(program) = registered.get(name) {
             return Ok(Found::Loaded(program.clone()));
         }

@@ -44,7 +44,7 @@ pub(crate) struct ProxySettings {
     pub allowance: Allowance,
 }
 
-/// While it lives, the sandbox's wasm guests reach its private loopback too.
+/// Serves one jail.
 pub(crate) struct Proxy {
     shared: Arc<Shared>,
     address: SocketAddr,
@@ -103,13 +103,17 @@ impl Proxy {
         if !network.policy().allows_any_loopback_port() {
             no_proxy += ",localhost,127.0.0.1,::1";
         }
-        *network.loopback.lock() = Some(loopback);
         Ok(Self {
             shared,
             address,
             no_proxy,
             stop,
         })
+    }
+
+    /// Lets the sandbox's wasm guests reach the private loopback too, until this is dropped.
+    pub fn share_loopback(&self) {
+        *self.shared.network.loopback.lock() = Some(self.shared.loopback.clone());
     }
 
     /// Admits one launch. `on_fault` is told if the host runs short while it serves that launch.

@@ -65,6 +65,7 @@ impl GuestState {
             parent: Some(self.guest.clone()),
             args: draft.args,
             cwd: chosen_dir.or(inherited_dir.map(Into::into)),
+            user: None,
             timeout: draft.timeout,
             streams: draft.streams,
             env,

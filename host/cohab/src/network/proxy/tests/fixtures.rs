@@ -155,9 +155,11 @@ impl Scene {
             hostname: "sandbox".into(),
             allowance: plenty(),
         });
+        let proxy = proxy.await.unwrap();
+        proxy.share_loopback();
         let log = EventLog::new("test".into());
         Self {
-            proxy: proxy.await.unwrap(),
+            proxy,
             events: log.subscribe(),
             servers: Vec::new(),
             _trust: trust,

@@ -1,0 +1,157 @@
+//! One sandbox's jail, with the proxy that is its only way out.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cohab_jail::{Command, Jail, JailSpec, Mount, Paused};
+
+use super::failure::{from_spawn, from_start};
+use super::image::Image;
+use super::process::NativeProcess;
+use crate::error::{Error, Result};
+use crate::files::{Files, ImageStorage};
+use crate::launch::LaunchRequest;
+use crate::network::{Authority, Forward, Network, Proxy, ProxySettings};
+use crate::supervisor::{Admitted, ProcessRunner, Shared};
+
+/// Where cohab's own files appear in the jail.
+const OWN_FILES: &str = "/.cohab";
+
+pub(crate) struct Executor {
+    /// Dropped before the jail, whose sockets it holds.
+    proxy: Proxy,
+    jail: Arc<Jail>,
+    image: Image,
+}
+
+impl Executor {
+    /// Mounts `storage` over the image, and returns the files that result. `is_fresh` is false if
+    /// the storage has been used with this image before, as a fork's has.
+    pub async fn start(
+        image: Image,
+        storage: ImageStorage,
+        is_fresh: bool,
+        network: &Arc<Network>,
+        shared: &Shared,
+    ) -> Result<(Self, Arc<Files>)> {
+        let (authority, own_files) = Authority::generate(network, Path::new(OWN_FILES)).await?;
+        let mut spec = JailSpec::new(image.root(), storage.upper(), storage.work());
+        spec.tmp = storage.tmp();
+        spec.files = own_files;
+        spec.user = image.user().map(Into::into);
+        spec.limits.memory = Some(shared.limits.total_memory);
+        spec.limits.processes = Some(shared.limits.guests.try_into().unwrap_or(u32::MAX));
+        spec.limits.disk = Some(shared.limits.disk);
+        if is_fresh {
+            spec.owners = image.owners()?;
+        }
+        spec.mounts
+            .extend(storage.binds()?.into_iter().map(|bind| Mount {
+                directory: bind.directory,
+                path: bind.path.as_str().into(),
+                read_only: bind.read_only,
+            }));
+        let hostname = spec.hostname.clone();
+        let jail = Arc::new(Jail::start(spec).await.map_err(from_start)?);
+
+        let root = jail.root().try_clone_to_owned();
+        let root = root.map_err(|cause| Error::io("cannot open the jail's files", cause))?;
+        let owner = jail.file_owner();
+        let files = storage.attach(root, move || owner.enter()).await?;
+        let settings = ProxySettings {
+            network: network.clone(),
+            loopback: jail.clone(),
+            allowance: shared.owner.clone(),
+            authority,
+            hostname,
+        };
+        let proxy = Proxy::start(settings).await?;
+        Ok((Self { proxy, jail, image }, files))
+    }
+
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    /// Whether `program` is a path in the sandbox, or a name on the `PATH` of this launch.
+    pub async fn has_program(&self, program: &str, request: &LaunchRequest) -> Result<bool> {
+        if !self.image.runs_native_code() {
+            return Ok(false);
+        }
+        let image_env = self.image.env();
+        let path = request.env.get("PATH").or(image_env.get("PATH"));
+        let path = path.map_or("", String::as_str);
+        let found = self
+            .jail
+            .find_program(program, path, self.directory(request));
+        let failed = |cause| Error::Infrastructure(format!("cannot search the image: {cause}"));
+        found.await.map_err(failed)
+    }
+
+    /// Prepares a process. It does not start until it is run.
+    pub fn process(
+        &self,
+        admitted: &Admitted,
+        program: &str,
+        request: LaunchRequest,
+    ) -> Result<impl ProcessRunner + use<>> {
+        let guest = admitted.guest();
+        let user = self.jail.user(request.user.as_deref());
+        let home = user.map_err(|error| from_spawn(guest, error))?.home;
+        let weak = Arc::downgrade(guest);
+        let on_fault = move |error: Error| drop(weak.upgrade().map(|g| g.stop(error.into())));
+        let (log, allowance) = (guest.log.clone(), guest.allowance.clone());
+        let client = (self.proxy).register(log, allowance, request.grants.clone(), on_fault)?;
+
+        let mut command = Command::new(program);
+        command.directory = self.directory(&request);
+        let mut env = self.image.env();
+        env.entry("HOME".into())
+            .or_insert_with(|| home.to_string_lossy().into());
+        env.extend(client.variables());
+        env.extend(request.env);
+        command.env = env.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
+        command.args = request.args.into_iter().map(Into::into).collect();
+        command.user = request.user;
+        command.memory = Some(guest.shared.limits.memory);
+        // The jail keeps time too, so that a stalled host cannot let the command run late.
+        command.timeout = Some(guest.timeout);
+        NativeProcess::new(
+            admitted,
+            self.jail.clone(),
+            command,
+            client,
+            request.streams,
+        )
+    }
+
+    fn directory(&self, request: &LaunchRequest) -> PathBuf {
+        let chosen = request.cwd.as_ref().map(|dir| dir.as_str().into());
+        chosen.unwrap_or_else(|| self.image.working_dir().into())
+    }
+
+    /// Lets the sandbox's wasm guests reach this jail's loopback.
+    pub fn activate(&self) {
+        self.proxy.share_loopback();
+    }
+
+    pub async fn forward(&self, port: u16) -> Result<Forward> {
+        self.proxy.forward(port).await
+    }
+
+    /// Holds every native process still until the result is dropped.
+    pub async fn pause(&self) -> Result<Paused> {
+        let failed = |cause| Error::Infrastructure(format!("cannot pause the jail: {cause}"));
+        self.jail.pause().await.map_err(failed)
+    }
+
+    /// Kills the jobs that commands left behind, and waits until they are gone.
+    pub async fn shut_down(&self) {
+        self.jail.shutdown().await;
+    }
+
+    /// Like [`Self::shut_down`], without the wait.
+    pub fn start_shutdown(&self) {
+        self.jail.start_shutdown();
+    }
+}

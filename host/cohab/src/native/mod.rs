@@ -1,0 +1,11 @@
+//! The executor for native processes: an image's own programs, run in the sandbox's jail.
+
+mod executor;
+mod failure;
+mod image;
+mod loopback;
+mod process;
+mod stdio;
+
+pub(crate) use executor::Executor;
+pub(crate) use image::{Image, Images};
