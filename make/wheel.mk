@@ -6,7 +6,8 @@ WHEEL_ENV := $(TOOLS)/wheel-env
 # The frameworks alone, for the type checker.
 FRAMEWORKS := $(TOOLS)/frameworks
 UV = $(VENV)/bin/uv --quiet
-PYTEST_WHEEL = COHAB_WASM=$(WASM) $(WHEEL_ENV)/bin/python -m pytest -q -p no:cacheprovider
+PYTEST_WHEEL = COHAB_WASM=$(WASM) COHAB_UV=$(VENV)/bin/uv \
+	$(WHEEL_ENV)/bin/python -m pytest -q -p no:cacheprovider
 # Ray probes the network as it starts, so it gets none. Its processes end with the namespace.
 LOOPBACK_ONLY := unshare --map-root-user --net --pid --mount-proc --kill-child
 

@@ -17,6 +17,10 @@ sys.path.append(str(REPOSITORY / "tests/programs"))
 # A background job starts with SIGINT ignored, which the interpreters we interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Each user unpacks the test image once, and not into that user's own store.
+if images := os.environ.get("COHAB_TEST_IMAGES"):
+    os.environ["COHAB_STORE"] = f"{images}/python-store-{os.geteuid()}"
+
 # Generous, since the first run of a program compiles it, perhaps on a loaded machine.
 PATIENCE = 300
 
@@ -114,6 +118,20 @@ def make_agent(model, monkeypatch):
         return vf.Agent(vf.AgentConfig.model_validate({**defaults, **settings}))
 
     return make_agent
+
+
+@pytest.fixture(scope="session")
+def debian():
+    """The test image, which `make test-images` builds."""
+    return os.path.join(os.environ["COHAB_TEST_IMAGES"], "debian.tar")
+
+
+@pytest.fixture(scope="session")
+def mirror(tmp_path_factory):
+    from mirror import serving_mirror
+
+    with serving_mirror(tmp_path_factory.mktemp("mirror")) as mirror:
+        yield mirror
 
 
 class Interpreter:

@@ -8,6 +8,7 @@ mod batch;
 mod call;
 mod caller;
 mod errors;
+mod forward;
 mod function;
 mod guests;
 mod notifier;
@@ -30,6 +31,7 @@ mod _cohab {
         batch::{Ledger, Runner},
         call::Call,
         caller::Caller,
+        forward::Forward,
         function::{Inbox, Request},
         guests::{Agent, Process},
         notifier::Notifier,

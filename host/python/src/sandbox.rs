@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::call::{Call, Place};
 use crate::errors::{CohabError, OrRaise, exception};
+use crate::forward::Forward;
 use crate::runtime::{self, ProcessLocal};
 use crate::settings::Settings;
 use crate::stopper::{Handle, Target};
@@ -157,6 +158,13 @@ impl Sandbox {
         let sandbox = self.sandbox.get()?.clone();
         Ok(Call::for_handle(Place::Runtime, async move {
             sandbox.fork().await.map(Self::new).or_raise()
+        }))
+    }
+
+    fn forward(&self, port: u16) -> PyResult<Call> {
+        let sandbox = self.sandbox.get()?.clone();
+        Ok(Call::for_handle(Place::Runtime, async move {
+            sandbox.forward(port).await.map(Forward::new).or_raise()
         }))
     }
 

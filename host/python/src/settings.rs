@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Settings {
+    image: Option<String>,
     env: BTreeMap<String, String>,
     files: Option<PathBuf>,
     dir: Option<PathBuf>,
@@ -29,11 +30,12 @@ pub struct Settings {
 impl Settings {
     /// Whether creating the sandbox takes more than a moment.
     pub fn loads_files(&self) -> bool {
-        self.files.is_some() || !self.programs.is_empty()
+        self.image.is_some() || self.files.is_some() || !self.programs.is_empty()
     }
 
     pub fn builder(self, host: &cohab::Host) -> cohab::Result<SandboxBuilder> {
         let mut spec = SandboxSpec::default();
+        spec.image = self.image;
         spec.env.extend(self.env);
         spec.files = self.files;
         spec.dir = self.dir;

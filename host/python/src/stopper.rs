@@ -1,8 +1,9 @@
-//! Stops a process, an agent or a sandbox without owning it.
+//! Stops a process, an agent, a sandbox or a forward without owning it.
 
 use std::sync::Weak;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::runtime;
@@ -15,6 +16,7 @@ pub enum Target {
     Process(Weak<cohab::Process>),
     Agent(Weak<cohab::Agent>),
     Sandbox(Weak<cohab::Sandbox>),
+    Forward(Weak<Mutex<Option<cohab::Forward>>>),
 }
 
 /// A Python object that stands for something which runs until it is stopped.
@@ -30,6 +32,7 @@ impl Stopper {
             Target::Process(process) => process.strong_count() == 0,
             Target::Agent(agent) => agent.strong_count() == 0,
             Target::Sandbox(sandbox) => sandbox.strong_count() == 0,
+            Target::Forward(forward) => forward.strong_count() == 0,
         }
     }
 
@@ -44,6 +47,11 @@ impl Stopper {
             Target::Agent(agent) => {
                 if let Some(agent) = agent.upgrade() {
                     tokio::spawn(async move { agent.stop().await });
+                }
+            }
+            Target::Forward(forward) => {
+                if let Some(forward) = forward.upgrade() {
+                    *forward.lock() = None;
                 }
             }
             Target::Sandbox(sandbox) => {

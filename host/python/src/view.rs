@@ -155,6 +155,7 @@ struct Command {
     name: Option<String>,
     env: BTreeMap<String, String>,
     cwd: Option<String>,
+    user: Option<String>,
     secrets: Vec<String>,
     timeout: Option<f64>,
     input: Option<PyBackedBytes>,
@@ -172,6 +173,7 @@ impl Command {
         launch = launch.args(self.args);
         launch = self.name.into_iter().fold(launch, Launch::name);
         launch = self.cwd.into_iter().fold(launch, Launch::cwd);
+        launch = self.user.into_iter().fold(launch, Launch::user);
         launch = self.secrets.into_iter().fold(launch, Launch::secret);
         for (key, value) in self.env {
             launch = launch.env(key, value);

@@ -24,6 +24,7 @@ __all__ = [
     "Event",
     "Events",
     "ForkedProcessError",
+    "Forward",
     "GuestError",
     "Host",
     "InfrastructureError",
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
         TimedOutError,
         TrappedError,
     )
+    from ._forward import Forward
     from ._guests import Agent, Process, Reader, Writer
     from ._sandbox import Events, Host, Sandbox
     from ._values import (
@@ -92,7 +94,7 @@ else:
         from importlib import import_module
 
         import_module(".blocking", __name__)
-        for part in ("._errors", "._values", "._guests", "._view", "._sandbox"):
+        for part in ("._errors", "._values", "._guests", "._view", "._forward", "._sandbox"):
             names = vars(import_module(part, __name__))
             globals().update({public: names[public] for public in __all__ if public in names})
         return globals()[name]

@@ -15,6 +15,7 @@ __all__ = [
     "Call",
     "Caller",
     "Events",
+    "Forward",
     "Host",
     "Inbox",
     "Ledger",
@@ -35,6 +36,7 @@ _Path: TypeAlias = str | PathLike[str]
 _Output: TypeAlias = tuple[int, bytes, bytes, bool]
 
 class _Settings(TypedDict):
+    image: str | None
     env: dict[str, str]
     files: _Path | None
     dir: _Path | None
@@ -53,6 +55,7 @@ class _Command(TypedDict):
     name: str | None
     env: dict[str, str]
     cwd: str | None
+    user: str | None
     secrets: list[str]
     timeout: float | None
     input: bytes | None
@@ -98,7 +101,14 @@ class Sandbox:
     def stop(self) -> Call[object]: ...
     def reset(self) -> Call[object]: ...
     def fork(self) -> Call[Sandbox]: ...
+    def forward(self, port: int) -> Call[Forward]: ...
     def changes(self) -> Call[list[tuple[str, Literal["added", "modified", "deleted"]]]]: ...
+
+@final
+class Forward:
+    @property
+    def address(self) -> tuple[str, int]: ...
+    def close(self) -> None: ...
 
 @final
 class Events:

@@ -14,6 +14,7 @@ from weakref import WeakSet
 from . import _cohab
 from ._calls import acquire, block_on, finish, finish_read, let_other_tasks_run
 from ._errors import ForkedProcessError, InfrastructureError, InvalidError
+from ._forward import Forward
 from ._paths import PROGRAMS
 from ._values import AnyPath, Change, Event, Limits, Mount, Policy, Secret
 from ._view import Shared, View, strings, variables
@@ -74,12 +75,16 @@ class Sandbox(View):
     The workspace starts empty, as a copy of `files`, or is `dir` in place. There is no network
     unless `allow` has rules. `env` is for all guests, and guests may launch `programs` by name.
 
+    With an `image` the sandbox starts from that image's files, and runs its native programs. It is
+    "host", the path of a directory or an archive, or a registry's reference.
+
     `async with` opens and closes it. If the block raises, guests are stopped at once.
     """
 
     def __init__(
         self,
         *,
+        image: AnyPath | None = None,
         env: Mapping[str, str] | None = None,
         files: AnyPath | None = None,
         dir: AnyPath | None = None,
@@ -98,6 +103,7 @@ class Sandbox(View):
             raise InvalidError("give `files` to copy a workspace or `dir` to use one, not both")
         self._host = host or shared_host()
         self._settings: _cohab._Settings = {
+            "image": os.path.abspath(image) if isinstance(image, os.PathLike) else image,
             "env": variables(env),
             "files": files,
             "dir": dir,
@@ -196,6 +202,13 @@ class Sandbox(View):
         fork = Sandbox(host=self._host)
         fork._settings = self._settings
         return await acquire(self._shared.sandbox.fork(), fork._own)
+
+    async def forward(self, port: int) -> Forward:
+        """Opens a port on the host's loopback that leads to `port` inside. It needs an image."""
+        if not 0 < port < 65536:
+            raise InvalidError(f"port {port} is not from 1 to 65535")
+        shared = self._shared
+        return await acquire(shared.sandbox.forward(port), lambda it: Forward(it, shared))
 
     async def reset(self) -> None:
         """Puts the files back as they were at first. Raises BusyError if any guest is live."""

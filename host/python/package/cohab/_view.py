@@ -23,12 +23,14 @@ class Shared:
 
     sandbox: _cohab.Sandbox
     published: dict[str, _cohab.Agent] = field(default_factory=dict)
+    forwards: set[_cohab.Forward] = field(default_factory=set)
 
 
 class View:
     """A borrow of a sandbox with its own environment. It cannot close or reconfigure the sandbox.
 
-    A program is a bundled or registered name, or else the path of a component on the host. Other
+    A program is a bundled or registered name, or else the path of a component on the host. With
+    an image it may be one of the image's, and only a path that ends in `.wasm` is the host's. Other
     paths are the guests', and start at `/` unless they are called `host_path`.
     """
 
@@ -68,13 +70,15 @@ class View:
         secrets: Sequence[str] = (),
         timeout: float | None = None,
         name: str | None = None,
+        user: str | None = None,
     ) -> Output:
         """Runs a process to its end. A nonzero exit code is not an error.
 
         `env` adds to the view's variables, `secrets` names those that the process may use,
-        `timeout` replaces the sandbox's, and `name` is what events call it. Cancelling stops it.
+        `timeout` replaces the sandbox's, and `name` is what events call it. `user` is the
+        image's user that runs it. Cancelling stops it.
         """
-        command = _command(argv, env, cwd, secrets, timeout, name, stdin, None, stderr)
+        command = _command(argv, env, cwd, secrets, timeout, name, stdin, None, stderr, user)
         if any(command["pipes"]):
             raise InvalidError("nobody could use a pipe while `exec` waits; use `spawn`")
         return Output(*await finish(self._native.exec(command)))
@@ -91,9 +95,10 @@ class View:
         secrets: Sequence[str] = (),
         timeout: float | None = None,
         name: str | None = None,
+        user: str | None = None,
     ) -> Process:
         """Starts a process, as `exec` does. It waits whenever a `PIPE` of its output is full."""
-        command = _command(argv, env, cwd, secrets, timeout, name, stdin, stdout, stderr)
+        command = _command(argv, env, cwd, secrets, timeout, name, stdin, stdout, stderr, user)
         return await acquire(self._native.spawn(command), lambda it: Process(it, self._shared))
 
     async def agent(
@@ -208,6 +213,7 @@ def _command(
     stdin: str | bytes | Stream | None = None,
     stdout: Stream | None = None,
     stderr: Stream | None = None,
+    user: str | None = None,
 ) -> _cohab._Command:
     if isinstance(argv, str):
         raise TypeError(f'argv must be a list; for a shell command use ["sh", "-c", {argv!r}]')
@@ -221,6 +227,7 @@ def _command(
         "name": name,
         "env": variables(env),
         "cwd": None if cwd is None else os.fspath(cwd),
+        "user": user,
         "secrets": strings("secrets", secrets),
         "timeout": timeout,
         "input": None if stdin is None or isinstance(stdin, Stream) else to_bytes(stdin),

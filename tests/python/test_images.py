@@ -1,0 +1,99 @@
+"""`image`, `user` and `forward`."""
+
+import os
+import socket
+from pathlib import Path
+
+import cohab
+import pytest
+from support import first, probe, sh
+
+pytestmark = pytest.mark.anyio
+
+SERVER = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 8000))
+os.write(1, b"listening\\n")
+while True:
+    with server.accept()[0] as client:
+        client.sendall(b"hello")
+"""
+
+
+@pytest.fixture
+async def box(debian, probes):
+    sandbox = await cohab.Sandbox(image=Path(debian), programs=probes).open()
+    yield sandbox
+    await sandbox.close(grace=0)
+
+
+async def test_native_programs_wasm_guests_and_file_calls_see_one_tree(box):
+    await box.write("/src/main.c", '#include <stdio.h>\nint main() { puts("native"); }')
+    assert (await box.exec(sh("gcc main.c && ./a.out > out"), cwd="/src")).exit_code == 0
+    assert (await box.exec(probe("read /src/out"))).stdout.strip() == "native"
+    assert ("/src/a.out", "added") in await box.changes()
+    async with await box.fork() as fork:
+        await box.reset()
+        assert (await fork.exec(["/src/a.out"])).stdout == "native\n"
+    assert "src" not in await box.listdir()
+
+
+def test_the_blocking_form_runs_the_hosts_programs():
+    with cohab.blocking.Sandbox(image="host") as box:
+        assert box.exec(["uname", "-r"]).stdout.strip() == os.uname().release
+
+
+async def test_a_path_object_is_never_taken_for_a_reference(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises((cohab.CohabError, OSError), match=str(tmp_path / "host")):
+        await cohab.Sandbox(image=Path("host")).open()
+
+
+async def test_a_timeout_ends_a_native_pipeline(box):
+    with pytest.raises(cohab.TimedOutError):
+        await box.exec(sh("sleep 1000 | cat; touch /late"), timeout=0.15)
+    assert (await box.exec(["pgrep", "sleep"])).exit_code == 1
+    assert "late" not in await box.listdir()
+
+
+async def test_a_user_is_honoured_or_refused(box):
+    if os.geteuid() == 0:
+        assert (await box.exec(["id", "-un"], user="nobody")).stdout == "nobody\n"
+    else:
+        # Only a user who has subordinate ids can have a second one inside.
+        try:
+            assert (await box.exec(["id", "-un"], user="nobody")).stdout == "nobody\n"
+        except cohab.CohabError as refusal:
+            assert "nobody" in str(refusal)
+    with pytest.raises(cohab.CohabError, match="nonesuch"):
+        await box.exec(["true"], user="nonesuch")
+
+
+async def test_without_an_image_a_user_and_a_forward_are_refused():
+    async with cohab.Sandbox() as box:
+        with pytest.raises(cohab.InvalidError, match="user"):
+            await box.exec(["true"], user="nobody")
+        with pytest.raises(cohab.InvalidError, match="image"):
+            await box.forward(8000)
+
+
+def greeting(address):
+    with socket.create_connection(address, timeout=120) as connection:
+        return connection.recv(5, socket.MSG_WAITALL)
+
+
+async def test_a_forward_reaches_a_server_until_it_or_the_sandbox_is_closed(box):
+    events = box.events()
+    server = await box.spawn(["python3", "-c", SERVER], stdout=cohab.PIPE, name="server")
+    assert await server.stdout.readline() == "listening\n"
+    with await box.forward(8000) as forward:
+        assert greeting(forward.address) == b"hello"
+    with pytest.raises(ConnectionRefusedError):
+        greeting(forward.address)
+    # Nothing of the caller's keeps this one alive.
+    address = (await box.forward(8000)).address
+    assert greeting(address) == b"hello"
+    await box.close(grace=0)
+    await first(events, "exit", guest="server")
+    with pytest.raises(ConnectionRefusedError):
+        greeting(address)
