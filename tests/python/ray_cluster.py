@@ -181,9 +181,11 @@ def test_a_worker_that_stays_dead_costs_only_its_own_rollouts(batch, monkeypatch
             os.kill(next(a["Pid"] for a in actors if a["State"] == "ALIVE"), signal.SIGKILL)
         finally:
             batch.release()
-        statuses = running.result()["statuses"]
-    assert (statuses["ok"], statuses["error"]) == (TASKS - 2, 2)
-    assert sorted(result["id"] for result in batch.results()) == list(range(TASKS))
+        with pytest.raises(cohab.InfrastructureError, match="its Ray worker died"):
+            running.result()
+    assert len(batch.results()) == TASKS - 2
+    assert batch.run()["ok"]
+    batch.assert_each_is_recorded_once()
 
 
 def test_a_fault_of_a_workers_host_is_no_result_and_runs_again(batch):

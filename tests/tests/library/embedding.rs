@@ -63,6 +63,7 @@ async fn a_host_agent_that_panics_or_hangs_ends_alone() {
         panicking.ask("").await,
         Err(Error::Trapped { .. })
     ));
+    assert!(sandbox.infrastructure_error().is_some());
     let hanging = view.host_agent("b", |_| std::future::pending()).unwrap();
     assert!(matches!(hanging.ask("").await, Err(Error::TimedOut { .. })));
     sandbox.try_close().await.unwrap();

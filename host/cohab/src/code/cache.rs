@@ -187,7 +187,7 @@ impl Slot<'_> {
         self.cache.create_dir()?;
         let mut file = tempfile::NamedTempFile::new_in(&self.cache.dir)?;
         file.write_all(code)?;
-        // A container image is often built by one user and run by another.
+        // A container image is often built by root and run by another user.
         let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
         file.as_file().set_permissions(readable)?;
         file.as_file().set_modified(seal())?;

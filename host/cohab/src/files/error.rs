@@ -42,7 +42,10 @@ impl FileError {
             Self::Os(errno) => Error::io(context, errno),
             Self::NoTempDir(errno) => {
                 let context = format!("{}: cannot {}", context.into(), make_a_workspace());
-                Error::io(context, errno)
+                match Error::io(context, errno) {
+                    shortage if shortage.is_infrastructure() => shortage,
+                    other => Error::Infrastructure(other.to_string()),
+                }
             }
             Self::Limit { error, .. } => *error,
         }

@@ -263,7 +263,8 @@ fn mount_point(at: &GuestPath, image: &Merged, others: &[Volume]) -> Result<Gues
     } else {
         image.follow_links(at).map_err(failed)?
     };
-    let reason = match resolved.names().next() {
+    let first_name = resolved.names().next();
+    let reason = match first_name {
         None => "the image is there, so `dir` cannot be used in place; give it a path of its own, as in \
                  `--dir .::/src`, or copy it with `files`".into(),
         Some(name) if KERNEL_DIRS.contains(&name) || name == JAIL_DIR => {

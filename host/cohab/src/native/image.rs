@@ -82,6 +82,7 @@ impl Image {
             layers,
             host_directories,
             reclaim: cohab_jail::reclaim_blocking,
+            copy_owned: cohab_jail::copy_owned_blocking,
         }
     }
 

@@ -8,7 +8,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -28,6 +28,13 @@ struct Shared {
     /// Locked before `state`.
     steps: RwLock<()>,
     state: Mutex<State>,
+    deadline: OnceLock<Weak<dyn Deadline>>,
+}
+
+/// A deadline, which may have passed before anyone has ended the guest for it.
+pub(crate) trait Deadline: Send + Sync {
+    /// Once true, it stays true.
+    fn has_passed(&self) -> bool;
 }
 
 #[derive(Debug)]
@@ -58,6 +65,16 @@ impl Drop for EndOnDrop {
 }
 
 impl Activity {
+    /// No step starts after `deadline`, even if a stalled host has yet to call `end`.
+    pub fn limit_to(&self, deadline: Weak<dyn Deadline>) {
+        self.0.deadline.set(deadline).ok();
+    }
+
+    fn is_late(&self) -> bool {
+        let deadline = self.0.deadline.get().and_then(Weak::upgrade);
+        deadline.is_some_and(|deadline| deadline.has_passed())
+    }
+
     /// Once this returns, nothing is sent, dialled, resolved or logged until `resume`.
     pub fn suspend(&self) {
         let mut state = self.0.state.lock();
@@ -91,6 +108,9 @@ impl Activity {
 
     /// A step for a call that cannot wait. It fails for a guest that runs on after it was stopped.
     pub(super) fn step(&self) -> Result<Step<'_>, Failure> {
+        if self.is_late() {
+            return Err(Failure::Suspended);
+        }
         // Steps nest, and a plain read would queue behind a writer that waits for the outer step.
         let step = self.0.steps.read_recursive();
         match *self.0.state.lock() {
@@ -100,6 +120,9 @@ impl Activity {
     }
 
     pub(super) fn poll_step(&self, cx: &Context<'_>) -> Poll<Step<'_>> {
+        if self.is_late() {
+            return Poll::Pending;
+        }
         let step = self.0.steps.read_recursive();
         match &mut *self.0.state.lock() {
             State::Running(_) => return Poll::Ready(step),

@@ -20,9 +20,11 @@ pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// is closed or reset. Any process on the host can connect to it.
 ///
 /// ```
-/// fn url(server: &cohab::Forward) -> String {
-///     format!("http://{}/", server.address())
-/// }
+/// # #[tokio::main] async fn main() -> cohab::Result<()> {
+/// let sandbox = cohab::Host::new()?.sandbox().image("host").create().await?;
+/// let server = sandbox.forward(8000).await?;
+/// assert!(server.address().ip().is_loopback());
+/// # sandbox.close().await }
 /// ```
 #[derive(Debug)]
 #[must_use = "the port closes when this is dropped"]

@@ -30,7 +30,7 @@ mod udp;
 pub(crate) use self::http::connection::MAX_HEAD;
 pub(crate) use self::http::download::Download;
 pub(crate) use access::Access;
-pub(crate) use activity::{Activity, EndOnDrop};
+pub(crate) use activity::{Activity, Deadline, EndOnDrop};
 pub(crate) use failure::Failure;
 pub use forward::Forward;
 pub use gate::Gate;

@@ -117,7 +117,8 @@ impl Agent {
     /// [`Error::Limit`] for a full mailbox, a long message or reply, or an agent out of memory.
     ///
     /// # Cancel safety
-    /// Dropping the future withdraws a queued message. A started one finishes unheard.
+    /// Dropping the future withdraws a queued message. A started one finishes, and its answer is
+    /// discarded.
     pub async fn ask(&self, message: impl Into<String>) -> Result<String> {
         self.handle().ask(message.into()).await
     }

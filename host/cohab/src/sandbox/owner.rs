@@ -28,7 +28,7 @@ use crate::state::{Resources, SandboxState};
 /// ```
 pub struct Sandbox {
     state: Arc<SandboxState>,
-    /// What a reset goes back to. A fork has nothing.
+    /// What a reset goes back to. None for a fork, which cannot be reset.
     origin: Option<Layout>,
 }
 
@@ -63,7 +63,7 @@ impl Sandbox {
         self.state.shared().events.subscribe()
     }
 
-    /// The first fault of the host that a guest has met here since the sandbox was made or reset.
+    /// The first fault of the host that a guest or a file call has met here, since the sandbox was made or reset.
     ///
     /// Check it before you score what the guests did. Most such faults also end the call that met
     /// them, but a guest that is refused a launch or a descriptor by a full host may carry on.
@@ -170,7 +170,7 @@ impl Sandbox {
         let (host, settings) = (ours.host.clone(), ours.settings.clone());
         let network = ours.network.fork();
         let shared = SandboxState::new_shared(&host, &settings, &network);
-        let copy = resources.fork(&access, &network, &shared).await?;
+        let copy = ours.note_fault(resources.fork(&access, &network, &shared).await)?;
         let state = SandboxState::open(host, settings, network, shared, copy);
         ours.shared().log.emit(|| Record::Fork {
             child: state.shared().id.clone(),

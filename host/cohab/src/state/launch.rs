@@ -72,8 +72,8 @@ impl SandboxState {
         let runtime = current_runtime()?;
         let (naming, timeout) = (Naming::Chosen(name), self.settings.limits.timeout);
         let (admitted, _) = (self.supervisor).admit(naming, Role::Agent, self.caller(), timeout)?;
-        let name = admitted.guest().name.clone();
-        let runner = HostAgent { name, answer };
+        let guest = admitted.guest().clone();
+        let runner = HostAgent { guest, answer };
         let (handle, task) = supervise_agent(admitted, TurnClaim::NoTurns, "host", runner);
         runtime.spawn(task);
         Ok(handle)

@@ -88,6 +88,11 @@ impl SandboxState {
         ))
     }
 
+    /// Remembers a fault of the host, since host code that serves a guest may swallow the error.
+    pub fn note_fault<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| self.shared().faults.record(error))
+    }
+
     pub async fn closed(&self) -> Result<()> {
         self.closed.wait().await.clone()
     }

@@ -20,7 +20,7 @@ use super::turn::{Turn, TurnClaim};
 use crate::error::{Error, Result, excerpt};
 use crate::events::{Record, Recorder, Role};
 use crate::limits::Allowance;
-use crate::network::Activity;
+use crate::network::{Activity, Deadline};
 
 /// How often a paused clock is looked at, at most.
 const RECHECK: Duration = Duration::from_millis(2);
@@ -65,7 +65,7 @@ impl Guest {
         parent: Option<Arc<Guest>>,
         timeout: Duration,
     ) -> Arc<Self> {
-        Arc::new(Self {
+        let guest = Arc::new(Self {
             depth: parent.as_ref().map_or(1, |parent| parent.depth + 1),
             allowance: shared.allowance(&name),
             log: shared.events.recorder(Some(name.clone())),
@@ -81,7 +81,9 @@ impl Guest {
             role,
             parent,
             timeout,
-        })
+        });
+        guest.activity.limit_to(Arc::<Self>::downgrade(&guest));
+        guest
     }
 
     /// How the guest ends, or none if it may go on. A deadline that has passed takes effect here.
@@ -354,6 +356,12 @@ impl Guest {
     /// The error for whoever needs this guest after its end.
     pub fn gone(&self) -> Error {
         Error::Closed(format!("{} has ended", self.name))
+    }
+}
+
+impl Deadline for Guest {
+    fn has_passed(&self) -> bool {
+        self.first_expired().is_some()
     }
 }
 

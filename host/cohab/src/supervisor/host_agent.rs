@@ -7,11 +7,12 @@ use futures::FutureExt;
 
 use super::agent::{AgentRunner, Response};
 use super::exit_status::ExitStatus;
+use super::guest::Guest;
 use super::mailbox::Request;
 use crate::error::Error;
 
 pub(crate) struct HostAgent<F> {
-    pub name: Arc<str>,
+    pub guest: Arc<Guest>,
     pub answer: F,
 }
 
@@ -28,7 +29,13 @@ where
         let answer = AssertUnwindSafe(async { (self.answer)(request).await });
         match answer.catch_unwind().await {
             Ok(answer) => Ok(answer.into()),
-            Err(_) => Err(Error::trapped(&self.name, "its function panicked").into()),
+            Err(_) => {
+                // The sender may carry on, so the sandbox remembers that the host was at fault.
+                let error = Error::trapped(&self.guest.name, "its function panicked");
+                let fault = Error::Infrastructure(error.to_string());
+                self.guest.shared.faults.record(&fault);
+                Err(error.into())
+            }
         }
     }
 }

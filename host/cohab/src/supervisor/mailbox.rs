@@ -164,7 +164,7 @@ impl Mailbox {
         loop {
             {
                 let mut state = self.state.lock();
-                // Its sender is about to withdraw it.
+                // A stopped guest causes nothing more, even if it has yet to drop its reply.
                 if state.queue.front().is_some_and(Envelope::sender_is_stopped) {
                     Self::withdraw_at(state, 0);
                     continue;

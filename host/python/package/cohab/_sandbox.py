@@ -189,7 +189,7 @@ class Sandbox(View):
     def infrastructure_error(self) -> InfrastructureError | None:
         """The first fault of the host in this sandbox. If there was one, do not score the work.
 
-        A guest may have carried on after the fault ended one that it had launched.
+        A guest that a full host refused a launch or a descriptor may have carried on.
         """
         return self._shared.sandbox.infrastructure_error()
 

@@ -45,7 +45,7 @@ pub async fn run_batch(
             let result = joined.context("a rollout did not end")?;
             let before = ledger.summary().infrastructure;
             ledger.record(&result?)?;
-            // On a full host, a rollout that took the free place would only fail in its turn.
+            // On a full host, a rollout that took the free place would fail too, so run fewer.
             at_once = if ledger.summary().infrastructure > before {
                 running.len().max(1)
             } else {

@@ -3,6 +3,7 @@
 //! A rollout is recorded if `results.jsonl` has a whole line for it. Nothing else keeps count, so
 //! nothing can disagree with that file after a crash. An infrastructure error never goes there.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Lines, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -21,8 +22,9 @@ use crate::error::{self, Error, ErrorKind, lost_write};
 use crate::team::{Status, Team};
 
 const MOST_ROLLOUTS: u64 = 100_000_000;
-/// After this many infrastructure errors with no result between them, the host is not recovering.
-const MOST_FAULTS_IN_A_ROW: u32 = 16;
+/// After this many infrastructure errors with no result between them, a task that had one is not
+/// repeated. After errors in this many tasks, the host is not recovering.
+const MOST_FAULTS_IN_A_ROW: usize = 16;
 
 /// Owns a batch's output directory, until it is dropped.
 ///
@@ -55,7 +57,9 @@ pub struct Ledger {
     cursor: (usize, String),
     /// The message of this run's first infrastructure error.
     first_fault: Option<String>,
-    faults_in_a_row: u32,
+    faults_in_a_row: usize,
+    /// The tasks that had those faults.
+    faulty_tasks: HashSet<usize>,
 }
 
 impl Ledger {
@@ -101,6 +105,7 @@ impl Ledger {
             cursor: (0, String::new()),
             first_fault: None,
             faults_in_a_row: 0,
+            faulty_tasks: HashSet::new(),
         };
         if let Some(earlier) = earlier {
             let same_team = earlier.team_digest == ledger.manifest.team_digest;
@@ -196,7 +201,7 @@ impl Ledger {
     /// # Errors
     /// If the copy of the tasks cannot be read, or the images have not been resolved.
     pub fn next_rollout(&mut self) -> error::Result<Option<Rollout>> {
-        if self.faults_in_a_row >= MOST_FAULTS_IN_A_ROW {
+        if self.faulty_tasks.len() >= MOST_FAULTS_IN_A_ROW {
             return Ok(None);
         }
         Ok(self.advance()?)
@@ -211,6 +216,9 @@ impl Ledger {
             if repeat == 0 {
                 let read = self.tasks.next().transpose()?;
                 *line = read.context("the copy of the tasks is cut short")?;
+            }
+            if self.faults_in_a_row >= MOST_FAULTS_IN_A_ROW && self.faulty_tasks.contains(&task) {
+                continue;
             }
             if !is_recorded {
                 return Ok(Some(Rollout {
@@ -332,10 +340,13 @@ impl Ledger {
         self.summary.add(result.status, result.score);
         if result.status == Status::Infrastructure {
             self.faults_in_a_row = self.faults_in_a_row.saturating_add(1);
+            self.faulty_tasks
+                .insert(slot / self.manifest.repeat as usize);
             self.first_fault
                 .get_or_insert(result.error.unwrap_or_default());
         } else {
             self.faults_in_a_row = 0;
+            self.faulty_tasks.clear();
             self.is_recorded[slot] = true;
         }
     }

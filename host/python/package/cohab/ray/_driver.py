@@ -148,5 +148,5 @@ def _run_all(
     if upcoming or ledger.next_rollout():
         raise CohabError(f"every worker has died; run the batch again to resume it: {death}")
     for rollout in unanswered:
-        ledger.record(ledger.failure(rollout, f"its Ray worker died: {death}"))
+        ledger.record(ledger.infrastructure_error(rollout, f"its Ray worker died: {death}"))
         report()
