@@ -86,12 +86,6 @@ impl Ledger {
         self.with(py, |ledger| ledger.record(result).map_err(failed))
     }
 
-    /// The result line of a rollout that could not be run.
-    #[staticmethod]
-    fn failure(rollout: &str, error: &str) -> PyResult<String> {
-        Ok(parse(rollout)?.failure(Error::new(ErrorKind::Other, error)))
-    }
-
     /// The line of a rollout in which the host failed, which is left to the next run.
     #[staticmethod]
     fn infrastructure_error(rollout: &str, error: &str) -> PyResult<String> {
