@@ -12,6 +12,9 @@ use cohab::{Host, SandboxBuilder};
 pub fn host() -> Host {
     static HOST: LazyLock<Host> = LazyLock::new(|| {
         let builder = Host::builder().programs_dir(built("release/cohab-programs"));
+        // Some tests run again as another user, who needs a store of their own.
+        let user = rustix::process::geteuid().as_raw();
+        let builder = builder.image_store(built(format!("test-store-{user}")));
         builder.build().expect("the host starts")
     });
     HOST.clone()

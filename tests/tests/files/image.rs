@@ -10,14 +10,14 @@ use cohab_tests::{built, host};
 
 use crate::support::{Scene, changes, io_kind, names, tree};
 
-fn debian_root() -> PathBuf {
-    let root = built("tools/test-images/debian");
+fn debian_archive() -> PathBuf {
+    let root = built("tools/test-images/debian.tar");
     assert!(root.exists(), "run `make test-images`");
     root
 }
 
 fn debian() -> SandboxBuilder {
-    host().sandbox().image(debian_root().to_str().unwrap())
+    host().sandbox().image(debian_archive().to_str().unwrap())
 }
 
 /// The output of a native script that must succeed.
@@ -49,7 +49,7 @@ async fn each_kind_of_guest_can_change_what_the_other_made() {
             .await;
     }
     assert_eq!(scene.ask("realpath /bin/bash").await, "/usr/bin/bash");
-    assert!(!debian_root().join("etc/d").exists());
+    assert!(!debian_archive().join("etc/d").exists());
 }
 
 #[tokio::test]

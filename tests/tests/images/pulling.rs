@@ -249,6 +249,25 @@ fn a_loopback_registry_is_not_reached_through_a_proxy() {
     assert_eq!(proxy.count(""), 0);
 }
 
+#[test]
+fn a_program_can_be_named_by_its_place_in_a_registry() {
+    let (registry, home) = (Registry::start(), Home::new());
+    let layout = OciLayout {
+        home: &registry.home,
+        directory: "layout",
+    };
+    let wasm = std::fs::read(cohab_tests::guest("probe_process")).unwrap();
+    let config = json!({ "architecture": "wasm", "os": "wasip2" }).to_string();
+    let config = layout.blob("application/vnd.wasm.config.v0+json", config);
+    layout.finish([layout.manifest(config, vec![layout.blob("application/wasm", &wasm)])]);
+    let name = format!(
+        "oci://{}",
+        registry.push_layout("probe:1", "--preserve-digests")
+    );
+    let output = succeed(&mut home.cohab(&["exec", &name, "echo pulled"]));
+    assert_eq!(output.trim(), "pulled");
+}
+
 #[tokio::test]
 async fn a_component_is_pulled_to_a_file() {
     let (registry, home) = (Registry::start(), Home::new());

@@ -50,11 +50,8 @@ async fn a_cycle_through_a_host_agent_is_found() {
 }
 
 #[tokio::test]
-async fn a_host_agent_that_panics_or_hangs_ends_alone() {
-    let sandbox = limited(|limits| limits.timeout = Duration::from_millis(50))
-        .create()
-        .await
-        .unwrap();
+async fn a_host_agent_that_panics_ends_alone() {
+    let sandbox = sandbox().await;
     let view = sandbox.view();
     let panicking = view
         .host_agent("a", |_| async { panic!("a bug in the embedder") })
@@ -64,6 +61,14 @@ async fn a_host_agent_that_panics_or_hangs_ends_alone() {
         Err(Error::Trapped { .. })
     ));
     assert!(sandbox.infrastructure_error().is_some());
+    sandbox.try_close().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_host_agent_that_hangs_ends_alone() {
+    let hasty = limited(|limits| limits.timeout = Duration::from_millis(50));
+    let sandbox = hasty.create().await.unwrap();
+    let view = sandbox.view();
     let hanging = view.host_agent("b", |_| std::future::pending()).unwrap();
     assert!(matches!(hanging.ask("").await, Err(Error::TimedOut { .. })));
     sandbox.try_close().await.unwrap();

@@ -11,6 +11,7 @@ mod host_faults;
 mod lifecycle;
 mod messages;
 mod model;
+mod native;
 mod preview1;
 mod programs;
 mod random;

@@ -15,7 +15,7 @@ async fn a_stored_specification_makes_the_sandbox_that_it_describes() {
         "env": {"WORD": "set"},
         "network": {"allow": ["a.test"], "block": [], "gate": "per-agent", "ca": []},
         "limits": {"memory": "64MiB", "guests": "9"},
-        "programs": {"show": "cat"},
+        "programs": {"shell": "sh"},
         "secrets": {"KEY": ["a.test"]},
     });
     let mut spec: SandboxSpec = serde_json::from_value(stored.clone()).unwrap();
@@ -32,7 +32,7 @@ async fn a_stored_specification_makes_the_sandbox_that_it_describes() {
         (64 << 20, 9)
     );
     assert_eq!(sandbox.policy().allow(), ["a.test"]);
-    let script = "show f /data/g; echo $WORD; echo > /data/g";
+    let script = "shell -c 'cat f /data/g'; echo $WORD; echo > /data/g";
     let launch = sandbox.view().launch("sh").args(["-c", script]);
     let process = launch.process().await.unwrap();
     assert_eq!(process.wait().await.unwrap(), 1);
