@@ -49,7 +49,9 @@ async fn each_kind_of_guest_can_change_what_the_other_made() {
             .await;
     }
     assert_eq!(scene.ask("realpath /bin/bash").await, "/usr/bin/bash");
-    assert!(!debian_archive().join("etc/d").exists());
+    let untouched = debian().create().await.unwrap();
+    let absent = untouched.view().metadata("/etc/d").await;
+    assert_eq!(io_kind(absent), ErrorKind::NotFound);
 }
 
 #[tokio::test]

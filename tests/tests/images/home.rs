@@ -54,7 +54,7 @@ impl Home {
         fs::read_dir(self.store.path().join(area)).map_or(0, Iterator::count)
     }
 
-    fn command(&self, program: impl AsRef<Path>) -> Command {
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.path("")).stdin(Stdio::null());
         command.env_clear().env("HOME", self.path(""));

@@ -264,7 +264,8 @@ fn a_program_can_be_named_by_its_place_in_a_registry() {
         "oci://{}",
         registry.push_layout("probe:1", "--preserve-digests")
     );
-    let output = succeed(&mut home.cohab(&["exec", &name, "echo pulled"]));
+    let mut command = home.command(cohab_tests::cohab_binary());
+    let output = succeed(command.args(["exec", &name, "echo pulled"]));
     assert_eq!(output.trim(), "pulled");
 }
 
