@@ -2,7 +2,7 @@
 
 .PHONY: api-docs check-examples check-surface record-surface release-check
 
-lint: check-surface
+lint: check-surface check-examples
 
 # rustdoc never removes the page of an item that is gone.
 api-docs: wasm-target

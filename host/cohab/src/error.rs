@@ -9,6 +9,11 @@ use rustix::io::Errno;
 use crate::limit_name::Limit;
 
 /// The result of a cohab operation.
+///
+/// ```
+/// let limit: cohab::Result<cohab::Limit> = "patience".parse();
+/// assert_eq!(limit.unwrap_err().kind(), "invalid");
+/// ```
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Each variant displays as one sentence that names the cause.

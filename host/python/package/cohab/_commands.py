@@ -37,8 +37,8 @@ def as_output(error: GuestError | InvalidError) -> Output:
 def raising_host_faults(sandbox: Sandbox) -> Iterator[None]:
     """Raises InfrastructureError in place of the block's result, if the host has ever failed.
 
-    A shell carries on when a full host refuses it a launch, and a later command may read a file that
-    the fault cut short. Neither result says anything about the agent.
+    A shell carries on when a full host refuses it a launch, and a later command may read a file
+    that the fault cut short. Neither result says anything about the agent.
     """
     try:
         yield
