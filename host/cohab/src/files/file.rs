@@ -150,7 +150,7 @@ impl OpenFile {
         write: impl Fn(&'a File, &'a [u8], u64) -> rustix::io::Result<usize>,
     ) -> FileResult<()> {
         while !bytes.is_empty() {
-            let count = match rustix::io::retry_on_intr(|| write(&*self.file, bytes, offset))? {
+            let count = match rustix::io::retry_on_intr(|| write(&self.file, bytes, offset))? {
                 0 => return Err(Errno::IO.into()),
                 count => count,
             };
