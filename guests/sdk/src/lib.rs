@@ -32,7 +32,8 @@ pub mod program;
 /// What this guest may know about its sandbox, and `emit` for its event log.
 pub mod context {
     pub use crate::bindings::cohab::sandbox::context::{
-        agents, emit, guest_name, network_allow, network_block, programs, sandbox_id, secrets,
+        agents, emit, guest_name, has_native_programs, network_allow, network_block, programs,
+        sandbox_id, secrets,
     };
 }
 

@@ -17,13 +17,14 @@ pub fn run(main: impl FnOnce() -> u8) -> ! {
     })
 }
 
-/// Changes to `$PWD`, if it is set. wasi-libc always starts at `/`.
+/// Changes to `$PWD`, or else to the launch's initial directory. wasi-libc always starts at `/`.
 ///
 /// # Errors
 ///
 /// If there is no such directory, since relative paths would then reach the wrong files.
 pub fn enter_pwd() -> io::Result<()> {
-    let Some(pwd) = std::env::var_os("PWD") else {
+    let initial = || wasip2::cli::environment::initial_cwd().map(Into::into);
+    let Some(pwd) = std::env::var_os("PWD").or_else(initial) else {
         return Ok(());
     };
     std::env::set_current_dir(&pwd).map_err(|error| {

@@ -46,6 +46,8 @@ pub(crate) trait Launcher: Send + Sync {
     /// The names that can be launched, sorted.
     fn programs(&self) -> Vec<String>;
 
+    fn has_native_programs(&self) -> bool;
+
     fn published(&self) -> &AgentDirectory;
 
     /// The variables that every guest gets.

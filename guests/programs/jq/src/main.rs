@@ -114,9 +114,12 @@ fn process<'a>(
 ) -> Result<u8, Halt> {
     let mut status = NO_RESULT;
     for result in filter.id.run((context, value)) {
-        let value = match result.map_err(|exception| exception.get_err()) {
+        let value = match result {
             Ok(value) => value,
-            Err(Ok(error)) => {
+            Err(exception) => {
+                let error = exception
+                    .get_err()
+                    .map_err(|halt| Halt(halt.get_halt().map_or(RUN_ERROR, |code| code as u8)))?;
                 let place = format!(
                     "{}:{}",
                     input::file_name().as_deref().unwrap_or("<stdin>"),
@@ -131,11 +134,6 @@ fn process<'a>(
                         format_args!("jq: error (at {place}) (not a string): {other}"),
                     ),
                 });
-            }
-            Err(Err(exception)) => {
-                return Err(Halt(
-                    exception.get_halt().map_or(RUN_ERROR, |code| code as u8),
-                ));
             }
         };
         status = if value.as_bool() { 0 } else { FALSE_RESULT };

@@ -91,7 +91,7 @@ impl Image {
             .map_or(Root::Host, |image| Root::Layers(image.layers().to_vec()))
     }
 
-    pub(super) fn runs_native_code(&self) -> bool {
+    pub fn runs_native_code(&self) -> bool {
         self.stored().is_none_or(cohab_images::Image::native)
     }
 

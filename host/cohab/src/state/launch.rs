@@ -214,6 +214,10 @@ impl Launcher for SandboxState {
         names.into_iter().cloned().collect()
     }
 
+    fn has_native_programs(&self) -> bool {
+        (self.settings.image.as_ref()).is_some_and(|image| image.runs_native_code())
+    }
+
     fn published(&self) -> &AgentDirectory {
         &self.supervisor.published
     }

@@ -1,7 +1,9 @@
 //! What the model is told about its tools.
 
 use cohab_guest::context;
-use cohab_toolbox::{EditFile, ReadFile, WriteFile, argument, describe_shell, schema};
+use cohab_toolbox::{
+    EditFile, ReadFile, WriteFile, argument, describe_image_shell, describe_shell, schema,
+};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
@@ -32,11 +34,11 @@ impl Catalog {
 }
 
 fn describe_bash(settings: &ToolSettings) -> String {
-    let shell = describe_shell(
-        &context::programs(),
-        &context::network_allow(),
-        &context::network_block(),
-    );
+    let (allow, block) = (context::network_allow(), context::network_block());
+    let shell = match context::has_native_programs() {
+        true => describe_image_shell(&allow, &block),
+        false => describe_shell(&context::programs(), &allow, &block),
+    };
     let seconds = settings.command_timeout.as_secs();
     format!("{shell} A command is stopped after {seconds} seconds.")
 }

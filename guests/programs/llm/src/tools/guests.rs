@@ -59,8 +59,10 @@ impl Pending {
     }
 }
 
-/// The outer error means that the command did not start.
-pub fn bash(call: Bash, settings: &ToolSettings) -> Result<ToolResult, String> {
+/// A command that has run, whatever its end.
+pub struct Finished(pub ToolResult);
+
+pub fn bash(call: Bash, settings: &ToolSettings) -> Result<Finished, String> {
     let (mut source, sink) = pipe().map_err(|error| error.to_string())?;
     let started = Instant::now();
     let child = with_own_environment("bash", &[settings::KEY, &settings.key_variable])
@@ -77,7 +79,7 @@ pub fn bash(call: Bash, settings: &ToolSettings) -> Result<ToolResult, String> {
         ErrorKind::TimedOut => format!("timed out after {} s", started.elapsed().as_secs()),
         _ => error.to_string(),
     });
-    Ok(command_result(output.finish(), end))
+    Ok(Finished(command_result(output.finish(), end)))
 }
 
 pub fn peers() -> Vec<String> {

@@ -78,7 +78,7 @@ impl Tools {
             format!("the arguments are not a JSON object ({error}): {text}")
         })?;
         let result = match tool {
-            Tool::Bash => guests::bash(parse(arguments)?, settings)?,
+            Tool::Bash => guests::bash(parse(arguments)?, settings)?.0,
             Tool::ReadFile => self.cut(files::read(parse(arguments)?)),
             Tool::WriteFile => self.cut(files::write(parse(arguments)?)),
             Tool::EditFile => self.cut(files::edit(parse(arguments)?)),

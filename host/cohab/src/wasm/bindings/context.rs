@@ -25,6 +25,10 @@ impl context::Host for GuestState {
         Ok(self.launcher.programs())
     }
 
+    fn has_native_programs(&mut self) -> Result<bool> {
+        Ok(self.launcher.has_native_programs())
+    }
+
     fn agents(&mut self) -> Result<Vec<String>> {
         Ok(self.launcher.published().names())
     }
