@@ -49,7 +49,9 @@ impl Ledger {
             let team = Team::load(&team).map_err(invalid)?;
             let team_digest = team.digest().map_err(invalid)?;
             let ledger = cohab_teams::Ledger::open(&team, tasks.as_deref(), &out, repeat);
-            let ledger = Arc::new(Mutex::new(Some(ledger.map_err(invalid)?)));
+            let ledger = ledger.map_err(invalid)?;
+            ledger.warnings().iter().for_each(|warning| note(warning));
+            let ledger = Arc::new(Mutex::new(Some(ledger)));
             Ok(Self {
                 ledger,
                 team_digest,
@@ -160,11 +162,15 @@ fn explaining_denials(team: &Team) -> RunOptions {
     let (denials, mut options) = (team.denials(), RunOptions::default());
     options.on_event = Some(Arc::new(move |event| {
         if let Some(hint) = denials.hint(event) {
-            // There is nowhere left to report a failure of stderr.
-            let _ = writeln!(io::stderr(), "cohab: {}", printable(&hint));
+            note(&hint);
         }
     }));
     options
+}
+
+fn note(text: &str) {
+    // There is nowhere left to report a failure of stderr.
+    let _ = writeln!(io::stderr(), "cohab: {}", printable(text));
 }
 
 fn parse(rollout: &str) -> PyResult<Rollout> {

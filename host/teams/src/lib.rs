@@ -28,6 +28,7 @@ mod options;
 mod secrets;
 mod session;
 mod stop;
+mod task_file;
 mod team;
 pub mod text;
 

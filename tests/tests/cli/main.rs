@@ -12,6 +12,7 @@ mod new;
 mod project;
 mod resuming;
 mod stopping;
+mod task_files;
 mod team_files;
 mod teams;
 mod with_images;

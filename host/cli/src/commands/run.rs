@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["tasks", "repeat"])]
     events: Option<PathBuf>,
 
-    /// Run the team once for each JSON object in this file, one to a line
+    /// Run the team once for each task in this file: JSON Lines, a JSON array, CSV or TSV; - is stdin
     #[arg(long, value_name = "FILE", requires = "out", help_heading = "Batches")]
     tasks: Option<PathBuf>,
 
@@ -163,6 +163,7 @@ async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Re
     let open = move || Ledger::open(team_of.team(), tasks.as_deref(), &dir, repeat);
     let opening = async { Ok(tokio::task::spawn_blocking(open).await??) };
     let mut ledger = context.unless_stopped(opening).await?;
+    ledger.warnings().iter().for_each(terminal::note);
     let resolving = async { Ok(ledger.resolve_images(&host).await?) };
     context.unless_stopped(resolving).await?;
 

@@ -47,6 +47,7 @@ pub struct Ledger {
     directory: Directory,
     manifest: Manifest,
     images: Images,
+    warnings: Vec<String>,
     /// For each task in turn, each of its rollouts.
     is_recorded: Vec<bool>,
     /// The bytes of whole lines in the results.
@@ -65,7 +66,7 @@ pub struct Ledger {
 impl Ledger {
     /// Checks every task, locks `out`, and picks up whatever it has recorded.
     ///
-    /// Without `tasks` there is one task, with the id 1.
+    /// Without `tasks` there is one task, with the id 1. The path `-` means stdin.
     ///
     /// # Errors
     /// If a task is wrong, another run holds `out`, or its results are of another team or other tasks.
@@ -98,6 +99,7 @@ impl Ledger {
             directory,
             manifest,
             images: checked.images,
+            warnings: checked.warnings,
             is_recorded: vec![false; usize::try_from(total)?],
             length: 0,
             summary: Summary::new(total, team.has_score()),
@@ -171,6 +173,11 @@ impl Ledger {
             );
         }
         Ok(())
+    }
+
+    /// What the user should know about the tasks, though it stops nothing.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Whether [`resolve_images`](Self::resolve_images) has anything to do.

@@ -8,6 +8,7 @@ mod directory;
 mod drive;
 mod images;
 mod ledger;
+mod placeholders;
 mod rollout;
 mod runner;
 mod summary;

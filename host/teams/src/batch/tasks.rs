@@ -1,17 +1,17 @@
-//! Reads a task file and checks every line, before anything runs.
+//! Reads a task file and checks every task, before anything runs.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::images::Images;
+use super::placeholders::Placeholders;
 use crate::team::{Task, Team};
-use crate::text;
+use crate::{task_file, text};
 
-const LONGEST_LINE_MIB: u64 = 64;
 const NO_SPOOL: &str = "cannot keep a temporary copy of the tasks";
 
 /// Tasks that have passed every check: one to a line, each with an id.
@@ -21,6 +21,7 @@ pub struct CheckedTasks {
     pub file: File,
     pub count: u64,
     pub images: Images,
+    pub warnings: Vec<String>,
 }
 
 /// Without `path` there is one task, which has only its id.
@@ -32,13 +33,16 @@ pub fn check(team: &Team, path: Option<&Path>, out: &Path) -> Result<CheckedTask
         images: Images::default(),
         copy: BufWriter::new(tempfile::tempfile().context(NO_SPOOL)?),
     };
-    match path {
+    let warnings = match path {
         Some(path) => checker.read_file(path)?,
         None => {
             team.check_task(&Task::none())?;
-            checker.keep(Task::none(), 1)?;
+            let mut task = Task::none();
+            task.set_default_id(1)?;
+            checker.keep(task, 1)?;
+            Vec::new()
         }
-    }
+    };
     let mut file = checker
         .copy
         .into_inner()
@@ -50,6 +54,7 @@ pub fn check(team: &Team, path: Option<&Path>, out: &Path) -> Result<CheckedTask
         file,
         count,
         images: checker.images,
+        warnings,
     })
 }
 
@@ -63,44 +68,18 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn read_file(&mut self, path: &Path) -> Result<()> {
-        let shown = path.display();
-        let cannot_read = || format!("cannot read the task file {shown}");
-        let mut reader = BufReader::new(File::open(path).with_context(cannot_read)?);
-        let mut line = Vec::new();
-        for number in 1.. {
-            line.clear();
-            let mut limited = (&mut reader).take((LONGEST_LINE_MIB << 20) + 1);
-            if limited
-                .read_until(b'\n', &mut line)
-                .with_context(cannot_read)?
-                == 0
-            {
-                break;
-            }
-            self.read_line(&line, number)
-                .with_context(|| format!("{shown}, line {number}"))?;
-        }
-        ensure!(!self.first_lines.is_empty(), "{shown} holds no tasks");
-        Ok(())
+    fn read_file(&mut self, path: &Path) -> Result<Vec<String>> {
+        let name = task_file::name(path);
+        let mut placeholders = Placeholders::new(self.team);
+        task_file::read(path, &mut |task, line| {
+            placeholders.add(&task, || format!("{name}, line {line}"));
+            self.add(task, line)
+        })?;
+        ensure!(!self.first_lines.is_empty(), "{name} holds no tasks");
+        placeholders.finish()
     }
 
-    fn read_line(&mut self, line: &[u8], number: u64) -> Result<()> {
-        ensure!(
-            line.len() as u64 <= LONGEST_LINE_MIB << 20,
-            "a task cannot be over {LONGEST_LINE_MIB} MiB; put large inputs in `files`"
-        );
-        let line = str::from_utf8(line)
-            .ok()
-            .filter(|line| !line.contains('\0'));
-        let line = line.context("this is not UTF-8 text; save the task file as UTF-8")?;
-        // Files that were joined together have a byte-order mark on later lines too.
-        let line = line.trim_start_matches('\u{feff}').trim_end();
-        if line.is_empty() {
-            return Ok(());
-        }
-        let mut task = Task::parse(line)?;
-        task.set_default_id(number)?;
+    fn add(&mut self, task: Task, number: u64) -> Result<()> {
         for dir in self.team.check_task(&task)? {
             ensure!(
                 !self.out.starts_with(&dir),
@@ -111,8 +90,7 @@ impl Checker<'_> {
         self.keep(task, number)
     }
 
-    fn keep(&mut self, mut task: Task, number: u64) -> Result<()> {
-        task.set_default_id(number)?;
+    fn keep(&mut self, task: Task, number: u64) -> Result<()> {
         let json = task.id().map_or("", |id| id.get());
         let shown = || text::excerpt(json, 80);
         ensure!(

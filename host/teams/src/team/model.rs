@@ -158,16 +158,32 @@ impl Team {
     /// # Errors
     /// If a field or a directory is missing, or the directory is not below the team file's.
     pub fn check_task(&self, task: &Task) -> error::Result<Vec<PathBuf>> {
-        let shared = self.sandbox.env.iter().map(|(_, value)| value);
-        let shared = shared.chain(&self.sandbox.image);
-        for template in shared.chain(self.entries.iter().flat_map(Entry::texts)) {
+        for template in self.texts() {
             template.check(task)?;
         }
-        let forks = self.entries.iter().filter_map(|entry| entry.files.as_ref());
-        let copied = self.sandbox.files.iter().chain(forks);
-        copied
+        self.copied()
             .map(|files| Ok(self.resolve_files(files, task)?))
             .collect()
+    }
+
+    /// Every template but those of `files`.
+    fn texts(&self) -> impl Iterator<Item = &Template> {
+        let shared = self.sandbox.env.iter().map(|(_, value)| value);
+        let shared = shared.chain(&self.sandbox.image);
+        shared.chain(self.entries.iter().flat_map(Entry::texts))
+    }
+
+    fn copied(&self) -> impl Iterator<Item = &Template> {
+        let forks = self.entries.iter().filter_map(|entry| entry.files.as_ref());
+        self.sandbox.files.iter().chain(forks)
+    }
+
+    /// The fields that are used if a task has them, and where.
+    pub(crate) fn optional_fields(&self) -> impl Iterator<Item = (&str, String)> {
+        self.texts().chain(self.copied()).flat_map(|template| {
+            let names = template.optional_fields();
+            names.map(|name| (name, template.place.to_string()))
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -58,6 +58,12 @@ impl Task {
         Ok(())
     }
 
+    pub(crate) fn set(&mut self, name: &str, value: impl Serialize) -> serde_json::Result<()> {
+        let value = serde_json::value::to_raw_value(&value)?;
+        self.0.insert(name.to_owned(), value);
+        Ok(())
+    }
+
     pub(crate) fn field_names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }

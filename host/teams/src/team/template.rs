@@ -9,6 +9,8 @@ use crate::text;
 
 /// How to write two braces that would otherwise start a placeholder.
 const ESCAPES: [&str; 2] = [r#"{{"{{"}}"#, "{{'{{'}}"];
+/// The most bytes between the braces of an optional placeholder.
+const LONGEST_OPTIONAL: usize = 1000;
 
 #[derive(Debug)]
 pub struct Template {
@@ -20,6 +22,12 @@ pub struct Template {
 enum Part {
     Text(String),
     Field(String),
+    /// Braces around something that may be a column's name, or may be code. They are a placeholder
+    /// only for a task that has the field.
+    Optional {
+        name: String,
+        written: String,
+    },
     Reply(String),
     Stdout(String),
 }
@@ -37,6 +45,11 @@ impl Template {
             } else if let Some((name, rest)) = placeholder(&text[2..]) {
                 parts.push(Part::Text(std::mem::take(&mut literal)));
                 parts.push(Part::named(name).with_context(|| place.clone())?);
+                text = rest;
+            } else if let Some((name, rest)) = optional_placeholder(&text[2..]) {
+                let written = text[..text.len() - rest.len()].to_owned();
+                parts.push(Part::Text(std::mem::take(&mut literal)));
+                parts.push(Part::Optional { name, written });
                 text = rest;
             } else {
                 literal.push('{');
@@ -56,14 +69,23 @@ impl Template {
     pub fn entries(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
             Part::Reply(name) | Part::Stdout(name) => Some(name.as_str()),
-            Part::Text(_) | Part::Field(_) => None,
+            Part::Text(_) | Part::Field(_) | Part::Optional { .. } => None,
+        })
+    }
+
+    /// The fields that it uses if a task has them.
+    pub fn optional_fields(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Optional { name, .. } => Some(name.as_str()),
+            _ => None,
         })
     }
 
     /// Fails if [`render`](Self::render) would, without building the text.
     pub fn check(&self, task: &Task) -> Result<()> {
         self.parts.iter().try_for_each(|part| match part {
-            Part::Field(name) => self.field(task, name).map(drop),
+            Part::Optional { name, .. } if task.field(name).is_none() => Ok(()),
+            Part::Field(name) | Part::Optional { name, .. } => self.field(task, name).map(drop),
             Part::Text(_) | Part::Reply(_) | Part::Stdout(_) => Ok(()),
         })
     }
@@ -74,7 +96,10 @@ impl Template {
         for part in &self.parts {
             match part {
                 Part::Text(literal) => text += literal,
-                Part::Field(name) => text += &self.field(task, name)?,
+                Part::Optional { name, written } if task.field(name).is_none() => text += written,
+                Part::Field(name) | Part::Optional { name, .. } => {
+                    text += &self.field(task, name)?
+                }
                 Part::Reply(name) => text.extend(done.get(name).and_then(|r| r.reply.as_deref())),
                 Part::Stdout(name) => text.extend(done.get(name).map(|r| r.stdout.as_str())),
             }
@@ -98,7 +123,7 @@ impl Template {
     }
 }
 
-/// Splits `name}}rest`. Anything else between braces, such as code or JSON, is plain text.
+/// Splits `name}}rest`, where the name is one word.
 fn placeholder(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_start_matches(' ');
     let end = text.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))?;
@@ -106,6 +131,21 @@ fn placeholder(text: &str) -> Option<(&str, &str)> {
     let rest = rest.trim_start_matches(' ').strip_prefix("}}")?;
     name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         .then_some((name, rest))
+}
+
+/// Splits `any name}}rest`. A name with braces or line breaks is written as a JSON string.
+fn optional_placeholder(text: &str) -> Option<(String, &str)> {
+    let near = &text[..text.floor_char_boundary(LONGEST_OPTIONAL)];
+    let (name, end) = if near.starts_with('"') {
+        let mut strings = serde_json::Deserializer::from_str(near).into_iter::<String>();
+        (strings.next()?.ok()?, strings.byte_offset())
+    } else {
+        let end = near.find(['{', '}', '\n'])?;
+        (near[..end].trim().to_owned(), end)
+    };
+    let rest = text[end..].strip_prefix("}}")?;
+    // Skipping a quoted name must not hide a placeholder inside it.
+    (!name.is_empty() && !name.contains("{{")).then_some((name, rest))
 }
 
 impl Part {

@@ -17,7 +17,7 @@ def _parser() -> argparse.ArgumentParser:
         "python -m cohab.ray", description="Runs a team once per task, on a Ray cluster."
     )
     parser.add_argument("team", metavar="TEAM.toml")
-    parser.add_argument("--tasks", metavar="FILE", help="one JSON object per line")
+    parser.add_argument("--tasks", metavar="FILE", help="JSON Lines, a JSON array, CSV or TSV")
     parser.add_argument("--out", metavar="DIR", required=True, help="holds the results; resumes")
     parser.add_argument("-j", "--jobs", metavar="N", type=int, help="rollouts at once per node")
     parser.add_argument("--repeat", metavar="K", type=int, default=1, help="rollouts per task")
@@ -52,7 +52,7 @@ def main() -> int:
         if flags.working_dir:
             # Workers start in their copies of it, so the driver starts there too.
             flags.team, flags.out, flags.tasks = (
-                path and os.path.relpath(path, flags.working_dir)
+                path if path in (None, "-") else os.path.relpath(path, flags.working_dir)
                 for path in (flags.team, flags.out, flags.tasks)
             )
             os.chdir(flags.working_dir)
