@@ -94,7 +94,7 @@ pub enum Error {
         /// The sandbox's policy.
         actual: String,
     },
-    /// The sandbox cannot be closed or reset while it is in use.
+    /// The sandbox cannot be closed or reset while it is in use, nor stored while a guest is writing.
     #[error("the sandbox is in use by {}", users.join(", "))]
     #[non_exhaustive]
     Busy {
@@ -165,6 +165,17 @@ impl Error {
         Self::Io {
             context: context.into(),
             cause: Arc::new(cause.into()),
+        }
+    }
+
+    pub(crate) fn from_store(error: cohab_images::Error) -> Self {
+        use cohab_images::ErrorKind;
+        let message = error.to_string();
+        match error.kind() {
+            ErrorKind::NotFound => Self::NotFound(message),
+            ErrorKind::Denied => Self::Denied(message),
+            ErrorKind::Unavailable | ErrorKind::Store => Self::Infrastructure(message),
+            _ => Self::Invalid(message),
         }
     }
 

@@ -90,6 +90,38 @@ impl Host {
         Ok(self.0.images.resolve(image).await?.id())
     }
 
+    /// Returns the digest of the image that is cached under `key`. If there is none, it awaits
+    /// `make`, which gives an image's value such as a snapshot's, and caches that.
+    ///
+    /// Callers with one key, in any process, take turns, so only one makes the image. If it fails,
+    /// is cancelled or is killed, nothing is cached and the next one tries. With `rebuild`, only an
+    /// image that is finished after this call began will do.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let store = tempfile::tempdir()?;
+    /// # let host = cohab::Host::builder().image_store(store.path()).build()?;
+    /// let set_up = async || {
+    ///     let sandbox = host.sandbox().create().await?;
+    ///     sandbox.view().write("/id", sandbox.id()).await?;
+    ///     sandbox.snapshot_unnamed().await
+    /// };
+    /// let first = host.cached_image("task 1", false, set_up()).await?;
+    /// assert_eq!(host.cached_image("task 1", false, set_up()).await?, first);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `make`, and [`Error::Infrastructure`] if the store fails.
+    pub async fn cached_image(
+        &self,
+        key: &str,
+        rebuild: bool,
+        make: impl Future<Output = Result<String>>,
+    ) -> Result<String> {
+        self.0.images.cached(key, rebuild, make).await
+    }
+
     /// The names of the bundled programs that are installed.
     pub fn bundled(&self) -> Vec<String> {
         self.0.wasm.bundle.names().cloned().collect()

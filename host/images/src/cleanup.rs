@@ -5,7 +5,6 @@
 //! after it has been locked exclusively can go.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use crate::component::{self, is_component};
 use crate::digest::{self, Digest};
@@ -59,7 +58,8 @@ pub(crate) fn remove(layout: &Layout, value: &str) -> Result<Removed> {
     };
     let mut cleanup = Cleanup::new(layout);
     let all: Vec<_> = names.iter().filter(|name| name.digest == digest).collect();
-    if let Some(name) = named.filter(|_| all.len() > 1) {
+    let visible = all.iter().filter(|name| name.is_visible()).count();
+    if let Some(name) = named.filter(|_| visible > 1) {
         cleanup.forget(name)?;
         return Ok(cleanup.removed);
     }
@@ -107,12 +107,11 @@ fn find_by_prefix(layout: &Layout, value: &str) -> Result<Option<(Area, Digest)>
     Ok(found.pop())
 }
 
-/// Deletes what no process uses and, unless `all`, has no name. A path that is gone is no name.
+/// Deletes what no process uses and, unless `all`, has no name that is still good.
 pub(crate) fn prune(layout: &Layout, all: bool) -> Result<Removed> {
     let mut cleanup = Cleanup::new(layout);
     for name in Name::all(layout)? {
-        let path = Path::new(&name.name);
-        if path.is_absolute() && path.try_exists().is_ok_and(|exists| !exists) {
+        if name.has_lapsed(layout) {
             cleanup.forget(&name)?;
         }
     }
@@ -149,7 +148,9 @@ impl<'a> Cleanup<'a> {
     }
 
     fn forget(&mut self, name: &Name) -> Result<()> {
-        self.removed.names.push(name.name.clone());
+        if name.is_visible() {
+            self.removed.names.push(name.shown().to_owned());
+        }
         name.delete(self.layout)
     }
 

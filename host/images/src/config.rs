@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -12,7 +12,11 @@ use crate::manifest::{Platform, parse_json};
 
 /// The label that is `false` on an image that may not run native code. As a label it is covered by
 /// the digest, and survives every tool that copies images.
-const NATIVE_LABEL: &str = "cohab.native";
+pub(crate) const NATIVE_LABEL: &str = "cohab.native";
+/// The label that is [`HOST_BASE`] on an image whose layers lie over the machine's own programs.
+/// No such image is imported, since only an owner may choose `host`.
+pub(crate) const BASE_LABEL: &str = "cohab.base";
+pub(crate) const HOST_BASE: &str = "host";
 
 /// What Docker gives an image that sets no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -24,6 +28,7 @@ pub(crate) struct Config {
     pub working_dir: Option<String>,
     pub user: Option<String>,
     pub native: bool,
+    pub is_over_host: bool,
     /// The digests of the layers' tar streams, lowest first.
     pub diff_ids: Vec<Digest>,
 }
@@ -57,11 +62,7 @@ impl Config {
         let document: Document = parse_json(json, "the configuration")?;
         let settings = document.config.unwrap_or_default();
         let diff_ids = document.rootfs.diff_ids.unwrap_or_default();
-        if diff_ids.len() > limits::LAYERS {
-            let (count, limit) = (diff_ids.len(), limits::LAYERS);
-            let message = format_args!("it has {count} layers, and the limit is {limit}");
-            return Err(Error::limit(message));
-        }
+        check_layer_count(diff_ids.len())?;
         let env = settings.env.unwrap_or_default();
         let texts = env.iter().chain(&settings.working_dir);
         if texts.chain(&settings.user).any(|text| text.contains('\0')) {
@@ -79,21 +80,40 @@ impl Config {
             working_dir: working_dir.map(|dir| format!("/{}", dir.trim_start_matches('/'))),
             user: settings.user.filter(|user| !user.is_empty()),
             native: labels.get(NATIVE_LABEL).is_none_or(|value| value == "true"),
+            is_over_host: labels.get(BASE_LABEL).is_some_and(|it| it == HOST_BASE),
             diff_ids,
         })
     }
 
     /// The configuration of a bare root filesystem, which has one layer and no settings.
     pub fn for_root_filesystem(diff_id: Digest) -> Vec<u8> {
+        Self::document(&json!({}), &[diff_id])
+    }
+
+    /// The configuration of an image that has no layers, and one label.
+    pub fn with_label(name: &str, value: &str) -> Vec<u8> {
+        Self::document(&json!({ "Labels": { name: value } }), &[])
+    }
+
+    fn document(settings: &Value, diff_ids: &[Digest]) -> Vec<u8> {
         let platform = Platform::this_machine();
         let config = json!({
             "architecture": platform.architecture,
-            "config": {},
+            "config": settings,
             "os": platform.os,
-            "rootfs": { "diff_ids": [diff_id], "type": "layers" },
+            "rootfs": { "diff_ids": diff_ids, "type": "layers" },
         });
         config.to_string().into_bytes()
     }
+}
+
+pub(crate) fn check_layer_count(count: usize) -> Result<()> {
+    let limit = limits::LAYERS;
+    if count > limit {
+        let message = format_args!("it has {count} layers, and the limit is {limit}");
+        return Err(Error::limit(message));
+    }
+    Ok(())
 }
 
 /// The last value of a name wins, and an item without `=` sets nothing.

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::digest::Digest;
 use crate::error::{InStore, Result};
 use crate::layer::merge::Attributes;
-use crate::layout::{Area, FILES, Layout};
+use crate::layout::{Area, FILES, HARD_LINKS_FILE, Layout};
 use crate::lock::{Lock, if_present};
 
 pub(crate) const CONFIG_FILE: &str = "config.json";
@@ -62,6 +62,7 @@ struct Inner {
     directory: PathBuf,
     config: Config,
     layers: Vec<PathBuf>,
+    bytes: u64,
     attributes: OnceLock<Vec<Attributes>>,
     _lease: Lock,
 }
@@ -90,6 +91,7 @@ impl Image {
             directory,
             config,
             layers,
+            bytes: record.bytes,
             attributes: OnceLock::new(),
             _lease: lease,
         }))))
@@ -127,6 +129,17 @@ impl Image {
         self.0.config.native
     }
 
+    /// Whether it was made from `host`, so that its layers go over the machine's own programs.
+    pub fn is_over_host(&self) -> bool {
+        self.0.config.is_over_host
+    }
+
+    /// Whether a file of any layer has several names.
+    pub fn has_hard_links(&self) -> bool {
+        let mut layers = self.layers().iter();
+        layers.any(|files| files.with_file_name(HARD_LINKS_FILE).exists())
+    }
+
     /// The paths of the merged image that are not root's, are devices or have extended attributes,
     /// parents first. The first call reads them from the store.
     ///
@@ -137,6 +150,20 @@ impl Image {
         }
         let attributes = Attributes::read_all(&self.0.directory)?;
         Ok(self.0.attributes.get_or_init(|| attributes))
+    }
+
+    pub(crate) fn diff_ids(&self) -> &[Digest] {
+        &self.0.config.diff_ids
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.0.bytes
+    }
+
+    /// The configuration, whose digest is the image's.
+    pub(crate) fn config_json(&self) -> Result<Vec<u8>> {
+        let path = self.0.directory.join(CONFIG_FILE);
+        fs::read(&path).in_store(&path)
     }
 
     pub(crate) fn downgrade(&self) -> WeakImage {

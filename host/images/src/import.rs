@@ -66,6 +66,10 @@ impl Importer<'_> {
     /// Imports an image from its configuration. Layers that the store has are not read.
     pub fn image(self, json: &[u8], blobs: &[Blob]) -> Result<Image> {
         let config = Config::parse(json)?;
+        if config.is_over_host {
+            let why = "its label `cohab.base` asks for this machine's own programs";
+            return Err(Error::invalid(why));
+        }
         if config.native && !config.platform.runs_here() {
             let (theirs, ours) = (config.platform, Platform::this_machine());
             let message = format_args!("it is for {theirs}, and this machine is {ours}");
@@ -147,7 +151,7 @@ impl Importer<'_> {
         staging.publish(&self.layout.path(Area::Layers, diff_id))
     }
 
-    fn record(self, config: &[u8], diff_ids: Vec<Digest>) -> Result<Image> {
+    pub fn record(self, config: &[u8], diff_ids: Vec<Digest>) -> Result<Image> {
         let digest = Digest::of(config);
         if let Some(image) = Image::open(self.layout, digest)? {
             return Ok(image);

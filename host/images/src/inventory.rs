@@ -10,7 +10,7 @@ use crate::error::{InStore, Result};
 use crate::image::Record;
 use crate::layout::{Area, Layout};
 use crate::lock::{Lock, if_present};
-use crate::names::Name;
+use crate::names::{Name, Origin};
 
 /// An image or a component in the store.
 ///
@@ -30,6 +30,8 @@ pub struct Item {
     pub digest: Digest,
     /// The references and paths that last resolved to it, sorted.
     pub names: Vec<String>,
+    /// Whether it is the cached result of a set-up or of a step of a build.
+    pub cached: bool,
     /// Whether it is a component.
     pub component: bool,
     /// The size of its files, with the layers that it shares.
@@ -44,7 +46,7 @@ pub struct Item {
 pub(crate) fn list(layout: &Layout) -> Result<Vec<Item>> {
     let mut names = HashMap::<_, Vec<_>>::new();
     for name in Name::all(layout)? {
-        names.entry(name.digest).or_default().push(name.name);
+        names.entry(name.digest).or_default().push(name);
     }
     let mut items = Vec::new();
     for area in [Area::Images, Area::Components] {
@@ -61,11 +63,14 @@ pub(crate) fn list(layout: &Layout) -> Result<Vec<Item>> {
             } else {
                 Record::read(&path).ok().flatten().map_or(0, |it| it.bytes)
             };
-            let mut names = names.remove(&digest).unwrap_or_default();
+            let all = names.remove(&digest).unwrap_or_default();
+            let visible = all.iter().filter(|name| name.is_visible());
+            let mut names: Vec<_> = visible.map(|name| name.shown().to_owned()).collect();
             names.sort();
             items.push(Item {
                 digest,
                 names,
+                cached: all.iter().any(|it| matches!(it.origin, Origin::Cached(_))),
                 component,
                 bytes,
                 added: metadata.modified().in_store(&path)?,

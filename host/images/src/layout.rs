@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! format                   the version of all this
-//! layers/DIFF_ID/          fs/ is the unpacked layer, and `listing` describes its entries
+//! layers/DIFF_ID/          fs/ is the unpacked layer, `listing` describes its entries, and
+//!                          `skeleton` is the rest of its tar stream
 //! images/DIGEST/           config.json, image.json, `attributes`, and sometimes a last layer, fs/
 //! components/DIGEST/       component.wasm
-//! names/HASH_OF_NAME       what a reference or a path last resolved to
+//! names/HASH_OF_NAME       what a reference, a path or a cache's key stands for
 //! tmp/                     work under way
 //! ```
 //!
@@ -25,10 +26,12 @@ use crate::lock::{Lock, if_present};
 
 const FORMAT_FILE: &str = "format";
 const FORMAT: &str = "cohab image store 1";
-const CLAIM_POLL: Duration = Duration::from_millis(20);
+pub(crate) const CLAIM_POLL: Duration = Duration::from_millis(20);
 
 /// The directory, in a layer's or an image's, that an overlay mounts.
 pub(crate) const FILES: &str = "fs";
+/// An empty file in the directory of a layer that has hard links.
+pub(crate) const HARD_LINKS_FILE: &str = "hard-links";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Area {
@@ -106,19 +109,26 @@ impl Layout {
 
     /// Waits until no other process is importing `name`, so that the work is done once.
     pub fn claim(&self, name: &str, job: &Job) -> Result<Staging> {
-        let path = self.tmp().join(Digest::of(name).hex());
         loop {
-            match fs::create_dir(&path) {
-                Err(error) if error.kind() == IoKind::AlreadyExists => {}
-                made => made.in_store(&path)?,
-            }
-            if let Some(lock) = Lock::try_exclusive(&path)? {
-                let tree = Tree(Some(path.clone()));
-                return Ok(Staging { path, tree, lock });
+            if let Some(claim) = self.try_claim(name)? {
+                return Ok(claim);
             }
             job.check()?;
             std::thread::sleep(CLAIM_POLL);
         }
+    }
+
+    /// Like [`Self::claim`], but returns `None` instead of waiting.
+    pub fn try_claim(&self, name: &str) -> Result<Option<Staging>> {
+        let path = self.tmp().join(Digest::of(name).hex());
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == IoKind::AlreadyExists => {}
+            made => made.in_store(&path)?,
+        }
+        Ok(Lock::try_exclusive(&path)?.map(|lock| {
+            let tree = Tree(Some(path.clone()));
+            Staging { path, tree, lock }
+        }))
     }
 
     /// Takes the directory at `path`, which `lock` holds exclusively, out of the store. It is

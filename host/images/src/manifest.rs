@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 
 const MAX_NESTED_INDEXES: usize = 4;
-const NAME_ANNOTATION: &str = "org.opencontainers.image.ref.name";
+pub(crate) const NAME_ANNOTATION: &str = "org.opencontainers.image.ref.name";
 const IMAGE_CONFIGS: [&str; 2] = [
     "application/vnd.oci.image.config.v1+json",
     "application/vnd.docker.container.image.v1+json",

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::digest::{self, Digest};
 use crate::error::{Error, Result, quote};
-use crate::reference::Reference;
+use crate::reference::{Reference, Version};
 
 const ARCHIVE_ENDINGS: [&str; 9] = [
     ".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst", ".tar.xz", ".txz", ".tar.bz2", ".tbz2",
@@ -78,6 +78,23 @@ impl Source {
                 quote(value)
             ))),
         }
+    }
+}
+
+impl Reference {
+    /// Reads a name for an image that is made here. As an image value, it must mean that image.
+    pub fn for_tag(name: &str) -> Result<Self> {
+        let what = match name.parse()? {
+            Source::Registry(it) if matches!(it.version, Version::Tag(_)) => return Ok(it),
+            Source::Host => "this machine",
+            Source::Path(_) => "a path",
+            Source::Registry(_) | Source::Stored(_) => "a digest",
+        };
+        let message = format_args!(
+            "an image cannot be called {}, which means {what}",
+            quote(name)
+        );
+        Err(Error::invalid(message))
     }
 }
 

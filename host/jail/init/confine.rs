@@ -74,7 +74,7 @@ pub fn restrict_command(spawn: &Spawn, ruleset: Option<&Fd>) -> Result<()> {
     ruleset.map_or(Ok(()), enter_domain)
 }
 
-fn set_ids(uid: u32, gid: u32, groups: &[u32]) -> Result<()> {
+pub fn set_ids(uid: u32, gid: u32, groups: &[u32]) -> Result<()> {
     call!(nr::SETGROUPS, groups.len(), groups.as_ptr())?;
     call!(nr::SETRESGID, gid, gid, gid)?;
     call!(nr::SETRESUID, uid, uid, uid).map(drop)

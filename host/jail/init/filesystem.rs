@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 
 use crate::disk::Writable;
 use crate::sys::{self, CWD, Context, Fd, Status, c, call, nr};
-use crate::wire::{Entry, Failure, Owner, Setup, Source};
+use crate::wire::{Entry, Failure, Overlay, Owner, Setup, Source};
 
 type Result<T> = core::result::Result<T, Failure>;
 
@@ -56,7 +56,7 @@ pub fn build(setup: &Setup, handles: &mut impl Iterator<Item = Fd>) -> Result<Tr
     chdir("/dev").context("enter the tmpfs")?;
 
     write_layers(setup).context("write the generated files")?;
-    let upper = mount_overlay(setup, &layers, &storage)?;
+    let upper = mount_overlay([&setup.upper, &setup.work], &layers, &storage)?;
     let overlay = clone_tree(CWD, b"root", 0).context("open the overlay")?;
     for owner in &setup.owners {
         set_owner(&overlay, owner).context(format!("set the owner of /{}", text(&owner.path)))?;
@@ -80,6 +80,24 @@ pub fn build(setup: &Setup, handles: &mut impl Iterator<Item = Fd>) -> Result<Tr
     mount_dev(&root, &devices, setup.memory).context("mount /dev")?;
     pivot().context("change the root")?;
     Ok(Tree { overlay, writable })
+}
+
+/// Mounts an overlay with nothing generated in it, and returns its root.
+pub fn overlay_alone(overlay: &Overlay, handles: &mut impl Iterator<Item = Fd>) -> Result<Fd> {
+    if overlay.leave_root {
+        crate::confine::set_ids(0, 0, &[]).context("change to the root user")?;
+    }
+    mount("", "/", MS_REC | MS_PRIVATE, "").context("make the mounts private")?;
+    let layers = (overlay.layers.iter())
+        .map(|layer| open_source(layer, 0, handles))
+        .collect::<Result<Vec<_>>>()?;
+    let storage = open_source(&overlay.storage, 0, handles)?;
+    mount("tmpfs", "/dev", PLAIN, "mode=755")
+        .and_then(|()| chdir("/dev"))
+        .and_then(|()| mount_point_here(b"above").and(mount_point_here(b"below")))
+        .context("mount a tmpfs")?;
+    mount_overlay([&overlay.upper, &overlay.work], &layers, &storage)?;
+    clone_tree(CWD, b"root", 0).context("open the overlay")
 }
 
 fn text(path: &[u8]) -> String {
@@ -135,7 +153,7 @@ fn write_entry(layer: &Fd, entry: &Entry) -> sys::Result<()> {
 }
 
 /// Mounts the overlay at `root`, and returns its upper directory.
-fn mount_overlay(setup: &Setup, layers: &[Fd], storage: &Fd) -> Result<Fd> {
+fn mount_overlay([upper, work]: [&[u8]; 2], layers: &[Fd], storage: &Fd) -> Result<Fd> {
     let mut lower = String::from("above");
     for (index, layer) in layers.iter().enumerate().rev() {
         let name = format!("{index}");
@@ -147,8 +165,8 @@ fn mount_overlay(setup: &Setup, layers: &[Fd], storage: &Fd) -> Result<Fd> {
     let prepare = || {
         attach(storage, &mount_point_here(b"storage")?)?;
         // Links keep the directories' names out of the options, where they would need escaping.
-        symlink(&[b"storage/", &setup.upper[..]].concat(), CWD, b"upper")?;
-        symlink(&[b"storage/", &setup.work[..]].concat(), CWD, b"work")?;
+        symlink(&[b"storage/", upper].concat(), CWD, b"upper")?;
+        symlink(&[b"storage/", work].concat(), CWD, b"work")?;
         mount_point_here(b"root")?;
         sys::open(CWD, b"upper", sys::O_PATH)
     };

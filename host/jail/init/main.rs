@@ -47,6 +47,10 @@ unsafe extern "C" fn start(stack: *const usize) -> ! {
         Some((Request::Execute(spawn), handles)) => {
             helper::execute(&spawn, &handles).map(|()| control.send(&Reply::Ready, &[]))
         }
+        Some((Request::Overlay(overlay), handles)) => {
+            filesystem::overlay_alone(&overlay, &mut handles.into_iter())
+                .map(|root| control.send(&Reply::Ready, &[root.raw()]))
+        }
         _ => Ok(()),
     };
     if let Err(failure) = result {

@@ -53,6 +53,25 @@ pub fn command_holding(ipv4: Option<&[u8]>, ipv6: &[u8]) -> Option<u64> {
     commands.first().copied().filter(|_| commands.len() == 1)
 }
 
+/// Whether a process of `command` has a named file of the overlay open for writing.
+pub fn is_writing(command: u64) -> bool {
+    let overlay = sys::Status::of(CWD, b"/", 0).map(|root| root.mount);
+    let writes = |link: String| {
+        let status = |flags| sys::Status::of(CWD, link.as_bytes(), flags);
+        // The link's own mode says how the file was opened.
+        status(sys::AT_SYMLINK_NOFOLLOW).is_ok_and(|link| link.mode & 0o200 != 0)
+            && status(0).is_ok_and(|it| it.is_file() && it.links > 0 && Ok(it.mount) == overlay)
+    };
+    let mut tree = (all().into_iter())
+        .filter(|&pid| command_of(pid) == Some(command))
+        .filter_map(Process::read);
+    tree.any(|process| {
+        let directory = format!("{}/fd", process.directory);
+        let mut descriptors = numbered(&directory).into_iter();
+        descriptors.any(|descriptor| writes(format!("{directory}/{descriptor}")))
+    })
+}
+
 fn number(digits: &[u8]) -> Option<u64> {
     str::from_utf8(digits).ok()?.trim().parse().ok()
 }

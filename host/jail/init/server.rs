@@ -156,6 +156,10 @@ impl<'a> Server<'a> {
                     None => self.answer(id, sys::ENOENT),
                 }
             }
+            Request::Writes(id, command) => {
+                let writes = processes::is_writing(command);
+                self.control.send(&Reply::Answer(id, 0, writes.into()), &[]);
+            }
             Request::Pause(id) => {
                 let paused = self.paused.get_or_insert_with(|| Paused {
                     pause: Pause::begin(),
@@ -178,7 +182,10 @@ impl<'a> Server<'a> {
                     }
                 }
             }
-            Request::Setup(_) | Request::Reclaim(..) | Request::Execute(_) => {}
+            Request::Setup(_)
+            | Request::Reclaim(..)
+            | Request::Execute(_)
+            | Request::Overlay(_) => {}
         }
     }
 

@@ -304,7 +304,8 @@ pub struct Status {
     _modified: [u32; 5],
     _special_device: [u32; 2],
     pub device: [u32; 2],
-    _rest: [u64; 14],
+    pub mount: u64,
+    _rest: [u64; 13],
 }
 
 const _: () = assert!(size_of::<Status>() == 256);

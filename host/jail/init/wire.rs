@@ -195,6 +195,15 @@ structs! {
         disk: Option<u64>,
     }
 
+    /// The part of `Setup` that makes the overlay. It comes with each `Source::Attached`.
+    Overlay {
+        layers: Vec<Source>,
+        storage: Source,
+        upper: Bytes,
+        work: Bytes,
+        leave_root: bool,
+    }
+
     Mount {
         source: Source,
         path: Bytes,
@@ -281,6 +290,10 @@ enums! {
         9 Holder(id: u64, ipv4: Option<Bytes>, ipv6: Bytes),
         /// In place of `Setup`: runs a program of the host's, unconfined, in the user namespace.
         10 Execute(spawn: Box<Spawn>),
+        /// In place of `Setup`: mounts an overlay, hands it over and ends.
+        20 Overlay(overlay: Box<Overlay>),
+        /// Whether the command's tree has a file of the overlay open for writing.
+        21 Writes(id: u64, command: u64),
     }
 
     Reply {

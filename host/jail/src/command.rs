@@ -34,6 +34,8 @@ pub struct Command {
     pub timeout: Option<Duration>,
     /// The resident memory that its tree may use.
     pub memory: Option<u64>,
+    /// What `Jail::with_jobs` and `Jail::writers` call it.
+    pub label: String,
 }
 
 impl Command {
@@ -49,6 +51,7 @@ impl Command {
             extra: Vec::new(),
             timeout: None,
             memory: None,
+            label: String::new(),
         }
     }
 

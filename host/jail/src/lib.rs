@@ -51,7 +51,10 @@ pub use linux::{
     file_owner::{FileOwner, FileOwnerGuard},
     host_image::host_directories,
     jail::{Jail, Paused},
-    other_users::{copy_owned_blocking, reclaim, reclaim_blocking},
+    other_users::{
+        ARCHIVED_HOST_ID, archive_owned_blocking, copy_owned_blocking, reclaim, reclaim_blocking,
+    },
+    overlay::mount_overlay_blocking,
     terminal::Terminal,
 };
 #[cfg(not(jail))]

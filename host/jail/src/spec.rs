@@ -83,6 +83,15 @@ pub enum Root {
     Layers(Vec<PathBuf>),
     /// The machine's own programs and libraries, and the little of `/etc` that they need.
     Host,
+    /// Layers over those of [`Root::Host`].
+    OverHost(Vec<PathBuf>),
+}
+
+impl Root {
+    /// Whether the machine's own programs are part of it.
+    pub fn has_host(&self) -> bool {
+        !matches!(self, Self::Layers(_))
+    }
 }
 
 /// A directory of the host, shown in a jail.

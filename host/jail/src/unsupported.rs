@@ -67,6 +67,12 @@ impl Jail {
     pub async fn pause(&self) -> io::Result<Paused> {
         match self.0 {}
     }
+    pub fn with_jobs(&self) -> Vec<String> {
+        match self.0 {}
+    }
+    pub async fn writers(&self) -> io::Result<Vec<String>> {
+        match self.0 {}
+    }
     pub fn start_shutdown(&self) {
         match self.0 {}
     }
@@ -188,6 +194,20 @@ pub fn reclaim_blocking(_: &Path) -> io::Result<()> {
 
 pub fn copy_owned_blocking(_: &Path, _: &Path) -> io::Result<()> {
     Err(io::Error::other(StartError::Unsupported))
+}
+
+pub const ARCHIVED_HOST_ID: u32 = 0;
+
+pub fn archive_owned_blocking(_: &Path, _: &[&str], _: OwnedFd) -> io::Result<()> {
+    Err(io::Error::other(StartError::Unsupported))
+}
+
+pub fn mount_overlay_blocking(
+    _: &[PathBuf],
+    _: &Path,
+    _: [&Path; 2],
+) -> Result<(OwnedFd, FileOwner), StartError> {
+    Err(StartError::Unsupported)
 }
 
 pub async fn diagnose() -> Report {

@@ -161,6 +161,13 @@ impl Sandbox {
         }))
     }
 
+    fn snapshot(&self, name: Option<String>) -> PyResult<Call> {
+        self.call(Place::Runtime, async move |sandbox| match name {
+            Some(name) => sandbox.snapshot(&name).await,
+            None => sandbox.snapshot_unnamed().await,
+        })
+    }
+
     fn forward(&self, port: u16) -> PyResult<Call> {
         let sandbox = self.sandbox.get()?.clone();
         Ok(Call::for_handle(Place::Runtime, async move {

@@ -13,5 +13,6 @@ mod paths;
 mod quota;
 mod resolver;
 mod shortages;
+mod snapshot;
 mod storage;
 mod support;

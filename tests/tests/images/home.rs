@@ -84,12 +84,18 @@ impl Home {
     /// Runs `script` in the image's layers, as the kernel mounts them for a user with no privilege.
     #[track_caller]
     pub fn in_overlay(&self, image: &Image, script: &str) -> String {
-        let layers = image.layers().iter().rev();
-        let layers: Vec<_> = layers.map(|layer| layer.to_str().unwrap()).collect();
+        // Links keep the options within the page that the kernel allows.
+        let links = tempfile::tempdir_in(self.path("")).unwrap();
+        let mut lower = String::from("../empty");
+        for (number, layer) in image.layers().iter().enumerate() {
+            std::os::unix::fs::symlink(layer, links.path().join(number.to_string())).unwrap();
+            lower = format!("{number}:{lower}");
+        }
         let script = format!(
-            "mkdir -p empty merged; mount -t overlay -o userxattr,lowerdir={}:empty overlay merged
-             cd merged; {script}",
-            layers.join(":")
+            "mkdir -p empty merged; cd {}
+             mount -t overlay -o userxattr,lowerdir={lower} overlay ../merged
+             cd ../merged; {script}",
+            links.path().display()
         );
         succeed(self.command("unshare").args(["-Urm", "sh", "-ec", &script]))
     }

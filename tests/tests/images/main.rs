@@ -8,8 +8,10 @@ mod home;
 mod layers;
 mod naming;
 mod pulling;
+mod sending;
 mod servers;
 mod sharing;
+mod snapshots;
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;

@@ -1,5 +1,7 @@
 //! `cohab image`
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
 use clap::{Subcommand, ValueHint};
 use cohab_images::{Item, Removed, Source, Store, is_component};
@@ -30,6 +32,23 @@ enum Command {
         #[arg(value_name = "IMAGE", required = true, value_hint = ValueHint::AnyPath)]
         images: Vec<String>,
     },
+    /// Write an image as an OCI archive, and print its digest
+    Save {
+        /// A stored image's name or digest, or a path
+        #[arg(value_hint = ValueHint::AnyPath)]
+        image: String,
+        /// The archive, a tar file without compression
+        #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        output: PathBuf,
+    },
+    /// Send an image to a registry, and print a reference to exactly what was sent
+    Push {
+        /// A stored image's name or digest, or a path
+        #[arg(value_hint = ValueHint::AnyPath)]
+        image: String,
+        /// Where to, as REGISTRY/NAME[:TAG]. The default is IMAGE, if that holds a `/`
+        reference: Option<String>,
+    },
     /// List the stored images and components
     Ls,
     /// Remove images that no sandbox is using
@@ -38,7 +57,7 @@ enum Command {
         #[arg(value_name = "IMAGE", required = true, value_hint = ValueHint::AnyPath)]
         images: Vec<String>,
     },
-    /// Remove the images that have lost their names, and the layers that no image needs
+    /// Remove the images that have no name, cached ones unused for a week, and unneeded layers
     Prune {
         /// Remove every image that no sandbox is using
         #[arg(short, long)]
@@ -51,6 +70,10 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let working = async {
         match &args.command {
             Command::Pull { images } => pull(&store, images, args.json).await,
+            Command::Save { image, output } => save(&store, image, output, args.json).await,
+            Command::Push { image, reference } => {
+                push(&store, image, reference.as_deref(), args.json).await
+            }
             Command::Ls => list(&store.list().await?, args.json),
             Command::Rm { images } => remove(&store, images, args.json).await,
             Command::Prune { all: true } => report(&store.prune_all().await?, args.json),
@@ -84,6 +107,34 @@ async fn pull(store: &Store, images: &[String], json: bool) -> Result<u8> {
     Ok(code)
 }
 
+async fn save(store: &Store, image: &str, output: &Path, json: bool) -> Result<u8> {
+    if output == Path::new("-") {
+        bail!("an archive cannot be written to stdout; give --output a file");
+    }
+    let digest = store.save(&image.parse()?, output).await?;
+    match json {
+        true => terminal::print(json!({ "name": image, "digest": digest }))?,
+        false => terminal::print(digest)?,
+    }
+    Ok(0)
+}
+
+async fn push(store: &Store, image: &str, to: Option<&str>, json: bool) -> Result<u8> {
+    let source = image.parse()?;
+    let to = match (to, &source) {
+        (Some(to), _) => to.parse()?,
+        // A snapshot called `demo` would otherwise go to Docker Hub's `library/demo`.
+        (None, Source::Registry(own)) if image.contains('/') => own.clone(),
+        (None, _) => bail!("say where to push it, as in `registry.example.com/name:tag`"),
+    };
+    let sent = store.push(&source, &to).await?.to_string();
+    match json {
+        true => terminal::print(json!({ "name": image, "reference": sent }))?,
+        false => terminal::print(sent)?,
+    }
+    Ok(0)
+}
+
 fn list(items: &[Item], json: bool) -> Result<u8> {
     let added = |item: &Item| humantime::format_rfc3339_seconds(item.added).to_string();
     if json {
@@ -95,6 +146,7 @@ fn list(items: &[Item], json: bool) -> Result<u8> {
                 "bytes": item.bytes,
                 "added": added(item),
                 "in_use": item.in_use,
+                "cached": item.cached,
             })
         });
         return terminal::print(Value::from_iter(objects)).map(|()| 0);
@@ -108,7 +160,8 @@ fn list(items: &[Item], json: bool) -> Result<u8> {
     for item in items {
         let (digest, size) = (item.digest.hex(), HumanBytes(item.bytes).to_string());
         let in_use = if item.in_use { "yes" } else { "no" };
-        let unnamed = item.names.is_empty().then_some("-");
+        let unnamed = if item.cached { "(cached)" } else { "-" };
+        let unnamed = item.names.is_empty().then_some(unnamed);
         for name in item.names.iter().map(String::as_str).chain(unnamed) {
             let name = terminal::printable(name);
             row([&digest[..SHORT_DIGEST], &size, &added(item), in_use, &name])?;

@@ -84,6 +84,11 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
+    /// The name of its guest, unless it is the owner's.
+    pub fn guest(&self) -> Option<&Arc<str>> {
+        self.guest.as_ref()
+    }
+
     /// Appends an event. `record` is called only if someone listens.
     /// This never blocks and runs no subscriber's code, so it may be called under any lock.
     pub fn emit(&self, record: impl FnOnce() -> Record) {

@@ -44,6 +44,8 @@ pub(crate) struct OpenFile {
     /// The journal had not heard of `path` when the file was opened.
     is_original: bool,
     has_other_names: bool,
+    /// Its guest, if it would keep a snapshot from being made.
+    writer: Option<Arc<str>>,
     resizing: Resizing,
     /// The next change is to be noted in the journal.
     needs_noting: AtomicBool,
@@ -72,6 +74,11 @@ impl OpenFile {
                 path: path.to_string(),
             });
         }
+        let is_own = volume.is_workspace() || volume.is_scratch;
+        let writer = access
+            .recorder()
+            .guest()
+            .filter(|_| purpose.write && is_own);
         let file = Arc::new(file);
         if let Some(recount) = access.files().recount() {
             recount.opened(&file);
@@ -84,7 +91,8 @@ impl OpenFile {
             purpose,
             is_original,
             has_other_names,
-            resizing: records.opened(status.id),
+            resizing: records.opened(status.id, writer),
+            writer: writer.cloned(),
             needs_noting: AtomicBool::new(needs_noting),
             written: AtomicU64::new(0),
             last: None,
@@ -267,7 +275,7 @@ impl OpenFile {
 impl Drop for OpenFile {
     fn drop(&mut self) {
         let ledger = self.access.ledger();
-        if ledger.lock().closed(self.id)
+        if ledger.lock().closed(self.id, self.writer.as_ref())
             && let Ok(status) = self.status()
         {
             ledger.bytes.give_back(status.size);

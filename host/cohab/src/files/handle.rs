@@ -43,7 +43,14 @@ pub(super) struct Rules {
 }
 
 /// Makes this thread create files as another user, until the result is dropped.
-pub(super) type SwitchUser = Arc<dyn Fn() -> io::Result<Box<dyn Any>> + Send + Sync>;
+pub(crate) type SwitchUser = Arc<dyn Fn() -> io::Result<Box<dyn Any>> + Send + Sync>;
+
+/// While the result of `enter` lives, the thread must create files as the overlay's user.
+pub(crate) fn switching_user<G: Any>(
+    enter: impl Fn() -> io::Result<G> + Send + Sync + 'static,
+) -> SwitchUser {
+    Arc::new(move || Ok(Box::new(enter()?) as Box<dyn Any>))
+}
 
 /// Who is to own what the host creates.
 #[derive(Clone)]

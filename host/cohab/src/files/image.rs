@@ -3,6 +3,7 @@
 //! That takes two steps, with a jail's start between them. [`ImageStorage`] provides the directories
 //! that the jail mounts. The jail's overlay then becomes the workspace, so both kinds of guest share
 //! one view. The handle on it has nothing mounted below it, so no path leads to the jail's `/proc`.
+//! `/tmp` is part of the overlay, so that what the image has there costs nothing.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -19,35 +20,33 @@ use super::access::FileAccess;
 use super::attributes::copy_attributes;
 use super::copy::{Style, copy_tree, copy_tree_except};
 use super::error::{FileError, FileResult};
-use super::handle::{Handle, NewOwner, Rules, SwitchUser};
+use super::handle::{Handle, NewOwner, Rules, switching_user};
 use super::host_path::HostDir;
 use super::journal::inventory;
 use super::layers::Merged;
 use super::layout::{Layout, Workspace, protect_read_only, refuse_hiding};
 use super::ledger::Quota;
 use super::metadata::FileKind;
-use super::overlay::{CopyOwned, Overlay, StorageDir};
+use super::overlay::{CopyOwned, Overlay, ROOT_MODE, StorageDir, UPPER, WORK};
 use super::path::GuestPath;
 use super::recount::Recount;
 use super::shared::{Files, off_thread, shutting_down};
 use super::storage::{self, Reclaim, Sweep};
 use super::sys;
 use super::upper::{Lower, Scan};
-use super::volume::{SCRATCH, Volume};
+use super::volume::Volume;
+use super::walk::names_in;
 use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use crate::limits::Limits;
 
 /// The jail mounts these for native processes. To everyone else they are empty.
 const KERNEL_DIRS: [&str; 3] = ["dev", "proc", "sys"];
 /// The jail's own files, which are read-only.
 const JAIL_DIR: &str = ".cohab";
 /// The files that the jail puts on top of every image.
-const GENERATED: [&str; 2] = ["etc/hostname", "etc/hosts"];
-
-const UPPER: &str = "upper";
-const WORK: &str = "work";
-const ROOT_MODE: Mode = Mode::from_raw_mode(0o755);
-const SCRATCH_MODE: Mode = Mode::from_raw_mode(0o1777);
+pub(super) const GENERATED: [&str; 2] = ["etc/hostname", "etc/hosts"];
+/// The directories in which the jail puts files of the host's own system.
+const HOST_PARENTS: [&str; 3] = ["", "etc", "var"];
 
 /// What an image is made of.
 #[derive(Clone, Debug)]
@@ -74,9 +73,8 @@ pub(crate) struct ImageStorage {
     host_directories: Vec<PathBuf>,
     copy_owned: CopyOwned,
     upper: Handle,
-    /// The scratch space and the mounts, parents first.
+    /// Parents come first.
     mounts: Vec<Volume>,
-    has_own_scratch: bool,
     origin: Origin,
     quotas: (Quota, Quota),
     sweep: Sweep,
@@ -89,16 +87,14 @@ enum Origin {
     Fork,
 }
 
-fn cannot_prepare(error: impl Into<FileError>) -> Error {
+pub(super) fn cannot_prepare(error: impl Into<FileError>) -> Error {
     error.into().for_owner("cannot prepare the sandbox's files")
 }
 
 impl ImageStorage {
     pub async fn create(layout: &Layout, limits: &Limits, image: ImageLayout) -> Result<Self> {
         sys::survive_file_size_limit();
-        let bytes = Quota::new(Limit::Disk, limits.disk);
-        let quotas = (bytes, Quota::new(Limit::Files, limits.files));
-        let layout = layout.clone();
+        let (layout, quotas) = (layout.clone(), Quota::for_files(limits));
         let made = off_thread(move |_| Self::make(&layout, quotas, image)).await;
         made.map_err(shutting_down)?
     }
@@ -121,12 +117,6 @@ impl ImageStorage {
         for mount in &mut mounts {
             mount.share_with_jail().map_err(cannot_prepare)?;
         }
-        let scratch = GuestPath::ROOT.join(SCRATCH);
-        if !mounts.iter().any(|mount| mount.at == scratch) {
-            let made = storage.make_volume(SCRATCH, scratch, SCRATCH_MODE);
-            mounts.push(made.map_err(cannot_prepare)?);
-            storage.has_own_scratch = true;
-        }
         mounts.sort_by(|a, b| a.at.cmp(&b.at));
         storage.mounts = mounts;
         storage.origin = Origin::New(source);
@@ -146,18 +136,11 @@ impl ImageStorage {
             copy_owned: image.copy_owned,
             upper: home.make_dir(UPPER, ROOT_MODE)?,
             mounts: Vec::new(),
-            has_own_scratch: false,
             origin: Origin::Fork,
             quotas,
             sweep: Sweep::default(),
             home,
         })
-    }
-
-    fn make_volume(&self, name: &str, at: GuestPath, mode: Mode) -> FileResult<Volume> {
-        let mut volume = Volume::private(at, self.home.make_dir(name, mode)?);
-        volume.share_with_jail()?;
-        Ok(volume)
     }
 
     /// The overlay's upper directory.
@@ -170,11 +153,6 @@ impl ImageStorage {
         self.home.path().join(WORK)
     }
 
-    /// The scratch space, unless one of [`Self::binds`] takes its place.
-    pub fn tmp(&self) -> Option<PathBuf> {
-        self.has_own_scratch.then(|| self.home.path().join(SCRATCH))
-    }
-
     /// The mounts, parents first.
     pub fn binds(&self) -> Result<Vec<Bind>> {
         let bind = |mount: &Volume| {
@@ -184,9 +162,8 @@ impl ImageStorage {
                 read_only: mount.read_only,
             })
         };
-        let mounts = self.mounts.iter();
-        let binds = mounts.filter(|mount| !(self.has_own_scratch && mount.is_scratch()));
-        binds
+        self.mounts
+            .iter()
             .map(bind)
             .collect::<FileResult<_>>()
             .map_err(cannot_prepare)
@@ -201,11 +178,10 @@ impl ImageStorage {
         root: OwnedFd,
         switch_user: impl Fn() -> io::Result<G> + Send + Sync + 'static,
     ) -> Result<Arc<Files>> {
-        let switch: SwitchUser = Arc::new(move || Ok(Box::new(switch_user()?) as Box<dyn Any>));
         let rules = Rules {
             overrides_modes: true,
             has_native_writers: true,
-            new_owner: NewOwner::Jail(switch),
+            new_owner: NewOwner::Jail(switching_user(switch_user)),
         };
         let attached = off_thread(move |cancel| self.finish(rules.apply_to(root), cancel)).await;
         attached.map_err(shutting_down)?
@@ -213,8 +189,9 @@ impl ImageStorage {
 
     fn finish(mut self, root: Handle, cancel: &CancellationToken) -> Result<Arc<Files>> {
         if let Origin::New(_) = self.origin {
-            let has_layers = !self.lower.layers.is_empty();
-            self.lower.generated = generated(&root, has_layers, cancel).map_err(cannot_prepare)?;
+            let has_host = !self.host_directories.is_empty();
+            let found = generated(&root, &self.lower.layers, has_host, cancel);
+            self.lower.generated = found.map_err(cannot_prepare)?;
         }
         let writable = self.mounts.iter().filter(|mount| !mount.read_only);
         let counted = writable
@@ -265,8 +242,7 @@ fn mount_point(at: &GuestPath, image: &Merged, others: &[Volume]) -> Result<Gues
     };
     let first_name = resolved.names().next();
     let reason = match first_name {
-        None => "the image is there, so `dir` cannot be used in place; give it a path of its own, as in \
-                 `--dir .::/src`, or copy it with `files`".into(),
+        None => return Err(occupied_root()),
         Some(name) if KERNEL_DIRS.contains(&name) || name == JAIL_DIR => {
             format!("with an image, /{name} is the jail's own")
         }
@@ -278,24 +254,49 @@ fn mount_point(at: &GuestPath, image: &Merged, others: &[Volume]) -> Result<Gues
     Err(Error::Invalid(format!("cannot mount at {at}: {reason}")))
 }
 
+/// The error for a directory that is to be used in place at `/`.
+pub(super) fn occupied_root() -> Error {
+    let message = "cannot mount at /: the image is there, so `dir` cannot be used in place; give it a \
+                   path of its own, as in `--dir .::/src`, or copy it with `files`";
+    Error::Invalid(message.into())
+}
+
 /// What the jail has added to the image, given the overlay before any change.
 fn generated(
     root: &Handle,
-    has_layers: bool,
+    layers: &[PathBuf],
+    has_host: bool,
     cancel: &CancellationToken,
 ) -> FileResult<BTreeMap<GuestPath, FileKind>> {
-    if !has_layers {
-        return Ok(BTreeMap::from_iter(inventory(
-            root.clone(),
-            &GuestPath::ROOT,
-            cancel,
-        )?));
+    if layers.is_empty() {
+        let all = inventory(root.clone(), &GuestPath::ROOT, cancel)?;
+        return Ok(BTreeMap::from_iter(all));
     }
     let entries = GENERATED.iter().flat_map(|path| {
         let path = GuestPath::ROOT.join(path);
         [(path.parent(), FileKind::Directory), (path, FileKind::File)]
     });
-    Ok(entries.collect())
+    let mut generated = BTreeMap::from_iter(entries);
+    if !has_host {
+        return Ok(generated);
+    }
+    let image = Merged::root(layers)?;
+    for names in HOST_PARENTS {
+        let at = GuestPath::ROOT.resolve(names);
+        let (dir, in_layers) = match sys::descend(root, names) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => continue,
+            dir => (dir?, image.descend(&at)?),
+        };
+        for name in names_in(&dir)? {
+            let path = at.join(&name.to_string_lossy());
+            if let (None, Some(status)) =
+                (in_layers.lookup(path.name())?, sys::lookup(&dir, &name)?)
+            {
+                generated.insert(path, status.kind());
+            }
+        }
+    }
+    Ok(generated)
 }
 
 /// Copies what `source` holds into `/`. A directory goes where its name already leads, so that a
@@ -381,12 +382,7 @@ fn duplicate(files: &Files, cancel: &CancellationToken) -> Result<ImageStorage> 
             fork.mounts.push(Volume::in_place(at, dir, true));
             continue;
         }
-        fork.has_own_scratch |= mount.is_scratch();
-        let name = if mount.is_scratch() {
-            SCRATCH.into()
-        } else {
-            format!("mount{index}")
-        };
+        let name = format!("mount{index}");
         let to = fork
             .home
             .make_dir(&name, Mode::RWXU)

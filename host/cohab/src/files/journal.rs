@@ -23,7 +23,7 @@ use super::walk::{Step, Walk};
 
 #[derive(Clone, Debug)]
 pub(super) struct Journal {
-    /// Off for a workspace that started empty, and for one whose changes are told from an overlay.
+    /// Off for a workspace that started empty, and for one that native processes write to.
     is_off: bool,
     /// What each path held at the start.
     noted: HashMap<GuestPath, Option<FileKind>>,

@@ -115,7 +115,7 @@ impl Layout {
             has_scratch |= matches!(sys::lookup(&workspace, SCRATCH), Ok(Some(_)));
         }
         if !has_scratch {
-            volumes.push(Volume::temporary(scratch));
+            volumes.push(Volume::scratch());
         }
         if let Workspace::CopyOf(path) = &self.workspace {
             volumes[0] = private_copy(&volumes[0], &path.to_string_lossy(), cancel)?;
@@ -202,7 +202,8 @@ pub(super) fn private_copy(
     name: &str,
     cancel: &CancellationToken,
 ) -> Result<Volume> {
-    let copy = Volume::temporary(original.at.clone());
+    let mut copy = Volume::temporary(original.at.clone());
+    copy.is_scratch = original.is_scratch;
     if let Some(from) = original.handle() {
         let made = copy.make_handle();
         let to = made.map_err(|error| error.for_owner(format!("cannot copy {name}")))?;

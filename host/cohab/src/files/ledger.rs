@@ -10,7 +10,7 @@
 //! 5. A directory counts against `disk` by its size past [`FREE_DIR_BYTES`]. Some file systems never
 //!    shrink one, so `files` alone would not bound it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
@@ -21,7 +21,7 @@ use super::journal::Journal;
 use super::metadata::{FileId, FileKind, Status};
 use super::sys;
 use crate::error::{Error, Result};
-use crate::limits::Limit;
+use crate::limits::{Limit, Limits};
 
 /// One block, so that small directories cost the same on every file system.
 pub(super) const FREE_DIR_BYTES: u64 = 4096;
@@ -35,12 +35,20 @@ pub(super) struct Quota {
 }
 
 impl Quota {
-    pub fn new(limit: Limit, max: u64) -> Self {
+    fn new(limit: Limit, max: u64) -> Self {
         Self {
             limit,
             max,
             used: AtomicI64::new(0),
         }
+    }
+
+    /// The quotas of bytes and of names.
+    pub fn for_files(limits: &Limits) -> (Self, Self) {
+        (
+            Self::new(Limit::Disk, limits.disk),
+            Self::new(Limit::Files, limits.files),
+        )
     }
 
     fn unused(&self) -> Self {
@@ -129,6 +137,8 @@ pub(super) type Resizing = Arc<Mutex<()>>;
 #[derive(Debug, Default)]
 struct InUse {
     handles: usize,
+    /// The guest behind each handle that can write, unless the file is in a mount.
+    writers: Vec<Arc<str>>,
     nameless: bool,
     resizing: Resizing,
 }
@@ -198,18 +208,29 @@ impl Ledger {
 }
 
 impl Records {
-    pub fn opened(&mut self, id: FileId) -> Resizing {
+    pub fn opened(&mut self, id: FileId, writer: Option<&Arc<str>>) -> Resizing {
         let in_use = self.open.entry(id).or_default();
+        in_use.writers.extend(writer.cloned());
         in_use.handles += 1;
         in_use.resizing.clone()
     }
 
+    /// The guests that are writing a file that a snapshot would hold.
+    pub fn writers(&self) -> Vec<String> {
+        let named = self.open.values().filter(|in_use| !in_use.nameless);
+        let writers = BTreeSet::from_iter(named.flat_map(|in_use| &in_use.writers));
+        writers.into_iter().map(|name| name.to_string()).collect()
+    }
+
     /// Whether the file now has neither a name nor a handle, so that its bytes are to be given back.
-    pub fn closed(&mut self, id: FileId) -> bool {
+    pub fn closed(&mut self, id: FileId, writer: Option<&Arc<str>>) -> bool {
         let Some(in_use) = self.open.get_mut(&id) else {
             return false;
         };
         in_use.handles -= 1;
+        if let Some(index) = in_use.writers.iter().position(|it| Some(it) == writer) {
+            in_use.writers.swap_remove(index);
+        }
         let is_gone =
             in_use.handles == 0 && self.open.remove(&id).is_some_and(|last| last.nameless);
         if is_gone {

@@ -15,6 +15,11 @@ use super::sys;
 use super::upper::{Lower, Scan};
 use crate::error::{Error, Result};
 
+/// The names of an overlay's directories in a [`StorageDir`].
+pub(super) const UPPER: &str = "upper";
+pub(super) const WORK: &str = "work";
+pub(super) const ROOT_MODE: Mode = Mode::from_raw_mode(0o755);
+
 /// Copies a directory that a jail's other users have files in, and keeps their owners. It fails
 /// with [`io::ErrorKind::Unsupported`] if this user's jails cannot have any.
 pub(super) type CopyOwned = fn(&Path, &Path) -> io::Result<()>;

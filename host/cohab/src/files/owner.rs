@@ -19,6 +19,7 @@ use super::path::GuestPath;
 use super::resolve::{Entry, Place};
 use super::shared::{Files, off_thread, shutting_down};
 use super::sys::{self, MAX_PATH};
+use super::volume::SCRATCH;
 use super::walk::{Step, Walk};
 use crate::error::Result;
 
@@ -96,11 +97,13 @@ impl FileAccess {
     pub async fn changes(&self) -> Result<Vec<Change>> {
         let done = self.exclusively(|permit, cancel| {
             if let Some(overlay) = &permit.files().overlay {
-                let is_mounted =
-                    |path: &GuestPath| !permit.files().dir_at(path.clone()).volume.is_workspace();
+                let is_left_out = |path: &GuestPath| {
+                    path.names().next() == Some(SCRATCH)
+                        || !permit.files().dir_at(path.clone()).volume.is_workspace()
+                };
                 return overlay
                     .start
-                    .changes(&overlay.upper, &overlay.lower, is_mounted, cancel);
+                    .changes(&overlay.upper, &overlay.lower, is_left_out, cancel);
             }
             let Some(workspace) = permit.files().volumes[0].handle() else {
                 return Ok(Vec::new());

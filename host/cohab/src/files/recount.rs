@@ -25,7 +25,7 @@ const PAUSE: u32 = 4;
 
 #[derive(Debug)]
 pub(super) struct Recount {
-    /// The upper directory, the scratch space and the writable mounts.
+    /// The upper directory and the writable mounts.
     roots: Vec<Handle>,
     started: Timespec,
     /// The bytes that guests have asked for since the last count.

@@ -1,6 +1,8 @@
 //! Renaming. That takes more than one call for a directory that was there at the start: the journal
 //! must be told what it held, and an overlay cannot move one that came from the image.
 
+use std::cell::OnceCell;
+
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
@@ -32,13 +34,12 @@ enum Attempt {
 }
 
 /// What was got ready for renaming a directory.
-#[derive(Clone, Copy)]
-enum Prepared<'a> {
-    Nothing,
+#[derive(Clone, Copy, Default)]
+struct Prepared<'a> {
     /// All that it holds, parents first.
-    Contents(&'a [(GuestPath, FileKind)]),
+    contents: Option<&'a [(GuestPath, FileKind)]>,
     /// A copy, in the new parent, to rename in its place.
-    Copy(&'a Staging),
+    copy: Option<&'a Staging>,
 }
 
 impl FileAccess {
@@ -46,7 +47,7 @@ impl FileAccess {
         {
             let permit = self.permit().await;
             let (mut old, mut new) = self.movable(from, to)?;
-            if permit.try_move(&mut old, &mut new, Prepared::Nothing)? == Attempt::Done {
+            if permit.try_move(&mut old, &mut new, Prepared::default())? == Attempt::Done {
                 return Ok(());
             }
         }
@@ -76,21 +77,25 @@ impl ExclusivePermit<'_> {
     fn move_tree(&self, from: At<'_>, to: At<'_>, cancel: &CancellationToken) -> FileResult<()> {
         let (mut old, mut new) = self.movable(from, to)?;
         old.update_path()?;
-        if self.try_move(&mut old, &mut new, Prepared::Nothing)? == Attempt::Done {
-            return Ok(());
-        }
-        let dir = sys::open_dir(old.dir()?, old.name())?;
-        if !old.parent.volume.is_overlay() {
-            let contents = inventory(dir, &old.path, cancel)?;
-            return self
-                .try_move(&mut old, &mut new, Prepared::Contents(&contents))
-                .map(drop);
-        }
+        let (mut prepared, contents) = (Prepared::default(), OnceCell::new());
+        let dir = loop {
+            let attempt = self.try_move(&mut old, &mut new, prepared)?;
+            if attempt == Attempt::Done {
+                return Ok(());
+            }
+            let dir = sys::open_dir(old.dir()?, old.name())?;
+            if attempt == Attempt::NeedsCopy {
+                break dir;
+            }
+            let found = inventory(dir, &old.path, cancel)?;
+            prepared.contents = Some(contents.get_or_init(|| found));
+        };
         // The copy is made of hard links, and nothing is deleted until it has its name.
         let copy = Staging::create(new.dir()?)?;
         copy_contents_of(dir.clone(), copy.dir.clone(), Style::Linked, cancel)?;
         copy_attributes(&dir, &copy.dir, ".".as_ref())?;
-        self.try_move(&mut old, &mut new, Prepared::Copy(&copy))?;
+        prepared.copy = Some(&copy);
+        self.try_move(&mut old, &mut new, prepared)?;
         copy.keep();
         walk::empty(dir)?;
         sys::remove(&old.dir()?, old.name(), AtFlags::REMOVEDIR)?;
@@ -118,7 +123,7 @@ impl WritePermit<'_> {
             return Err(Errno::NOTDIR.into());
         }
         let is_original = volume.is_workspace() && records.journal.is_untouched(&old.path);
-        if moved.is_dir() && is_original && matches!(prepared, Prepared::Nothing) {
+        if moved.is_dir() && is_original && prepared.contents.is_none() {
             return Ok(Attempt::NeedsContents);
         }
         let new_dir = self.put_on_disk(records, &new.parent)?;
@@ -127,10 +132,9 @@ impl WritePermit<'_> {
         if replaced.is_none() {
             self.check_room_for_a_name()?;
         }
-        let (source, contents) = match prepared {
-            Prepared::Nothing => ((&old_dir, old.name().as_ref()), &[][..]),
-            Prepared::Contents(contents) => ((&old_dir, old.name().as_ref()), contents),
-            Prepared::Copy(copy) => ((&new_dir, copy.name.as_ref()), &[][..]),
+        let source = match prepared.copy {
+            None => (&old_dir, old.name().as_ref()),
+            Some(copy) => (&new_dir, copy.name.as_ref()),
         };
         let rename = || sys::rename(source, (&new_dir, new.name().as_ref()));
         let renamed = if sys::status(&old_dir)?.id == sys::status(&new_dir)?.id {
@@ -138,8 +142,8 @@ impl WritePermit<'_> {
         } else {
             ledger.changing(&old_dir, || ledger.changing(&new_dir, rename))
         };
-        match (renamed, prepared) {
-            (Err(Errno::XDEV), Prepared::Nothing) if volume.is_overlay() && moved.is_dir() => {
+        match (renamed, prepared.copy) {
+            (Err(Errno::XDEV), None) if volume.is_overlay() && moved.is_dir() => {
                 return Ok(Attempt::NeedsCopy);
             }
             (renamed, _) => renamed?,
@@ -156,7 +160,7 @@ impl WritePermit<'_> {
         }
         if volume.is_workspace() {
             // The journal needs a directory after what it holds.
-            for (path, kind) in contents.iter().rev() {
+            for (path, kind) in prepared.contents.unwrap_or_default().iter().rev() {
                 records.journal.note_removal(path, *kind);
             }
             records.journal.note_removal(&old.path, moved.kind());

@@ -10,18 +10,20 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::dir::Dir;
+use super::handle::Base;
 use super::host_path::Route;
 use super::journal::Journal;
 use super::layout::{Layout, Workspace, private_copy};
 use super::ledger::{Ledger, Quota};
-use super::overlay::Overlay;
+use super::overlay::{Overlay, StorageDir};
 use super::path::GuestPath;
 use super::recount::Recount;
 use super::storage::Sweep;
 use super::volume::Volume;
+use super::wasm_image::BareOverlay;
 use super::{storage, sys};
 use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use crate::limits::Limits;
 
 #[derive(Debug)]
 pub(crate) struct Files {
@@ -33,7 +35,10 @@ pub(crate) struct Files {
     pub(super) created: SystemTime,
     /// Disposal waits for it, so that even a short-lived process finishes its sweep.
     sweep: Mutex<Sweep>,
+    /// There is one with a jail.
     pub(super) overlay: Option<Overlay>,
+    /// There is one if the workspace is an overlay, without a jail.
+    pub(super) bare_overlay: Option<Box<BareOverlay>>,
 }
 
 impl Files {
@@ -46,14 +51,17 @@ impl Files {
         } else {
             layout.open(&CancellationToken::new())?
         };
-        let bytes = Quota::new(Limit::Disk, limits.disk);
-        let names = Quota::new(Limit::Files, limits.files);
         let sweep = storage::sweep_once(None, || layout.host_paths());
-        Ok(Arc::new(Self::new(volumes, (bytes, names), sweep)))
+        Ok(Arc::new(Self::new(
+            volumes,
+            Quota::for_files(limits),
+            sweep,
+        )))
     }
 
     pub(super) fn new(volumes: Vec<Volume>, (bytes, names): (Quota, Quota), sweep: Sweep) -> Self {
-        let journal = Journal::new(volumes[0].handle().is_none() || volumes[0].is_overlay());
+        let root = volumes[0].handle();
+        let journal = Journal::new(root.is_none_or(|root| root.rules().has_native_writers));
         Self {
             volumes: volumes.into_iter().map(Arc::new).collect(),
             ledger: Ledger::new(bytes, names, journal),
@@ -61,6 +69,7 @@ impl Files {
             created: SystemTime::now(),
             sweep: Mutex::new(sweep),
             overlay: None,
+            bare_overlay: None,
         }
     }
 
@@ -78,8 +87,13 @@ impl Files {
             Some(dir) if volume.read_only => Ok(Volume::in_place(volume.at.clone(), dir, true)),
             _ => private_copy(volume, volume.at.as_str(), cancel),
         };
-        let volumes = self.volumes.iter().map(duplicate).collect::<Result<_>>()?;
-        Ok(Arc::new(Self::new(volumes, self.ledger.unused(), None)))
+        let forked = self.bare_overlay.as_ref().map(|it| it.fork(cancel));
+        let (workspace, overlay) = forked.transpose()?.flatten().unzip();
+        let rest = self.volumes.iter().skip(usize::from(workspace.is_some()));
+        let volumes = workspace.map(Ok).into_iter().chain(rest.map(duplicate));
+        let mut fork = Self::new(volumes.collect::<Result<_>>()?, self.ledger.unused(), None);
+        fork.bare_overlay = overlay.map(Box::new);
+        Ok(Arc::new(fork))
     }
 
     pub fn root(&self) -> Dir {
@@ -117,7 +131,7 @@ impl Files {
     /// Deletes what cohab created, and closes the rest. It blocks, and may be repeated.
     pub fn dispose(&self) -> Result<()> {
         let mut results: Vec<_> = self.volumes.iter().map(|v| v.dispose()).collect();
-        results.extend(self.overlay.iter().map(|overlay| overlay.home.delete()));
+        results.extend(self.storage().map(StorageDir::delete));
         let sweep = self.sweep.lock().take();
         if sweep.is_some_and(|sweep| sweep.join().is_err()) {
             tracing::warn!("the sweep of old workspaces failed");
@@ -125,10 +139,15 @@ impl Files {
         results.into_iter().collect()
     }
 
+    fn storage(&self) -> Option<&StorageDir> {
+        let bare = self.bare_overlay.as_ref().map(|overlay| &overlay.home);
+        bare.or(self.overlay.as_ref().map(|overlay| &overlay.home))
+    }
+
     /// Whether [`Self::dispose`] would block.
     pub fn needs_disposal(&self) -> bool {
         let sweeping = self.sweep.lock().as_ref().is_some_and(|s| !s.is_finished());
-        let has_storage = self.overlay.iter().any(|overlay| overlay.home.exists());
+        let has_storage = self.storage().is_some_and(StorageDir::exists);
         sweeping || has_storage || self.volumes.iter().any(|volume| volume.needs_deleting())
     }
 

@@ -18,6 +18,7 @@ use super::path::GuestPath;
 use super::resolve::{Entry, Place};
 use super::shared::shutting_down;
 use super::sys;
+use super::volume::SCRATCH;
 use super::walk::{Found, Step, Walk};
 use crate::error::{Error, Result};
 
@@ -65,12 +66,17 @@ impl FileAccess {
                 return Ok(());
             };
             let root = dir.path();
-            // An overlay has an empty directory wherever something is mounted.
+            // An image has a directory under the scratch space, and wherever something is mounted.
+            let is_overlay = dir.volume.is_overlay();
             let mut is_mount_point = |_: &Handle, path: &Path| {
                 let is_there =
                     |at: &GuestPath| at.below(root).is_some_and(|names| path == Path::new(names));
-                Ok(dir.volume.is_overlay()
-                    && files.volumes.iter().any(|volume| is_there(&volume.at)))
+                let mut over = files
+                    .volumes
+                    .iter()
+                    .filter(|it| is_overlay || it.is_scratch);
+                Ok(over.any(|volume| is_there(&volume.at))
+                    || (is_overlay && root.is_root() && path == Path::new(SCRATCH)))
             };
             let style = Style::Confined { root };
             copy_tree_except(

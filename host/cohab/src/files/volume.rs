@@ -25,6 +25,8 @@ pub(super) const SCRATCH: &str = "tmp";
 pub(super) struct Volume {
     pub at: GuestPath,
     pub read_only: bool,
+    /// It is the sandbox's own `/tmp`, and not a mount there.
+    pub is_scratch: bool,
     /// It comes with an image, and the owner did not ask for it.
     is_of_image: bool,
     /// The directories in here that are, or hold, a read-only mount. By whatever name a guest
@@ -53,6 +55,12 @@ enum Root {
 impl Volume {
     pub fn temporary(at: GuestPath) -> Self {
         Self::new(at, false, Root::Unmade)
+    }
+
+    pub fn scratch() -> Self {
+        let mut volume = Self::temporary(GuestPath::ROOT.join(SCRATCH));
+        volume.is_scratch = true;
+        volume
     }
 
     pub fn in_place(at: GuestPath, dir: HostDir, read_only: bool) -> Self {
@@ -109,6 +117,7 @@ impl Volume {
         Self {
             at,
             read_only,
+            is_scratch: false,
             is_of_image: false,
             protected: Vec::new(),
             dir_moves: AtomicU64::new(0),
@@ -131,10 +140,6 @@ impl Volume {
 
     pub fn is_at_tmp(&self) -> bool {
         self.at.below(&GuestPath::ROOT) == Some(SCRATCH)
-    }
-
-    pub fn is_scratch(&self) -> bool {
-        self.is_at_tmp() && self.is_temporary()
     }
 
     /// Whether what it holds goes when the sandbox does.

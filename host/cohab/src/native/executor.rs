@@ -36,13 +36,13 @@ impl Executor {
     ) -> Result<(Self, Arc<Files>)> {
         let (authority, own_files) = Authority::generate(network, Path::new(OWN_FILES)).await?;
         let mut spec = JailSpec::new(image.root(), storage.upper(), storage.work());
-        spec.tmp = storage.tmp();
         spec.files = own_files;
         spec.user = image.user().map(Into::into);
         spec.limits.memory = Some(shared.limits.total_memory);
         spec.limits.processes = Some(shared.limits.guests.try_into().unwrap_or(u32::MAX));
         spec.limits.disk = Some(shared.limits.disk);
-        if is_fresh {
+        // Root's store has the owners on disk already.
+        if is_fresh && !rustix::process::geteuid().is_root() {
             spec.owners = image.owners()?;
         }
         spec.mounts
@@ -69,15 +69,16 @@ impl Executor {
         Ok((Self { proxy, jail, image }, files))
     }
 
+    pub fn jail(&self) -> &Jail {
+        &self.jail
+    }
+
     pub fn image(&self) -> &Image {
         &self.image
     }
 
     /// Whether `program` is a path in the sandbox, or a name on the `PATH` of this launch.
     pub async fn has_program(&self, program: &str, request: &LaunchRequest) -> Result<bool> {
-        if !self.image.runs_native_code() {
-            return Ok(false);
-        }
         let image_env = self.image.env();
         let path = request.env.get("PATH").or(image_env.get("PATH"));
         let path = path.map_or("", String::as_str);
@@ -113,6 +114,7 @@ impl Executor {
         command.env = env.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
         command.args = request.args.into_iter().map(Into::into).collect();
         command.user = request.user;
+        command.label = guest.name.to_string();
         command.memory = Some(guest.shared.limits.memory);
         // The jail keeps time too, so that a stalled host cannot let the command run late.
         command.timeout = Some(guest.timeout);

@@ -1,21 +1,10 @@
-//! Puts the errors of the image store and the jail in the library's terms.
+//! Puts the jail's errors in the library's terms.
 
-use cohab_images::ErrorKind;
 use cohab_jail::{Exit, SpawnError, StartError};
 
 use crate::error::Error;
 use crate::limits::Limit;
 use crate::supervisor::{ExitStatus, Guest};
-
-pub(super) fn from_store(error: cohab_images::Error) -> Error {
-    let message = error.to_string();
-    match error.kind() {
-        ErrorKind::NotFound => Error::NotFound(message),
-        ErrorKind::Denied => Error::Denied(message),
-        ErrorKind::Unavailable | ErrorKind::Store => Error::Infrastructure(message),
-        _ => Error::Invalid(message),
-    }
-}
 
 pub(super) fn from_start(error: StartError) -> Error {
     match error {

@@ -181,6 +181,50 @@ impl Sandbox {
         })
     }
 
+    /// Stores the files as an image called `name`, and returns its digest. Either works as
+    /// [`image`](crate::SandboxBuilder::image). It has the workspace and `/tmp`, and no mount.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let store = tempfile::tempdir()?;
+    /// # let host = cohab::Host::builder().image_store(store.path()).build()?;
+    /// let setup = host.sandbox().create().await?;
+    /// setup.view().write("/task.txt", "add 2 and 2").await?;
+    /// setup.snapshot("arithmetic").await?;
+    ///
+    /// let rollout = host.sandbox().image("arithmetic").create().await?;
+    /// assert_eq!(rollout.view().read("/task.txt").await?, b"add 2 and 2");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Busy`] if guests keep files open for writing for a second. It names them. Also
+    /// [`Error::Closed`], and [`Error::Invalid`] for a name or a file that no image can have.
+    ///
+    /// # Cancel safety
+    /// The name means either the whole snapshot or what it meant before.
+    pub async fn snapshot(&self, name: &str) -> Result<String> {
+        self.state.note_fault(self.state.snapshot(Some(name)).await)
+    }
+
+    /// Like [`snapshot`](Self::snapshot), but only the digest names the image. After an hour it can
+    /// be pruned, unless a sandbox is using it.
+    ///
+    /// # Errors
+    /// As [`snapshot`](Self::snapshot).
+    pub async fn snapshot_unnamed(&self) -> Result<String> {
+        self.state.note_fault(self.state.snapshot(None).await)
+    }
+
+    /// Names what is running here, and so would be missing from a fork or a snapshot: each live
+    /// guest, and `a job of GUEST` for each command that has left a process behind.
+    ///
+    /// # Errors
+    /// [`Error::Closed`].
+    pub fn live_processes(&self) -> Result<Vec<String>> {
+        self.state.live_processes()
+    }
+
     /// What has changed in the workspace since it was created, forked or reset.
     ///
     /// # Errors

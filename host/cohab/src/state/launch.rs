@@ -35,7 +35,7 @@ impl SandboxState {
     ) -> Result<ProcessHandle> {
         let runtime = current_runtime()?;
         self.check(&request)?;
-        if self.settings.image.is_some()
+        if self.has_native_programs()
             && let Some(name) = source.name_in_image()
             && Box::pin(self.is_native(name, &request)).await?
         {

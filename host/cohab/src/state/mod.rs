@@ -4,6 +4,7 @@ mod host;
 mod launch;
 mod resources;
 mod sandbox;
+mod snapshot;
 mod teardown;
 
 pub(crate) use host::HostState;

@@ -33,6 +33,13 @@ impl Resources {
         };
         // Boxed, so that a sandbox without an image does not pay for the size of this future.
         Box::pin(async {
+            if let Some(image) = image.without_jail() {
+                let files = Files::from_wasm_image(layout, &shared.limits, image).await?;
+                return Ok(Self {
+                    native: None,
+                    files,
+                });
+            }
             let storage = ImageStorage::create(layout, &shared.limits, image.layout()).await?;
             Self::mount(image, storage, true, network, shared).await
         })

@@ -110,6 +110,13 @@ impl<R: Clone + Send + 'static> Supervisor<R> {
         self.lifecycle.peek()
     }
 
+    /// The names of the guests that have not ended, oldest first.
+    pub fn live_guests(&self) -> Vec<String> {
+        let mut users = self.lifecycle.users();
+        users.retain(|user| matches!(user, User::Guest(guest) if guest.exit_status().is_none()));
+        names(users)
+    }
+
     /// Refuses newcomers from now on, and names those that remain.
     pub fn drain(&self) -> Vec<String> {
         names(self.lifecycle.drain())

@@ -122,6 +122,10 @@ impl<R: Clone + Send + 'static, U: Clone + Send + 'static> Lifecycle<R, U> {
         }
     }
 
+    pub fn users(&self) -> Vec<U> {
+        self.state.lock().users.values().cloned().collect()
+    }
+
     pub fn is_open(&self) -> bool {
         matches!(self.state.lock().phase, Phase::Open(_))
     }

@@ -3,5 +3,8 @@
 pub mod listing;
 pub mod merge;
 pub mod pack;
+pub mod skeleton;
+pub mod squash;
 pub mod tree;
 pub mod unpack;
+pub mod writer;

@@ -31,6 +31,8 @@ pub(crate) struct Tree {
     count: usize,
     name_bytes: usize,
     is_root: bool,
+    has_lost_files: bool,
+    has_hard_links: bool,
     buffer: Vec<u8>,
 }
 
@@ -46,6 +48,8 @@ impl Tree {
             count: 0,
             name_bytes: 0,
             is_root: rustix::process::geteuid().is_root(),
+            has_lost_files: false,
+            has_hard_links: false,
             buffer: vec![0; BUFFER_BYTES],
         })
     }
@@ -100,6 +104,7 @@ impl Tree {
             )));
         };
         if entry.kind != Kind::Device {
+            self.has_hard_links = true;
             fs::hard_link(self.root.join(target), &on_disk).in_store(&on_disk)?;
         }
         self.record(path, entry)
@@ -131,6 +136,21 @@ impl Tree {
         self.charge(directory.as_os_str().len())?;
         self.opaque.insert(directory);
         Ok(())
+    }
+
+    /// Whether the owner of a file with `mode` at `path` could open it.
+    pub fn would_be_readable(&self, path: &Path, mode: u32) -> bool {
+        let mut parents = path.ancestors().filter_map(|it| self.entries.get(it));
+        mode & 0o400 != 0 && parents.all(|parent| parent.mode & 0o100 != 0)
+    }
+
+    /// Whether a later entry has replaced an earlier one.
+    pub fn has_lost_files(&self) -> bool {
+        self.has_lost_files
+    }
+
+    pub fn has_hard_links(&self) -> bool {
+        self.has_hard_links
     }
 
     pub fn finish(mut self) -> Result<Listing> {
@@ -181,7 +201,9 @@ impl Tree {
     fn make_room(&mut self, path: &Path) -> Result<PathBuf> {
         self.make_parents(path)?;
         let on_disk = self.root.join(path);
-        match self.entries.remove(path).map(|entry| entry.kind) {
+        let replaced = self.entries.remove(path).map(|entry| entry.kind);
+        self.has_lost_files |= replaced.is_some();
+        match replaced {
             None | Some(Kind::Device) => {}
             Some(Kind::Directory) => {
                 remove_below(&mut self.entries, path);

@@ -12,12 +12,13 @@ use crate::digest::{Digest, Hashing};
 use crate::error::{Error, Result, quote};
 use crate::job::Job;
 use crate::layer::listing::{Device, Entry, Kind};
+use crate::layer::skeleton::Recorder;
 use crate::layer::tree::Tree;
-use crate::layout::{FILES, Layout, Staging};
+use crate::layout::{FILES, HARD_LINKS_FILE, Layout, Staging};
 use crate::tar_reader::{HeaderGuard, entry_path};
 
-const WHITEOUT: &[u8] = b".wh.";
-const OPAQUE: &[u8] = b".wh..wh..opq";
+pub(super) const WHITEOUT: &[u8] = b".wh.";
+pub(super) const OPAQUE: &[u8] = b".wh..wh..opq";
 /// Starts the names of AUFS's own records, which old images still carry.
 const AUFS: &[u8] = b".wh..wh.";
 
@@ -25,7 +26,8 @@ const AUFS: &[u8] = b".wh..wh.";
 pub(crate) fn unpack(layout: &Layout, job: &Job, blob: impl Read) -> Result<(Staging, Digest)> {
     let staging = layout.stage()?;
     let mut tree = Tree::create(staging.path().join(FILES))?;
-    let mut stream = Hashing::new(decompress(blob)?);
+    let skeleton = Recorder::create(staging.path())?;
+    let mut stream = Hashing::new(skeleton.watch(decompress(blob)?));
     let guard = HeaderGuard::default();
     let mut archive = guard.archive(&mut stream);
     let mut entries = archive.entries().map_err(Error::reading)?;
@@ -33,17 +35,30 @@ pub(crate) fn unpack(layout: &Layout, job: &Job, blob: impl Read) -> Result<(Sta
         job.check()?;
         if entry.header().entry_type() != EntryType::XGlobalHeader {
             let path = entry_path(&entry.path_bytes())?;
-            add(&mut tree, &path, &mut entry)
+            add(&mut tree, &skeleton, &path, &mut entry)
                 .map_err(|error| error.context(format_args!("entry {}", quote(&path))))?;
         }
         io::copy(&mut entry, &mut io::sink()).map_err(Error::reading)?;
     }
     let diff_id = stream.finish()?;
+    if tree.has_lost_files() {
+        skeleton.discard()?;
+    } else {
+        skeleton.finish()?;
+    }
+    if tree.has_hard_links() {
+        staging.write(HARD_LINKS_FILE, "")?;
+    }
     tree.finish()?.write(staging.path())?;
     Ok((staging, diff_id))
 }
 
-fn add(tree: &mut Tree, path: &Path, entry: &mut tar::Entry<impl Read>) -> Result<()> {
+fn add(
+    tree: &mut Tree,
+    skeleton: &Recorder,
+    path: &Path,
+    entry: &mut tar::Entry<impl Read>,
+) -> Result<()> {
     // A sparse entry can claim any size without holding the data, so it is never just skipped.
     let entry_type = entry.header().entry_type();
     let name = path.file_name().unwrap_or_default().as_bytes();
@@ -74,7 +89,12 @@ fn add(tree: &mut Tree, path: &Path, entry: &mut tar::Entry<impl Read>) -> Resul
         _ if is_old_directory => tree.directory(path, metadata(entry, Kind::Directory)?),
         EntryType::Directory => tree.directory(path, metadata(entry, Kind::Directory)?),
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-            tree.file(path, metadata(entry, Kind::File)?, entry.size(), entry)
+            let metadata = metadata(entry, Kind::File)?;
+            // The skeleton keeps what the store's owner could not read from the disk.
+            if !entry_type.is_gnu_sparse() && tree.would_be_readable(&path, metadata.mode) {
+                skeleton.leave_out(&path, entry.size())?;
+            }
+            tree.file(path, metadata, entry.size(), entry)
         }
         EntryType::Symlink => {
             let target = OsStr::from_bytes(&target);

@@ -1,4 +1,4 @@
-//! Pulling from a registry.
+//! Pulling from a registry, and pushing to one.
 
 pub mod credentials;
 pub mod failure;

@@ -1,16 +1,19 @@
 //! One repository on one server, as blocking calls that retry.
 
 use std::io::{self, Read};
+use std::path::Path;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::{Buf, Bytes};
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use http::HeaderValue;
 use oci_client::client::{BlobResponse, ClientConfig, ClientProtocol};
 use oci_client::errors::OciDistributionError as Failure;
 use oci_client::manifest as media;
 use oci_client::{Client, RegistryOperation};
+use tokio::io::AsyncReadExt;
 
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
@@ -29,6 +32,8 @@ const MAX_INTERRUPTIONS: usize = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The longest wait for a manifest, or for the next bytes of a blob.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// Each is a request of its own, which has that long to be answered.
+const UPLOAD_CHUNK: u64 = 4 << 20;
 
 const MANIFEST_TYPES: [&str; 4] = [
     media::OCI_IMAGE_INDEX_MEDIA_TYPE,
@@ -43,7 +48,8 @@ pub(crate) fn pull_from_any<T>(
     job: &Job,
     pull: impl Fn(&Repository) -> Result<T>,
 ) -> Result<T> {
-    let attempt = |endpoint| pull(&Repository::connect(endpoint, &reference.version, job)?);
+    let (version, operation) = (&reference.version, RegistryOperation::Pull);
+    let attempt = |endpoint| pull(&Repository::connect(endpoint, version, operation, job)?);
     let mut notes = String::new();
     for mirror in mirrors::configured(reference)? {
         match attempt(mirror) {
@@ -65,7 +71,18 @@ pub(crate) struct Repository<'a> {
 }
 
 impl<'a> Repository<'a> {
-    fn connect(endpoint: Endpoint, version: &Version, job: &'a Job) -> Result<Self> {
+    /// Logs in to push to the registry itself, since mirrors are only for pulling.
+    pub fn for_pushing(reference: &Reference, job: &'a Job) -> Result<Self> {
+        let (endpoint, operation) = (Endpoint::origin(reference), RegistryOperation::Push);
+        Self::connect(endpoint, &reference.version, operation, job)
+    }
+
+    fn connect(
+        endpoint: Endpoint,
+        version: &Version,
+        operation: RegistryOperation,
+        job: &'a Job,
+    ) -> Result<Self> {
         // The HTTP client takes the process's provider. If the embedder has set one, that stays.
         #[expect(
             deprecated,
@@ -103,7 +120,7 @@ impl<'a> Repository<'a> {
             credentials,
         };
         // Later calls would log in by themselves, but they hide the reason for a failure.
-        let (auth, operation) = (&this.credentials.auth, RegistryOperation::Pull);
+        let auth = &this.credentials.auth;
         this.request(|| this.client.auth(&this.reference, auth, operation))?;
         Ok(this)
     }
@@ -137,17 +154,58 @@ impl<'a> Repository<'a> {
         Box::new(download.take(blob.size))
     }
 
+    /// Sends the file at `path`, which has this digest, unless the repository has it.
+    pub fn upload(&self, path: &Path, digest: Digest) -> Result<()> {
+        let (client, reference, digest) = (&self.client, &self.reference, digest.to_string());
+        self.retrying(|| async {
+            // Whatever keeps the registry from answering this, the upload reports it better.
+            if client
+                .blob_exists(reference, &digest)
+                .await
+                .unwrap_or(false)
+            {
+                return Ok(());
+            }
+            let file = tokio::fs::File::open(path).await?;
+            let chunks = futures::stream::try_unfold(file, async |mut file| {
+                let mut chunk = Vec::new();
+                (&mut file)
+                    .take(UPLOAD_CHUNK)
+                    .read_to_end(&mut chunk)
+                    .await?;
+                Ok((!chunk.is_empty()).then(|| (Bytes::from(chunk), file)))
+            });
+            let pushed = client.push_blob_stream(reference, chunks, &digest, None);
+            pushed.await.map(drop)
+        })
+    }
+
+    /// Points the reference's tag at an OCI manifest.
+    pub fn upload_manifest(&self, manifest: &str) -> Result<()> {
+        let media_type = HeaderValue::from_static(media::OCI_IMAGE_MEDIA_TYPE);
+        let push = || {
+            let (body, media_type) = (manifest.to_owned(), media_type.clone());
+            (self.client).push_manifest_raw(&self.reference, body, media_type)
+        };
+        self.request(push).map(drop)
+    }
+
     fn request<T, F>(&self, send: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let attempt = || async {
+        self.retrying(|| async {
             let timed_out = |_| Err(io::Error::from(io::ErrorKind::TimedOut).into());
             let answer = tokio::time::timeout(ANSWER_TIMEOUT, send()).await;
-            answer
-                .unwrap_or_else(timed_out)
-                .map_err(|it| self.explain(it))
-        };
+            answer.unwrap_or_else(timed_out)
+        })
+    }
+
+    fn retrying<T, F>(&self, send: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let attempt = || async { send().await.map_err(|it| self.explain(it)) };
         let backoff = ExponentialBuilder::new().with_min_delay(FIRST_DELAY);
         let attempts = attempt.retry(backoff.with_max_times(RETRIES).with_jitter());
         let attempts = attempts.when(|error| error.kind() == ErrorKind::Unavailable);

@@ -16,6 +16,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::call::CallReader;
+use super::census::Census;
 use super::cgroup::Cgroup;
 use super::channel::{self, Packet};
 use super::init_process::InitProcess;
@@ -51,6 +52,7 @@ struct Outgoing {
 pub struct Link {
     queue: mpsc::UnboundedSender<Outgoing>,
     last_id: Arc<AtomicU64>,
+    pub census: Census,
 }
 
 impl Link {
@@ -112,6 +114,7 @@ pub fn spawn(
     let link = Link {
         queue,
         last_id: Arc::default(),
+        census: Census::default(),
     };
     // SAFETY: each owns one descriptor, and keeps it open until it is dropped.
     let (control, exit) = unsafe {

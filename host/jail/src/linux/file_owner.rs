@@ -5,6 +5,9 @@ use std::marker::PhantomData;
 
 use rustix::thread::{CapabilitySets, capabilities, set_capabilities};
 
+use super::ids::Mapping;
+use crate::spec::Ids;
+
 /// Who the host must be to create files through `Jail::root`.
 ///
 /// The machine's root has no id in a jail, so the overlay refuses what it creates, links or renames
@@ -17,9 +20,17 @@ use rustix::thread::{CapabilitySets, capabilities, set_capabilities};
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Copy, Debug)]
-pub struct FileOwner(pub(super) Option<(u32, u32)>);
+pub struct FileOwner(Option<(u32, u32)>);
 
 impl FileOwner {
+    pub(super) fn of(mapping: &Mapping) -> Self {
+        let ids = (
+            mapping.users.default_on_host,
+            mapping.groups.default_on_host,
+        );
+        Self((mapping.kind == Ids::Range).then_some(ids))
+    }
+
     /// The host's ids for the jail's default user and group, if they are not the host's own.
     pub fn ids(self) -> Option<(u32, u32)> {
         self.0

@@ -74,12 +74,7 @@ impl Jail {
 
     /// Who the host must be to create files through [`Jail::root`].
     pub fn file_owner(&self) -> FileOwner {
-        let Mapping {
-            kind,
-            users,
-            groups,
-        } = self.mapping;
-        FileOwner((kind == Ids::Range).then_some((users.default_on_host, groups.default_on_host)))
+        FileOwner::of(&self.mapping)
     }
 
     /// How its users map to the host's.
@@ -178,6 +173,16 @@ impl Jail {
         let paused = Paused(self.link.clone());
         self.link.ask(Request::Pause).await?;
         Ok(paused)
+    }
+
+    /// The labels of the commands that have exited and left a process behind.
+    pub fn with_jobs(&self) -> Vec<String> {
+        self.link.census.with_jobs()
+    }
+
+    /// The labels of the running commands that have a file of the overlay open for writing.
+    pub async fn writers(&self) -> io::Result<Vec<String>> {
+        self.link.census.writers(&self.link).await
     }
 
     /// Kills every process, without waiting.

@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod call;
+mod census;
 mod cgroup;
 mod channel;
 pub mod child;
@@ -13,6 +14,7 @@ mod ids;
 mod init_process;
 pub mod jail;
 pub mod other_users;
+pub mod overlay;
 mod seccomp;
 mod sources;
 mod spawn;

@@ -21,6 +21,9 @@ use crate::spec::{Ids, User};
 /// The host's id in that namespace. It is past the range, so that it displaces no other.
 const HOST: u32 = RANGE;
 
+/// The id that [`archive_owned_blocking`] gives the files of the jail's default user.
+pub const ARCHIVED_HOST_ID: u32 = HOST;
+
 /// Makes this process's user the owner of everything below `directory`, without following links.
 ///
 /// It changes nothing unless this user's jails get [`Ids::Subordinate`].
@@ -45,16 +48,36 @@ pub fn copy_owned_blocking(from: &Path, to: &Path) -> io::Result<()> {
     for path in [from, to] {
         arguments.push(std::path::absolute(path)?.into_os_string().into_vec());
     }
+    run("cp", arguments, None)
+}
+
+/// Writes an upper directory of a jail with [`Ids::Subordinate`] to `output`, as a tar archive with
+/// the jail's ids, the overlay's marks as they are, and nothing of the relative paths `left_out`.
+/// It uses the machine's GNU `tar`.
+pub fn archive_owned_blocking(upper: &Path, left_out: &[&str], output: OwnedFd) -> io::Result<()> {
+    let options = "tar --create --file=- --format=posix --numeric-owner --sort=name --anchored \
+                   --pax-option=delete=atime,delete=ctime \
+                   --xattrs --xattrs-include=user.overlay.opaque";
+    let mut arguments = Vec::from_iter(options.split(' ').map(Vec::from));
+    arguments.extend(left_out.iter().map(|it| format!("--exclude=./{it}").into()));
+    let upper = std::path::absolute(upper)?.into_os_string().into_vec();
+    arguments.extend(["--directory".into(), upper, ".".into()]);
+    run("tar", arguments, Some(output))
+}
+
+/// Runs one of the machine's programs with rights over all of the ids.
+fn run(program: &str, arguments: Vec<Vec<u8>>, output: Option<OwnedFd>) -> io::Result<()> {
     let request = Request::Execute(Box::new(Spawn {
-        candidates: ["/bin/cp", "/run/current-system/sw/bin/cp"]
-            .map(Vec::from)
+        candidates: ["/bin", "/run/current-system/sw/bin"]
+            .map(|directory| format!("{directory}/{program}").into())
             .into(),
         arguments,
         ..Spawn::default()
     }));
     let mut log = File::from(rustix::fs::memfd_create("log", MemfdFlags::CLOEXEC)?);
-    let stdio = (0..3).map(|_| Ok(log.try_clone()?.into()));
-    match with_all_ids(&request, stdio.collect::<io::Result<_>>()?) {
+    let to_log = || log.try_clone().map(OwnedFd::from);
+    let stdio = vec![to_log()?, output.map_or_else(to_log, Ok)?, to_log()?];
+    match with_all_ids(&request, stdio) {
         Ok(true) => Ok(()),
         Ok(false) => Err(io::Error::new(
             io::ErrorKind::Unsupported,

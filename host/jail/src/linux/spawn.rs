@@ -40,6 +40,7 @@ pub async fn spawn(
     let id = link.new_id();
     let (started, result) = oneshot::channel();
     let (sender, progress) = watch::channel(Progress::default());
+    link.census.add(id, command.label.clone(), progress.clone());
     let waiter = Waiter::Command {
         started: Some(started),
         progress: sender,

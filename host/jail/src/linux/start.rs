@@ -182,7 +182,7 @@ fn check(spec: &JailSpec) -> Result<()> {
 
 fn layers(spec: &JailSpec) -> &[std::path::PathBuf] {
     match &spec.root {
-        Root::Layers(layers) => layers,
+        Root::Layers(layers) | Root::OverHost(layers) => layers,
         Root::Host => &[],
     }
 }
@@ -212,7 +212,7 @@ fn default_user(spec: &JailSpec) -> Result<User> {
         let found = top_down
             .find_map(|layer| users::read(sources::open_directory(layer).ok()?.as_fd(), path).ok());
         found.unwrap_or_else(|| {
-            if spec.root == Root::Host {
+            if spec.root.has_host() {
                 host_image::generated(path)
             } else {
                 ""
@@ -243,7 +243,7 @@ fn relative(path: &Path) -> Result<Vec<u8>> {
 
 fn mounts(spec: &JailSpec, sources: &mut Sources) -> Result<Vec<wire::Mount>> {
     let mut mounts = Vec::new();
-    if spec.root == Root::Host {
+    if spec.root.has_host() {
         for path in host_image::host_directories() {
             let source = sources.open(&path, Usage::System)?;
             mounts.push(wire::Mount {
@@ -290,7 +290,7 @@ fn mounts(spec: &JailSpec, sources: &mut Sources) -> Result<Vec<wire::Mount>> {
 
 /// Mount points go under the image, so that they change none of its directories, nor the upper one.
 fn below(spec: &JailSpec, mounts: &[wire::Mount], ids: Ids) -> Vec<Entry> {
-    let mut entries = if spec.root == Root::Host {
+    let mut entries = if spec.root.has_host() {
         host_image::entries()
     } else {
         Vec::new()

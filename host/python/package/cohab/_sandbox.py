@@ -203,6 +203,13 @@ class Sandbox(View):
         fork._settings = self._settings
         return await acquire(self._shared.sandbox.fork(), fork._own)
 
+    async def snapshot(self, name: str | None = None) -> str:
+        """Stores the files as an image, and returns its digest. `image=` takes that or `name`.
+
+        Raises BusyError, which names them, if guests keep files open for writing.
+        """
+        return await finish(self._shared.sandbox.snapshot(name))
+
     async def forward(self, port: int) -> Forward:
         """Opens a port on the host's loopback that leads to `port` inside. It needs an image."""
         if not 0 < port < 65536:

@@ -197,6 +197,7 @@ class Sandbox(View):
     close = _blocking(_sandbox.Sandbox.close)
     reset = _blocking(_sandbox.Sandbox.reset)
     forward = _blocking(_sandbox.Sandbox.forward)
+    snapshot = _blocking(_sandbox.Sandbox.snapshot)
     changes = _blocking(_sandbox.Sandbox.changes)
     events = _forward(_sandbox.Sandbox.events, Events)
 

@@ -1,5 +1,8 @@
 //! The public handle on a store: the quick way to what it has, and the slow way to the rest.
 
+mod making;
+mod sending;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -19,7 +22,7 @@ use crate::job::{Callback, Job, Progress};
 use crate::layout::Layout;
 use crate::local::path::LocalImage;
 use crate::manifest::{Descriptor, Platform};
-use crate::names::Name;
+use crate::names::{Name, Origin};
 use crate::reference::Reference;
 use crate::registry::repository::pull_from_any;
 use crate::source::Source;
@@ -144,7 +147,8 @@ impl Store {
         self.blocking(move |it| cleanup::remove(it, &value)).await
     }
 
-    /// Removes what is neither in use nor named. A path that no longer exists names nothing.
+    /// Removes what is neither in use nor named. A path that no longer exists names nothing. A cached
+    /// image stays for a week after its last use, and a snapshot without a name for an hour.
     pub async fn prune(&self) -> Result<Removed> {
         self.blocking(|layout| cleanup::prune(layout, false)).await
     }
@@ -172,7 +176,12 @@ impl Store {
         let (name, reference) = (reference.to_string(), reference.clone());
         let stored = move |shared: &Shared, name: &str| match freshness {
             Freshness::Stored => shared.named(name, None),
-            Freshness::Latest => Ok(None),
+            Freshness::Latest => match Name::find(shared.layout()?, name)? {
+                Some(name) if name.origin == Origin::Local => Err(Error::invalid(
+                    "it was made here, and is never pulled; `cohab image rm` frees the name",
+                )),
+                _ => Ok(None),
+            },
         };
         self.fetch(&name, stored, move |shared, importer, name| {
             let _claim = importer.layout.claim(name, importer.job)?;
@@ -260,12 +269,22 @@ impl Store {
         if let Some(found) = stored(&self.shared, name)? {
             return Ok(found);
         }
+        let (shared, owned) = (self.shared.clone(), name.to_owned());
+        self.work(name, move |importer| import(&shared, importer, &owned))
+            .await
+    }
+
+    /// Runs long work on a thread, and stops it if the future is dropped. Progress is under `name`.
+    async fn work<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(Importer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let _permit = self.shared.imports.acquire().await;
         let cancelled = CancellationToken::new();
         let _cancel_on_drop = cancelled.clone().drop_guard();
         let job = Job::new(name, cancelled, self.progress.clone());
-        let (shared, name) = (self.shared.clone(), name.to_owned());
-        self.blocking(move |layout| import(&shared, Importer { layout, job: &job }, &name))
+        self.blocking(move |layout| work(Importer { layout, job: &job }))
             .await
     }
 

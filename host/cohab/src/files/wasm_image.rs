@@ -1,0 +1,201 @@
+//! Sets up the files of a sandbox whose image may not run native code.
+//!
+//! Such a sandbox has no jail, and is like one without an image. Its workspace is an overlay where
+//! the machine allows one, and else a copy of the image. Only the host writes to either, so the
+//! journal and the ledger serve both, and they behave alike.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{AtFlags, Mode};
+use tokio_util::sync::CancellationToken;
+
+use super::copy::{Style, copy_tree};
+use super::error::{FileError, FileResult};
+use super::handle::{Handle, NewOwner, Rules, SwitchUser};
+use super::image::cannot_prepare;
+use super::layers::is_opaque;
+use super::layout::{Layout, Workspace, protect_read_only, refuse_hiding};
+use super::ledger::Quota;
+use super::overlay::{ROOT_MODE, StorageDir, UPPER, WORK};
+use super::path::GuestPath;
+use super::shared::{Files, off_thread, shutting_down};
+use super::volume::{SCRATCH, Volume};
+use super::walk::{self, Cursor, Step, Walk};
+use super::{storage, sys};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+
+/// Mounts an overlay of layers, with the upper and work directories that a directory holds.
+type Mount = fn(&[PathBuf], &Path, [&Path; 2]) -> io::Result<(OwnedFd, SwitchUser)>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct WasmImage {
+    /// The lowest comes first.
+    pub layers: Vec<PathBuf>,
+    /// An overlay would part a file's names when it is first written, which a copy does not.
+    pub has_hard_links: bool,
+    pub mount: Mount,
+}
+
+/// What lies behind a workspace that is an overlay, in a sandbox without a jail.
+#[derive(Debug)]
+pub(super) struct BareOverlay {
+    image: WasmImage,
+    pub upper: Handle,
+    pub home: StorageDir,
+}
+
+impl Files {
+    pub async fn from_wasm_image(
+        layout: &Layout,
+        limits: &Limits,
+        image: WasmImage,
+    ) -> Result<Arc<Self>> {
+        sys::survive_file_size_limit();
+        let (layout, quotas) = (layout.clone(), Quota::for_files(limits));
+        let made = off_thread(move |cancel| {
+            let (volumes, overlay) = open(&layout, &image, cancel)?;
+            let sweep = storage::sweep_once(None, || layout.host_paths());
+            let mut files = Self::new(volumes, quotas, sweep);
+            files.bare_overlay = overlay.map(Box::new);
+            Ok(Arc::new(files))
+        });
+        made.await.map_err(shutting_down)?
+    }
+}
+
+/// The volumes, the workspace first.
+fn open(
+    layout: &Layout,
+    image: &WasmImage,
+    cancel: &CancellationToken,
+) -> Result<(Vec<Volume>, Option<BareOverlay>)> {
+    let mut volumes = layout.open_named()?;
+    let source = match &layout.workspace {
+        Workspace::CopyOf(path) => volumes.remove(0).handle().map(|dir| (dir, path)),
+        Workspace::Empty | Workspace::InPlace(_) => None,
+    };
+    if volumes.first().is_some_and(Volume::is_workspace) {
+        return Err(super::image::occupied_root());
+    }
+    let (workspace, overlay) = match BareOverlay::mount(image, None, cancel)? {
+        Some((workspace, overlay)) => (workspace, Some(overlay)),
+        None => (copy_of(image, cancel)?, None),
+    };
+    let root = workspace.make_handle().map_err(cannot_prepare)?;
+    if let Some((source, path)) = source {
+        copy_tree(
+            source,
+            root.clone(),
+            Style::Writable,
+            &path.to_string_lossy(),
+            cancel,
+        )?;
+    }
+    let at = GuestPath::ROOT.join(SCRATCH);
+    for mount in volumes.iter().filter(|it| it.at.below(&at).is_none()) {
+        refuse_hiding(&root, &mount.at)?;
+    }
+    let saved = sys::lookup(&root, SCRATCH).map_err(cannot_prepare)?;
+    if saved.is_none_or(|it| it.is_dir()) && !volumes.iter().any(Volume::is_at_tmp) {
+        let scratch = Volume::scratch();
+        if saved.is_some() {
+            let from = sys::open_dir(&root, SCRATCH).map_err(cannot_prepare)?;
+            let to = scratch.make_handle().map_err(cannot_prepare)?;
+            copy_tree(from, to, Style::Writable, at.as_str(), cancel)?;
+        }
+        volumes.push(scratch);
+    }
+    volumes.insert(0, workspace);
+    protect_read_only(&mut volumes);
+    Ok((volumes, overlay))
+}
+
+impl BareOverlay {
+    /// Starts with a copy of `changes`. None if the workspace must be a copy instead.
+    fn mount(
+        image: &WasmImage,
+        changes: Option<&Handle>,
+        cancel: &CancellationToken,
+    ) -> Result<Option<(Volume, Self)>> {
+        if image.has_hard_links {
+            return Ok(None);
+        }
+        // No other user has files here, so there is nothing to reclaim.
+        let home = StorageDir::create(|_| Ok(())).map_err(cannot_prepare)?;
+        home.make_dir(WORK, Mode::RWXU).map_err(cannot_prepare)?;
+        let upper = home.make_dir(UPPER, ROOT_MODE).map_err(cannot_prepare)?;
+        if let Some(changes) = changes {
+            copy_tree(changes.clone(), upper.clone(), Style::Exact, "/", cancel)?;
+        }
+        let mounted = (image.mount)(&image.layers, home.path(), [UPPER, WORK].map(Path::new));
+        let refused = |error: &io::Error| tracing::debug!("copying the image instead: {error}");
+        let Ok((root, switch_user)) = mounted.inspect_err(refused) else {
+            return Ok(None);
+        };
+        let rules = Rules {
+            new_owner: NewOwner::Jail(switch_user),
+            ..Rules::PRIVATE
+        };
+        let image = image.clone();
+        Ok(Some((
+            Volume::overlay(rules.apply_to(root)),
+            Self { image, upper, home },
+        )))
+    }
+
+    /// The workspace for a fork. None if it must be a copy instead.
+    pub fn fork(&self, cancel: &CancellationToken) -> Result<Option<(Volume, Self)>> {
+        Self::mount(&self.image, Some(&self.upper), cancel)
+    }
+}
+
+/// A workspace that holds what an overlay of the image would show.
+fn copy_of(image: &WasmImage, cancel: &CancellationToken) -> Result<Volume> {
+    let copy = Volume::temporary(GuestPath::ROOT);
+    let root = copy.make_handle().map_err(cannot_prepare)?;
+    let failed = |error: FileError| -> Error { error.for_owner("cannot copy the image") };
+    for layer in &image.layers {
+        let layer = sys::open_host_dir(layer).map_err(|errno| failed(errno.into()))?;
+        remove_hidden(&layer, &root, cancel).map_err(failed)?;
+        copy_tree(
+            layer,
+            root.clone(),
+            Style::Writable,
+            "the image's /",
+            cancel,
+        )?;
+    }
+    Ok(copy)
+}
+
+/// Deletes from `root` all that `layer` hides or replaces.
+fn remove_hidden(layer: &Handle, root: &Handle, cancel: &CancellationToken) -> FileResult<()> {
+    let (mut walk, mut below) = (
+        Walk::new(layer.clone(), cancel)?,
+        Cursor::new(root.clone())?,
+    );
+    while let Some(step) = walk.step()? {
+        let Step::Visit(found) = step else {
+            below.up()?;
+            continue;
+        };
+        let (dir, name) = (below.dir(), &found.name);
+        match sys::lookup(dir, name)? {
+            None => {}
+            Some(old) if !old.is_dir() => sys::remove(dir, name, AtFlags::empty())?,
+            Some(_) if found.status.is_dir() && !is_opaque(walk.dir(), name)? => {
+                below.down(name)?;
+                walk.enter(found)?;
+            }
+            Some(_) => {
+                walk::empty(sys::open_dir(dir, name)?)?;
+                sys::remove(dir, name, AtFlags::REMOVEDIR)?;
+            }
+        }
+    }
+    Ok(())
+}
