@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use cohab::{Host, HostBuilder};
+use cohab::{BuildProgress, Host, HostBuilder};
 use cohab_teams::{Denials, RunOptions, Stop};
 use indicatif::ProgressBar;
 
@@ -44,6 +44,10 @@ impl Context {
         let mut builder = Host::builder()
             .max_guests(guests.clamp(1, MOST_GUESTS))
             .on_image_progress(progress_bar())
+            .on_build_progress(|progress| match progress {
+                BuildProgress::Step(step) if io::stderr().is_terminal() => terminal::note(step),
+                _ => {}
+            })
             .on_slow_compile(|name| {
                 if io::stderr().is_terminal() {
                     terminal::note(format_args!("compiling {name}; later runs use the cache"));

@@ -146,7 +146,7 @@ impl SandboxFlags {
             spec.limits.set(limit, text)?;
         }
         for flag in &self.env {
-            spec.env.extend(variable(flag)?);
+            spec.env.extend(variable("--env", flag)?);
         }
         spec.network.allow.clone_from(&self.network.allow);
         spec.network.block.clone_from(&self.network.block);
@@ -263,10 +263,10 @@ impl SandboxFlags {
 }
 
 /// As in `wasmtime run`, a bare name that the host has not set stays unset.
-fn variable(flag: &str) -> Result<Option<(String, String)>> {
+pub fn variable(option: &str, flag: &str) -> Result<Option<(String, String)>> {
     ensure!(
         !flag.is_empty() && !flag.starts_with('='),
-        "--env {flag:?} has no name; write KEY=VALUE or KEY"
+        "{option} {flag:?} has no name; write KEY=VALUE or KEY"
     );
     if let Some((key, value)) = flag.split_once('=') {
         return Ok(Some((key.to_owned(), value.to_owned())));
@@ -274,7 +274,7 @@ fn variable(flag: &str) -> Result<Option<(String, String)>> {
     match env::var(flag) {
         Ok(value) => Ok(Some((flag.to_owned(), value))),
         Err(VarError::NotPresent) => Ok(None),
-        Err(VarError::NotUnicode(_)) => bail!("--env {flag}: the host's value is not UTF-8"),
+        Err(VarError::NotUnicode(_)) => bail!("{option} {flag}: the host's value is not UTF-8"),
     }
 }
 

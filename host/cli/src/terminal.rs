@@ -21,6 +21,11 @@ pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// Repeats a line of a program's output on stderr.
+pub fn quote(line: &str) {
+    let _ = io::stderr().write_all(format!("  {}\n", printable(line)).as_bytes());
+}
+
 /// `text` as one word of a command that the user can paste into a shell.
 pub fn shell_word(text: &str) -> String {
     if text

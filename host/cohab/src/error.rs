@@ -42,7 +42,7 @@ pub enum Error {
     /// A setting, an argument or a program is malformed.
     #[error("{0}")]
     Invalid(String),
-    /// An agent answered with this error, and lives on.
+    /// An agent answered with this error, and lives on. Or a step of a build exited with one.
     #[error("{0}")]
     Failed(String),
     /// A limit was reached.
@@ -177,6 +177,24 @@ impl Error {
             ErrorKind::Unavailable | ErrorKind::Store => Self::Infrastructure(message),
             _ => Self::Invalid(message),
         }
+    }
+
+    /// Starts the message with `place`, and keeps the kind.
+    pub(crate) fn within(mut self, place: impl std::fmt::Display) -> Self {
+        match &mut self {
+            Self::Closed(text)
+            | Self::NotFound(text)
+            | Self::Denied(text)
+            | Self::Invalid(text)
+            | Self::Failed(text)
+            | Self::Infrastructure(text)
+            | Self::Limit { message: text, .. }
+            | Self::TimedOut { what: text, .. }
+            | Self::Trapped { guest: text, .. }
+            | Self::Io { context: text, .. } => *text = format!("{place}: {text}"),
+            Self::Deadlock { .. } | Self::Placement { .. } | Self::Busy { .. } => {}
+        }
+        self
     }
 
     /// `subject` went over `limit`, whose value is `max`.

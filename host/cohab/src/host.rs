@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use wasmtime::component::Linker;
 
+use crate::build::{Aliases, BuildProgress, ImageBuild, ImageBuilder, ImageConfig, OnProgress};
 use crate::code::{Bundle, Cache, Compiler, SlowCompile};
 use crate::engine::{mappable_guests, new_engine};
 use crate::error::{Error, Result};
 use crate::files::survive_file_size_limit;
 use crate::native::Images;
-use crate::sandbox::SandboxBuilder;
+use crate::sandbox::{NetworkSpec, ResolveImage, SandboxBuilder};
 use crate::state::HostState;
 use crate::wasm::{GuestState, Inspection, Program, ProgramSource, Runtime, new_linker};
 
@@ -27,7 +28,7 @@ use crate::wasm::{GuestState, Inspection, Program, ProgramSource, Runtime, new_l
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Host(Arc<HostState>);
+pub struct Host(Arc<HostState>, Arc<ImageBuilder>);
 
 impl Host {
     /// A host with the default settings.
@@ -48,13 +49,15 @@ impl Host {
             pools: true,
             on_slow_compile: None,
             images: Images::default(),
+            aliases: Aliases::default(),
+            on_build_progress: None,
             imports: Vec::new(),
         }
     }
 
     /// Describes a sandbox, which by default has an empty workspace and no network.
     pub fn sandbox(&self) -> SandboxBuilder {
-        SandboxBuilder::new(self.0.clone())
+        SandboxBuilder::new(self.0.clone(), self.1.clone())
     }
 
     /// Reads, compiles and links a program, or takes it from the cache. Launching does so too; this
@@ -81,13 +84,34 @@ impl Host {
     }
 
     /// Pulls or imports an image unless the store has it, and returns a value that names exactly
-    /// that image: its digest, or `host`.
+    /// that image: its digest, or `host`. A directory with a Dockerfile is built, with no network.
     ///
     /// # Errors
     /// [`Error::NotFound`], [`Error::Denied`], [`Error::Invalid`] for a damaged image, or
     /// [`Error::Infrastructure`] if the registry or the store fails.
     pub async fn resolve_image(&self, image: &str) -> Result<String> {
-        Ok(self.0.images.resolve(image).await?.id())
+        Ok(self.1.resolve(image, &NetworkSpec::default()).await?.id())
+    }
+
+    /// Builds a Dockerfile, from the cache as far as that goes, and returns the image's digest.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] or [`Error::NotFound`] for a mistake in the Dockerfile, [`Error::Failed`]
+    /// for a `RUN` that exits with another code than 0, and [`Error::TimedOut`]. Also those of
+    /// [`resolve_image`](Self::resolve_image), and those of a launch.
+    ///
+    /// # Cancel safety
+    /// Dropping the future stops the step that is running. The earlier ones stay in the cache.
+    pub async fn build_image(&self, build: ImageBuild) -> Result<String> {
+        Ok(self.1.build(&build).await?.digest().to_string())
+    }
+
+    /// An image's variables, user, entry point and other settings.
+    ///
+    /// # Errors
+    /// As [`resolve_image`](Self::resolve_image).
+    pub async fn image_config(&self, image: &str) -> Result<ImageConfig> {
+        ImageConfig::of(&self.1.resolve(image, &NetworkSpec::default()).await?)
     }
 
     /// Returns the digest of the image that is cached under `key`. If there is none, it awaits
@@ -146,6 +170,8 @@ pub struct HostBuilder {
     pools: bool,
     on_slow_compile: Option<SlowCompile>,
     images: Images,
+    aliases: Aliases,
+    on_build_progress: Option<OnProgress>,
     imports: Vec<Imports>,
 }
 
@@ -202,6 +228,22 @@ impl HostBuilder {
         self
     }
 
+    /// Makes the registry's reference `name` mean `image`, which is any image value. This adds to
+    /// `COHAB_IMAGE_ALIASES`.
+    pub fn image_alias(mut self, name: impl Into<String>, image: impl Into<String>) -> Self {
+        self.aliases.given.push((name.into(), image.into()));
+        self
+    }
+
+    /// Calls `tell` for each step of a build that runs a command, and for each line of its output.
+    pub fn on_build_progress(
+        mut self,
+        tell: impl Fn(BuildProgress<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_build_progress = Some(Arc::new(tell));
+        self
+    }
+
     /// Calls `tell` with a program's name once compiling it has taken a second.
     pub fn on_slow_compile(mut self, tell: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_slow_compile = Some(Box::new(tell));
@@ -245,11 +287,13 @@ impl HostBuilder {
         };
         let bundle = Bundle::new(self.programs_dir);
         let wasm = Runtime::new(compiler, bundle, linker)?;
-        Ok(Host(Arc::new(HostState::new(
-            wasm,
-            self.images,
-            max_guests,
-        ))))
+        let state = Arc::new(HostState::new(wasm, self.images, max_guests));
+        let images = ImageBuilder {
+            host: state.clone(),
+            aliases: Arc::new(self.aliases),
+            on_progress: self.on_build_progress,
+        };
+        Ok(Host(state, Arc::new(images)))
     }
 }
 

@@ -16,6 +16,7 @@
 //! # }
 //! ```
 
+mod build;
 mod code;
 mod engine;
 mod env;
@@ -36,6 +37,7 @@ mod sync;
 mod wasi;
 mod wasm;
 
+pub use build::{BuildProgress, ImageBuild, ImageConfig};
 pub use error::{Error, Result};
 pub use events::{Event, Events};
 pub use files::{Change, ChangeKind, DirEntry, FileKind, Metadata};

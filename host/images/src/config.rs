@@ -95,7 +95,7 @@ impl Config {
         Self::document(&json!({ "Labels": { name: value } }), &[])
     }
 
-    fn document(settings: &Value, diff_ids: &[Digest]) -> Vec<u8> {
+    pub fn document(settings: &Value, diff_ids: &[Digest]) -> Vec<u8> {
         let platform = Platform::this_machine();
         let config = json!({
             "architecture": platform.architecture,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::config::Config;
 use crate::digest::Digest;
@@ -12,6 +13,7 @@ use crate::error::{InStore, Result};
 use crate::layer::merge::Attributes;
 use crate::layout::{Area, FILES, HARD_LINKS_FILE, Layout};
 use crate::lock::{Lock, if_present};
+use crate::manifest::parse_json;
 
 pub(crate) const CONFIG_FILE: &str = "config.json";
 pub(crate) const RECORD_FILE: &str = "image.json";
@@ -122,6 +124,12 @@ impl Image {
     /// is a name or a number.
     pub fn user(&self) -> Option<&str> {
         self.0.config.user.as_deref()
+    }
+
+    /// All its settings, such as `Env` and `Cmd`: the `config` object of its configuration.
+    pub fn settings(&self) -> Result<Map<String, Value>> {
+        let document: Value = parse_json(&self.config_json()?, "the configuration")?;
+        Ok(document["config"].as_object().cloned().unwrap_or_default())
     }
 
     /// Whether the image may run native code. Its metadata says so, never its files.

@@ -38,6 +38,11 @@ pub(crate) struct Platform {
     pub variant: Option<String>,
 }
 
+/// This machine's processor, by the name that images have for it, such as `amd64`.
+pub fn architecture() -> String {
+    Platform::this_machine().architecture
+}
+
 impl Platform {
     pub fn this_machine() -> Self {
         let architecture = match std::env::consts::ARCH {

@@ -13,7 +13,7 @@ const ARCHIVE_ENDINGS: [&str; 9] = [
 ];
 
 /// A value such as `python` means a directory of that name only if it holds one of these.
-const SIGNS_OF_AN_IMAGE: [&str; 3] = ["oci-layout", "bin/sh", "usr/bin"];
+const SIGNS_OF_AN_IMAGE: [&str; 4] = ["oci-layout", "bin/sh", "usr/bin", "Dockerfile"];
 
 /// Where an image comes from.
 ///
@@ -58,6 +58,14 @@ impl Source {
         }
     }
 
+    /// The directory, if this is one whose Dockerfile has to be built first.
+    pub fn build_context(&self) -> Option<&Path> {
+        match self {
+            Self::Path(path) if is_build_context(path) => Some(path),
+            _ => None,
+        }
+    }
+
     /// Reads a value from a task, which is trusted less than the owner: it may not be `host`, and
     /// a path must exist below `base`, once its links are followed.
     pub fn parse_confined(value: &str, base: &Path) -> Result<Self> {
@@ -96,6 +104,12 @@ impl Reference {
         );
         Err(Error::invalid(message))
     }
+}
+
+/// A project may well have a `bin`, and a root filesystem a stray Dockerfile.
+pub(crate) fn is_build_context(path: &Path) -> bool {
+    let holds = |name| path.join(name).symlink_metadata().is_ok();
+    holds("Dockerfile") && !holds("bin/sh") && !holds("oci-layout")
 }
 
 fn is_path(value: &str, base: &Path) -> bool {

@@ -3,6 +3,8 @@
 mod ask;
 mod bad_input;
 mod batches;
+mod copying;
+mod dockerfiles;
 mod doctor;
 mod exec;
 mod infrastructure;

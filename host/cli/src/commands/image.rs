@@ -8,6 +8,7 @@ use cohab_images::{Item, Removed, Source, Store, is_component};
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
+use super::image_build;
 use crate::context::Context;
 use crate::pull_progress::progress_bar;
 use crate::{exit, terminal};
@@ -49,6 +50,8 @@ enum Command {
         /// Where to, as REGISTRY/NAME[:TAG]. The default is IMAGE, if that holds a `/`
         reference: Option<String>,
     },
+    /// Build a Dockerfile, and print the image's digest
+    Build(Box<image_build::Args>),
     /// List the stored images and components
     Ls,
     /// Remove images that no sandbox is using
@@ -74,6 +77,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
             Command::Push { image, reference } => {
                 push(&store, image, reference.as_deref(), args.json).await
             }
+            Command::Build(build) => image_build::run(build, args.json, context).await,
             Command::Ls => list(&store.list().await?, args.json),
             Command::Rm { images } => remove(&store, images, args.json).await,
             Command::Prune { all: true } => report(&store.prune_all().await?, args.json),

@@ -5,6 +5,7 @@ pub mod compile;
 pub mod doctor;
 pub mod exec;
 pub mod image;
+mod image_build;
 pub mod inspect;
 pub mod new;
 pub mod run;

@@ -49,10 +49,14 @@ impl Images {
 
     /// Pulls or imports the image if the store lacks it.
     pub async fn resolve(&self, value: &str) -> Result<Image> {
-        match value.parse().map_err(Error::from_store)? {
+        self.open(&value.parse().map_err(Error::from_store)?).await
+    }
+
+    pub async fn open(&self, source: &Source) -> Result<Image> {
+        match source {
             Source::Host => Ok(Image::Host),
             source => {
-                let image = self.store()?.resolve(&source).await;
+                let image = self.store()?.resolve(source).await;
                 image.map(Image::Stored).map_err(Error::from_store)
             }
         }
@@ -177,7 +181,7 @@ impl Image {
         self.stored().is_none_or(cohab_images::Image::native)
     }
 
-    pub(super) fn env(&self) -> Env {
+    pub fn env(&self) -> Env {
         match self {
             Self::Host => Env::from([("PATH".into(), HOST_PATH.into())]),
             Self::Stored(image) => image.env().iter().cloned().collect(),

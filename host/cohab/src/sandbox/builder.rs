@@ -5,15 +5,25 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use async_trait::async_trait;
+
 use super::owner::Sandbox;
-use super::spec::{MountSpec, SandboxSpec, SecretSpec};
+use super::spec::{MountSpec, NetworkSpec, SandboxSpec, SecretSpec};
 use crate::env::{Env, check_variables};
 use crate::error::{Error, Result, excerpt};
 use crate::files::{Files, Layout, Mount, Workspace};
 use crate::limits::Limits;
+use crate::native::Image;
 use crate::network::{Gate, Network, NetworkSettings};
 use crate::state::{HostState, Resources, SandboxState, Settings};
 use crate::wasm::ProgramSource;
+
+/// Finds the image that a value names. That may take a build, which makes sandboxes of its own.
+#[async_trait]
+pub(crate) trait ResolveImage: Send + Sync {
+    /// `network` is what such a build may reach.
+    async fn resolve(&self, value: &str, network: &NetworkSpec) -> Result<Image>;
+}
 
 /// The settings of a [`Sandbox`], from [`Host::sandbox`](crate::Host::sandbox). Mistakes in them are
 /// reported by [`create`](Self::create). Clone it to make many alike.
@@ -30,15 +40,17 @@ use crate::wasm::ProgramSource;
 #[must_use]
 pub struct SandboxBuilder {
     host: Arc<HostState>,
+    images: Arc<dyn ResolveImage>,
     spec: SandboxSpec,
     /// These may be compiled already, which a specification cannot express.
     programs: BTreeMap<String, ProgramSource>,
 }
 
 impl SandboxBuilder {
-    pub(crate) fn new(host: Arc<HostState>) -> Self {
+    pub(crate) fn new(host: Arc<HostState>, images: Arc<dyn ResolveImage>) -> Self {
         Self {
             host,
+            images,
             spec: SandboxSpec::default(),
             programs: BTreeMap::new(),
         }
@@ -52,7 +64,8 @@ impl SandboxBuilder {
     }
 
     /// Starts from an image, whose native programs the sandbox can then run: `host`, a directory or
-    /// an archive, a registry's reference, or the digest of a stored image.
+    /// an archive, a registry's reference, or the digest of a stored image. A directory with a
+    /// Dockerfile is built first, under this sandbox's network policy.
     pub fn image(mut self, image: impl Into<String>) -> Self {
         self.spec.image = Some(image.into());
         self
@@ -173,7 +186,7 @@ impl SandboxBuilder {
             programs.insert(name, program);
         }
         let image = match &spec.image {
-            Some(image) => Some(Box::pin(self.host.images.resolve(image)).await?),
+            Some(image) => Some(self.images.resolve(image, &spec.network).await?),
             None => None,
         };
         let settings = Arc::new(Settings {

@@ -38,7 +38,7 @@ impl LimitsSpec {
         Ok(())
     }
 
-    pub(super) fn over(&self, defaults: Limits) -> Limits {
+    pub(crate) fn over(&self, defaults: Limits) -> Limits {
         let mut limits = self.all.clone().unwrap_or(defaults);
         for (limit, text) in &self.given {
             let set = limits.set(*limit, text);

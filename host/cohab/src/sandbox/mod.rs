@@ -10,6 +10,7 @@ mod stdio;
 mod view;
 mod view_files;
 
+pub(crate) use builder::ResolveImage;
 pub use builder::SandboxBuilder;
 pub use guests::{Agent, Output, Process};
 pub use launch::Launch;

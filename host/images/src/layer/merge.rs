@@ -106,6 +106,10 @@ impl Merged {
         }
     }
 
+    pub fn into_entries(self) -> BTreeMap<PathBuf, Entry> {
+        self.entries
+    }
+
     /// The layers to mount, lowest first.
     pub fn layers(&self) -> &[Digest] {
         &self.layers

@@ -110,7 +110,7 @@ fn add(
     }
 }
 
-fn metadata(entry: &mut tar::Entry<impl Read>, kind: Kind) -> Result<Entry> {
+pub(crate) fn metadata(entry: &mut tar::Entry<impl Read>, kind: Kind) -> Result<Entry> {
     // Some writers leave a numeric field blank, which Docker reads as zero.
     let header = entry.header();
     let id = |field: io::Result<u64>| {

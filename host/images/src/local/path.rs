@@ -12,6 +12,7 @@ use crate::image::Image;
 use crate::import::Importer;
 use crate::local::directory::{self, hash_metadata};
 use crate::local::{archive, saved};
+use crate::source::is_build_context;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Holds {
@@ -43,14 +44,14 @@ impl LocalImage {
             return Err(Error::invalid(
                 "it is neither a regular file nor a directory",
             ));
+        } else if is_build_context(&path) {
+            return Err(Error::invalid(
+                "it holds a Dockerfile; build it with `cohab image build`",
+            ));
         } else if is_system() {
             Holds::RootFilesystem
         } else if !indexes.is_empty() {
             Holds::SavedImage
-        } else if find(&"Dockerfile").is_some() {
-            return Err(Error::invalid(
-                "it holds a Dockerfile; build the image, and name that or its saved archive",
-            ));
         } else {
             Holds::RootFilesystem
         };

@@ -1,5 +1,6 @@
 //! The public handle on a store: the quick way to what it has, and the slow way to the rest.
 
+mod deriving;
 mod making;
 mod sending;
 

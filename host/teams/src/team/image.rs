@@ -1,7 +1,7 @@
 //! A team's image: which one a task gets, and which programs are then the sandbox's.
 
 use anyhow::{Context, Result, ensure};
-use cohab::Host;
+use cohab::{Host, ImageBuild};
 use cohab_images::Source;
 
 use super::model::Team;
@@ -14,6 +14,8 @@ pub struct TaskImage {
     /// As the team file has it, with the task filled in. It holds no path of this machine.
     pub name: String,
     pub source: Source,
+    /// How to make it, if it is a directory with a Dockerfile.
+    pub build: Option<ImageBuild>,
 }
 
 impl Team {
@@ -29,14 +31,27 @@ impl Team {
             Source::parse_confined(&name, &self.base)
         };
         let source = source.with_context(|| format!("{}: image", template.place))?;
-        Ok(Some(TaskImage { name, source }))
+        let build = source.build_context().map(|context| {
+            let mut build = ImageBuild::new(context);
+            build.network = self.sandbox.spec.network.clone();
+            build.confined = !template.is_literal();
+            build
+        });
+        Ok(Some(TaskImage {
+            name,
+            source,
+            build,
+        }))
     }
 }
 
 impl TaskImage {
-    /// Pulls or imports it if need be, and returns its digest, or `host`.
+    /// Pulls, imports or builds it if need be, and returns its digest, or `host`.
     pub async fn resolve(&self, host: &Host) -> Result<String> {
-        Ok(host.resolve_image(&self.source.to_string()).await?)
+        Ok(match &self.build {
+            Some(build) => host.build_image(build.clone()).await?,
+            None => host.resolve_image(&self.source.to_string()).await?,
+        })
     }
 
     /// Makes sure that the store has `digest`, which this name had when its batch began. The store

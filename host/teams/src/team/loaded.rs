@@ -119,6 +119,7 @@ impl LoadedTeam {
         let mut spec = self.spec.clone();
         spec.image = match (self.team.image(task)?, digest) {
             (None, _) => None,
+            (Some(image), None) if image.build.is_some() => Some(image.resolve(&self.host).await?),
             (Some(image), None) => Some(image.source.to_string()),
             (Some(image), Some(digest)) => {
                 image.fetch(&self.host, digest).await?;

@@ -2,6 +2,7 @@
 //! none inherits another's warm memory.
 
 mod batch;
+mod build;
 mod density;
 mod files;
 mod floor;
@@ -26,6 +27,7 @@ const GROUPS: &[&str] = &[
     "programs",
     "files",
     "batch",
+    "build",
     "llm",
     "network",
 ];
@@ -41,6 +43,7 @@ async fn run(group: &str, table: &mut Table) -> Result<()> {
         "programs" => programs::run(table).await,
         "files" => files::run(table).await,
         "batch" => batch::run(table).await,
+        "build" => build::run(table).await,
         "llm" => llm::run(table).await,
         "network" => network::run(table).await,
         _ => bail!(
