@@ -1,0 +1,4 @@
+FROM buildpack-deps:bookworm
+
+WORKDIR /app
+COPY Makefile *.c *.h ./

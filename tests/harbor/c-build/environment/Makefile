@@ -1,0 +1,4 @@
+CFLAGS = -Wall -Werror
+
+rms: main.o stats.o
+	$(CC) -o $@ $^

@@ -1,0 +1,3 @@
+#include <stddef.h>
+
+double rms(const double *values, size_t count);

@@ -1,0 +1,4 @@
+#!/bin/bash
+set -euo pipefail
+
+install -D ~/greet.sh ~/.local/bin/greet

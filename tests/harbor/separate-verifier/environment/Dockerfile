@@ -1,0 +1,4 @@
+FROM python:3.11-bookworm
+
+COPY . /app
+WORKDIR /app
