@@ -348,3 +348,16 @@ def test_the_page_never_replaces_a_batchs_records(cohab, run_batch, name):
     before = (out / name).read_text()
     assert cohab("report", out, "-o", out / name).returncode == 125
     assert (out / name).read_text() == before
+
+
+def test_a_rollouts_diff_is_shown_as_text(cohab, tmp_path, show):
+    team, out = tmp_path / "team.toml", tmp_path / "out"
+    (tmp_path / "start").mkdir()
+    (tmp_path / "start/page").write_text("old\n")
+    team.write_text("sandbox.files = 'start'\n" + shell_team({"a": f"echo '{MARKUP}' > page"}))
+    assert cohab("run", team, "--out", out, "--diff").returncode == 0
+    page = show(out)
+    page.locator("#table tbody tr").first.click()
+    page.wait_for_selector(".diff")
+    assert page.locator(".diff .ok").last.text_content() == f"+{MARKUP}\n"
+    assert page.locator(".diff .bad").last.text_content() == "-old\n"

@@ -71,6 +71,14 @@ impl Error {
         self.kind
     }
 
+    /// The same error as a fault of the host, unless it is a stop.
+    pub(crate) fn into_infrastructure(self) -> Self {
+        match self.kind {
+            ErrorKind::Interrupted => self,
+            _ => Self::labelled(ErrorKind::Infrastructure, self.message),
+        }
+    }
+
     /// The same error, with more text after it.
     pub(crate) fn followed_by(mut self, text: impl Display) -> Self {
         self.message += &text.to_string();

@@ -24,6 +24,8 @@ mod batch;
 mod denials;
 mod error;
 mod event_log;
+mod file_digest;
+mod image_cache;
 mod options;
 mod secrets;
 mod session;

@@ -29,6 +29,10 @@ pub struct RunOptions {
     pub on_event: Option<EventHandler>,
     /// Gets what a team's entries print, as they print it. Their results then lack it.
     pub output: Option<Arc<dyn LiveOutput>>,
+    /// Whether set-ups and builds run again though they are cached. Each still runs only once.
+    pub rebuild: bool,
+    /// Whether a batch keeps what each rollout's entries changed.
+    pub diff: bool,
 }
 
 impl fmt::Debug for RunOptions {

@@ -31,8 +31,8 @@ use crate::options::RunOptions;
 /// # Ok(()) }
 /// ```
 pub struct Session {
-    sandbox: Sandbox,
-    /// Kept here, so that they are cleaned up even if the job that made them is dropped.
+    sandbox: Arc<Sandbox>,
+    /// Its forks and successors. Kept here, so that they are cleaned up even if the job that made them is dropped.
     forks: Mutex<Vec<Arc<Sandbox>>>,
     subscribe: UnboundedSender<Events>,
     watcher: tokio::sync::Mutex<Watcher>,
@@ -66,7 +66,7 @@ impl Session {
         let mut options = options.clone();
         options.stop = options.stop.child();
         Ok(Self {
-            sandbox,
+            sandbox: Arc::new(sandbox),
             forks: Mutex::default(),
             subscribe,
             watcher: tokio::sync::Mutex::new(Watcher { subscriptions, log }),
@@ -83,14 +83,23 @@ impl Session {
         &self.options
     }
 
-    /// A fork whose events go to the same log, and which ends with the session at the latest.
-    pub(crate) async fn fork(&self) -> cohab::Result<Arc<Sandbox>> {
-        let fork = Arc::new(self.sandbox.fork().await?);
+    pub(crate) fn shared_sandbox(&self) -> Arc<Sandbox> {
+        self.sandbox.clone()
+    }
+
+    pub(crate) async fn fork(&self, parent: &Sandbox) -> cohab::Result<Arc<Sandbox>> {
+        Ok(self.adopt(parent.fork().await?))
+    }
+
+    /// Takes over another sandbox. Its events go to the same log, and it ends with the session at
+    /// the latest.
+    pub(crate) fn adopt(&self, sandbox: Sandbox) -> Arc<Sandbox> {
+        let fork = Arc::new(sandbox);
         // The channel is open for as long as the job, which alone calls this, is running.
         let _ = self.subscribe.unbounded_send(fork.events());
         let mut forks = self.forks.lock().unwrap_or_else(PoisonError::into_inner);
         forks.push(fork.clone());
-        Ok(fork)
+        fork
     }
 
     /// Runs `job` until it ends, a stop is requested or the log cannot be written. Then stops
@@ -121,10 +130,8 @@ impl Session {
     /// Fails if the sandbox or a fork has met a fault of the host.
     pub(crate) fn check_host(&self) -> Result<()> {
         let forks = self.forks.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut all = [&self.sandbox]
-            .into_iter()
-            .chain(forks.iter().map(Arc::as_ref));
-        all.find_map(Sandbox::infrastructure_error)
+        let mut all = [&self.sandbox].into_iter().chain(forks.iter());
+        all.find_map(|sandbox| sandbox.infrastructure_error())
             .map_or(Ok(()), |fault| Err(fault.into()))
     }
 
@@ -134,7 +141,7 @@ impl Session {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .clone();
-        let all = forks.iter().map(Arc::as_ref).chain([&self.sandbox]);
+        let all = forks.iter().chain([&self.sandbox]);
         let closed = join_all(all.map(|sandbox| self.options.stop.remove(sandbox))).await;
         closed.into_iter().collect()
     }

@@ -55,7 +55,8 @@ fn each_rollout_has_a_fresh_sandbox_a_result_and_its_events() {
         .stdout();
     assert_eq!(
         summary,
-        "rollouts    4\nok          4 (100.0%)\nmean score  0.5000\nresults     out/results.jsonl\n"
+        "rollouts    4\nok          4 (100.0%)\nmean score  0.5000\n\
+         pass@1      0.5000\npass@2      0.5000\nresults     out/results.jsonl\n"
     );
     assert_eq!(column(&project, "/id"), json!(["right", "right", 9, 9]));
     assert_eq!(column(&project, "/repeat"), json!([0, 1, 0, 1]));

@@ -13,6 +13,8 @@ mod network;
 mod new;
 mod project;
 mod resuming;
+mod rollouts;
+mod setup;
 mod stopping;
 mod task_files;
 mod team_files;

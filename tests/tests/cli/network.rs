@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, channel};
 use crate::project::{Project, Running};
 
 /// Answers `pong`. Returns its address, and the head of each request before it is answered.
-fn server() -> (String, Receiver<String>) {
+pub fn server() -> (String, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let (seen, heads) = channel();

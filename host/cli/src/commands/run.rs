@@ -54,6 +54,14 @@ pub struct Args {
     #[arg(long, value_name = "WHICH", requires = "out", value_parser = keep_parser(), help_heading = "Batches")]
     keep: Option<Keep>,
 
+    /// Keep what each rollout's entries changed in --out, as a unified diff
+    #[arg(long, requires = "out", help_heading = "Batches")]
+    diff: bool,
+
+    /// Run each set-up again, though it is cached
+    #[arg(long)]
+    rebuild: bool,
+
     #[command(flatten)]
     limits: LimitFlags,
 }
@@ -87,6 +95,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
 async fn run_once(team: Team, args: &Args, context: &Context) -> Result<bool> {
     let host = context.host(team.most_guests())?;
     let mut options = context.run_options(team.denials(), None);
+    (options.diff, options.rebuild) = (args.diff, args.rebuild);
     options.event_logs.extend(args.events.clone());
     let console = Arc::new(Console::new(&team, options.stop.clone()));
     if !args.json {
@@ -174,7 +183,8 @@ async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Re
         ));
     }
     let mut progress = Progress::new(ledger.summary())?;
-    let options = context.run_options(runner.team().denials(), Some(progress.bar()));
+    let mut options = context.run_options(runner.team().denials(), Some(progress.bar()));
+    (options.diff, options.rebuild) = (args.diff, args.rebuild);
     let keep = args.keep.unwrap_or_default();
     let show = move |summary: &_| progress.update(summary);
     cohab_teams::run_batch(&mut ledger, &runner, jobs, keep, &options, show).await?;

@@ -26,12 +26,14 @@ struct Rollout {
     task: Option<Range<u64>>,
     /// Its event log, and the size of that.
     log: Option<(PathBuf, u64)>,
+    diff: Option<(PathBuf, u64)>,
 }
 
 impl Rollout {
     fn size_without_log(&self) -> u64 {
         let spans = self.task.iter().chain([&self.result.1]);
-        spans.map(|span| span.end - span.start).sum()
+        let diff = self.diff.as_ref().map_or(0, |(_, size)| *size);
+        spans.map(|span| span.end - span.start).sum::<u64>() + diff
     }
 
     fn size(&self) -> u64 {
@@ -100,14 +102,13 @@ fn embed_rows(dir: &Path, page: &mut Page) -> Result<Vec<Rollout>> {
                     return Ok(());
                 }
                 block.line(&serde_json::to_string(&result.row())?)?;
-                let log = result.events.filter(|path| stays_inside(path));
-                let log = log.map(|path| dir.join(path));
                 let task = result.index.checked_sub(1);
                 rollouts.push(Rollout {
                     status: result.status,
                     result: (file, record.span),
                     task: task.and_then(|index| tasks.get(index)).cloned(),
-                    log: log.and_then(|path| Some((path.clone(), path.metadata().ok()?.len()))),
+                    log: find(dir, result.events),
+                    diff: find(dir, result.diff),
                 });
                 Ok(())
             })?;
@@ -133,6 +134,10 @@ fn embed_details(
         let fields = fields.with_context(|| records::cannot_read(&tasks))?;
         page.value(&format!("task-{row}"), &fields)?;
     }
+    if let Some((path, _)) = &rollout.diff {
+        let diff = std::fs::read(path).with_context(|| records::cannot_read(path))?;
+        page.value(&format!("diff-{row}"), &String::from_utf8_lossy(&diff))?;
+    }
     let Some((path, _)) = &rollout.log else {
         return Ok(());
     };
@@ -146,6 +151,13 @@ fn embed_details(
         }
         embedded => embedded,
     }
+}
+
+/// A file that a result names, and its size.
+fn find(dir: &Path, name: Option<PathBuf>) -> Option<(PathBuf, u64)> {
+    let path = dir.join(name.filter(|name| stays_inside(name))?);
+    let size = path.metadata().ok()?.len();
+    Some((path, size))
 }
 
 /// Results may be someone else's, and must not draw other files into a page that is passed on.

@@ -22,6 +22,7 @@ pub struct Recorded {
     score: Option<f64>,
     duration_ms: Option<f64>,
     pub events: Option<PathBuf>,
+    pub diff: Option<PathBuf>,
     error: Option<String>,
     score_error: Option<String>,
     agents: IndexMap<String, Entry>,

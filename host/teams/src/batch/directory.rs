@@ -21,6 +21,7 @@ pub const INFRASTRUCTURE_ERRORS: &str = "infrastructure-errors.jsonl";
 pub const TASKS: &str = "batch-tasks.jsonl";
 pub const EVENTS: &str = "events";
 pub const WORKSPACES: &str = "workspaces";
+pub const DIFFS: &str = "diffs";
 const MANIFEST: &str = "batch.json";
 
 /// A batch's `batch.json`, which says what its results are results of.
@@ -124,7 +125,7 @@ impl Directory {
     fn refuse_foreign_files(&self) -> Result<()> {
         let has_results = self.results.metadata()?.len() > 0;
         let exists = |name: &&str| self.path.join(name).symlink_metadata().is_ok();
-        let found = [TASKS, EVENTS, WORKSPACES, INFRASTRUCTURE_ERRORS]
+        let found = [TASKS, EVENTS, WORKSPACES, DIFFS, INFRASTRUCTURE_ERRORS]
             .into_iter()
             .find(exists);
         if let Some(name) = has_results.then_some(RESULTS).or(found) {

@@ -102,7 +102,7 @@ impl Ledger {
             warnings: checked.warnings,
             is_recorded: vec![false; usize::try_from(total)?],
             length: 0,
-            summary: Summary::new(total, team.has_score()),
+            summary: Summary::new(total, repeat, team.has_score()),
             tasks: BufReader::new(checked.file.try_clone()?).lines(),
             cursor: (0, String::new()),
             first_fault: None,
@@ -344,7 +344,7 @@ impl Ledger {
     }
 
     fn count(&mut self, slot: usize, result: Recorded) {
-        self.summary.add(result.status, result.score);
+        self.summary.add(result.index, result.status, result.score);
         if result.status == Status::Infrastructure {
             self.faults_in_a_row = self.faults_in_a_row.saturating_add(1);
             self.faulty_tasks

@@ -4,10 +4,12 @@
 //! each result exactly once. A [`Runner`] turns one [`Rollout`] into one result. They share only
 //! text, so they may be on different machines.
 
+mod diff;
 mod directory;
 mod drive;
 mod images;
 mod ledger;
+mod pass_at_k;
 mod placeholders;
 mod rollout;
 mod runner;

@@ -36,8 +36,12 @@ pub(super) struct RolloutResult {
     pub team: TeamResult,
     /// Why cohab could not run it.
     pub error: Option<Error>,
+    /// The digests of its image, and of what the set-up made of that.
+    pub image: Option<String>,
+    pub setup: Option<String>,
     pub duration: Duration,
     pub events: Option<String>,
+    pub diff: Option<String>,
     pub workspace: Option<String>,
     /// Why the kept workspace is incomplete.
     pub keep_error: Option<String>,
@@ -54,9 +58,13 @@ struct ResultLine<'a> {
     team: TeamResult,
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    image: Option<&'a str>,
+    image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    setup: Option<String>,
     duration_ms: f64,
     events: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<String>,
     workspace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workspace_error: Option<String>,
@@ -100,9 +108,11 @@ impl Rollout {
             },
             team: result.team,
             error: result.error.map(|error| error.to_string()),
-            image: self.image.as_deref(),
+            image: result.image.or_else(|| self.image.clone()),
+            setup: result.setup,
             duration_ms: result.duration.as_micros() as f64 / 1000.0,
             events: result.events,
+            diff: result.diff,
             workspace: result.workspace,
             workspace_error: result.keep_error,
         };

@@ -7,15 +7,16 @@ use std::str::FromStr;
 use std::time::Instant;
 
 use anyhow::Context;
-use cohab::{Host, Sandbox};
+use cohab::{Host, Sandbox, SandboxSpec};
 use futures::FutureExt;
 
-use super::directory::{EVENTS, WORKSPACES, cannot_write};
+use super::diff::Baseline;
+use super::directory::{DIFFS, EVENTS, WORKSPACES, cannot_write};
 use super::rollout::{Rollout, RolloutResult};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, lost_write};
 use crate::options::RunOptions;
 use crate::session::{Session, refuse_writable};
-use crate::team::{LoadedTeam, Team};
+use crate::team::{LoadedTeam, Stage, Team};
 
 /// Which rollouts' workspaces to keep.
 ///
@@ -130,15 +131,16 @@ impl Runner {
         keep: Keep,
         options: &RunOptions,
     ) -> Result<RolloutResult> {
-        let started = Instant::now();
         let mut result = RolloutResult::default();
         let events_dir = out.join(EVENTS);
         fs::create_dir_all(&events_dir).with_context(|| cannot_write(&events_dir))?;
-        let creating = self.team.sandbox(&rollout.task, rollout.image.as_deref());
+        let spec = self.prepare(rollout, options, &mut result).await;
+        let started = Instant::now();
+        let creating = async { self.team.create(spec?, "[sandbox]").await };
         let sandbox = match options.stop.guard(creating).await {
             // A registry that is down, or a machine that allows no jail, says nothing about the task.
-            Err(error) if error.kind() == ErrorKind::Other && rollout.image.is_some() => {
-                return Err(Error::new(ErrorKind::Infrastructure, error));
+            Err(error) if rollout.image.is_some() || self.team().has_setup() => {
+                return Err(error.into_infrastructure());
             }
             Err(error) if error.kind() == ErrorKind::Other => {
                 result.error = Some(error);
@@ -151,21 +153,59 @@ impl Runner {
         result.events = Some(events.to_owned());
         let session = Session::new(sandbox, &options).await?;
         let job = async {
-            match self.team.run_in(&session, &rollout.task).await {
+            let stage = Stage::new(session.shared_sandbox());
+            match self.play(rollout, out, &session, &stage, &mut result).await {
                 Err(error) if error.kind() == ErrorKind::Other => result.error = Some(error),
-                team => result.team = team?,
+                played => played?,
             }
             result.duration = started.elapsed();
             let workspace = format!("{WORKSPACES}/{}", rollout.file_stem());
             let copy = out.join(&workspace);
             remove_earlier_copy(&copy).await?;
             if keep == Keep::All || (keep == Keep::Failed && !result.team.ok) {
-                result.keep_error = keep_workspace(session.sandbox(), &copy).await?;
+                result.keep_error = keep_workspace(&stage.sandbox, &copy).await?;
                 result.workspace = Some(workspace);
             }
             Ok(result)
         };
         session.supervise(job).await
+    }
+
+    /// The rollout's sandbox, with every image that it needs in the store.
+    async fn prepare(
+        &self,
+        rollout: &Rollout,
+        options: &RunOptions,
+        result: &mut RolloutResult,
+    ) -> Result<SandboxSpec> {
+        let mut spec = self.team.spec(&rollout.task)?;
+        let fetching = self.team.image(&rollout.task, rollout.image.as_deref());
+        spec.image = options.stop.guard(fetching).await?;
+        result.setup = self.team.set_up(&mut spec, &rollout.task, options).await?;
+        Ok(spec)
+    }
+
+    async fn play(
+        &self,
+        rollout: &Rollout,
+        out: &Path,
+        session: &Session,
+        stage: &Stage,
+        result: &mut RolloutResult,
+    ) -> Result<()> {
+        let mut baseline = None;
+        if session.options().diff {
+            baseline = Some(Baseline::take(session, &stage.sandbox).await?);
+        }
+        result.team = self.team.run_in(session, stage, &rollout.task).await?;
+        if let Some(baseline) = baseline {
+            let name = format!("{DIFFS}/{}.diff", rollout.file_stem());
+            let (diff, path) = (baseline.diff(&stage.sandbox).await?, out.join(&name));
+            let written = fs::create_dir_all(out.join(DIFFS)).and_then(|()| fs::write(&path, diff));
+            written.map_err(|cause| lost_write(&path, "", cause))?;
+            result.diff = Some(name);
+        }
+        Ok(())
     }
 }
 

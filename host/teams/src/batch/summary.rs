@@ -5,9 +5,10 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
+use super::pass_at_k::PassAtK;
 use crate::team::Status;
 
-/// Counts by status, the share of rollouts that are `ok`, and the mean score.
+/// Counts by status, the share of rollouts that are `ok`, the mean score and pass@k.
 ///
 /// ```
 /// # use cohab_teams::{Ledger, Team};
@@ -32,6 +33,9 @@ pub struct Summary {
     /// The rollouts that gave a score.
     scored: u64,
     mean_score: Option<f64>,
+    /// Present if tasks are repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pass_at_k: Option<PassAtK>,
     #[serde(skip)]
     score_sum: f64,
     #[serde(skip)]
@@ -39,7 +43,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(super) fn new(total: u64, expects_scores: bool) -> Self {
+    pub(super) fn new(total: u64, repeat: u32, expects_scores: bool) -> Self {
         use Status::{Error, Failed, Ok, TimedOut, Trapped};
         Self {
             ok: true,
@@ -52,12 +56,13 @@ impl Summary {
             ok_share: None,
             scored: 0,
             mean_score: None,
+            pass_at_k: (repeat > 1).then(PassAtK::default),
             score_sum: 0.0,
             expects_scores,
         }
     }
 
-    pub(super) fn add(&mut self, status: Status, score: Option<f64>) {
+    pub(super) fn add(&mut self, task: u64, status: Status, score: Option<f64>) {
         self.ok &= status == Status::Ok;
         if status == Status::Infrastructure {
             self.infrastructure += 1;
@@ -70,6 +75,10 @@ impl Summary {
             self.scored += 1;
             self.score_sum += score;
             self.mean_score = Some(self.score_sum / self.scored as f64);
+        }
+        let unscored = (!self.expects_scores).then(|| f64::from(status == Status::Ok));
+        if let (Some(pass_at_k), Some(score)) = (&mut self.pass_at_k, score.or(unscored)) {
+            pass_at_k.add(task, score);
         }
     }
 
@@ -100,6 +109,10 @@ impl Display for Summary {
             ),
             None if self.expects_scores => write!(f, "\nmean score  none: see `score_error`"),
             None => Ok(()),
+        }?;
+        for (k, estimate) in self.pass_at_k.iter().flat_map(PassAtK::estimates) {
+            write!(f, "\npass@{k:<5}  {estimate:.4}")?;
         }
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::loaded::{LoadedTeam, Role};
 use super::model::Entry;
 use super::results::{EntryResult, EntryResults, Status};
+use super::stage::Stage;
 use super::task::Task;
 use crate::options::LiveOutput;
 use crate::session::Session;
@@ -64,6 +65,7 @@ pub struct Member<'a> {
     pub index: usize,
     team: &'a LoadedTeam,
     session: &'a Session,
+    stage: &'a Stage,
     fork: Option<Arc<Sandbox>>,
     guest: Option<Guest>,
     following: Option<AbortOnDropHandle<()>>,
@@ -71,11 +73,12 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
-    pub fn new(team: &'a LoadedTeam, index: usize, session: &'a Session) -> Self {
+    pub fn new(team: &'a LoadedTeam, index: usize, session: &'a Session, stage: &'a Stage) -> Self {
         Self {
             index,
             team,
             session,
+            stage,
             fork: None,
             guest: None,
             following: None,
@@ -137,9 +140,10 @@ impl<'a> Member<'a> {
 
     async fn view(&mut self, inputs: &Inputs) -> Result<View> {
         if !self.entry().fork {
-            return Ok(self.session.sandbox().view());
+            return Ok(self.stage.sandbox.view());
         }
-        let view = self.fork.insert(self.session.fork().await?).view();
+        let fork = self.session.fork(&self.stage.sandbox).await?;
+        let view = self.fork.insert(fork).view();
         if let Some(files) = &inputs.files {
             view.copy_in(files, "/").await?;
         }
@@ -155,6 +159,7 @@ impl<'a> Member<'a> {
             Some(program) if !is_registered => view.launch(program),
             _ => view.launch(name),
         };
+        let launch = self.stage.apply(launch);
         let mut launch = launch.name(&self.entry().name).args(&inputs.args);
         for secret in &self.entry().secrets {
             launch = launch.secret(secret);

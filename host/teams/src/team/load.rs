@@ -4,13 +4,15 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cohab::{Policy, SandboxSpec};
+use cohab::{Limit, LimitsSpec, NetworkSpec, Policy, SandboxSpec, SecretSpec};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::content;
-use super::model::{Entry, EntryRef, ProgramName, SandboxSettings, Team, existing_directory};
+use super::model::{
+    Entry, EntryRef, ProgramName, SandboxSettings, Setup, Team, existing_directory,
+};
 use super::order::refuse_cycles;
 use super::schema::{self, Table, Text};
 use super::source::{Place, Source, read_text, refuse_too_many_values};
@@ -44,8 +46,10 @@ fn parse(text: &str, path: &Path) -> Result<Team> {
         .with_context(|| format!("cannot open the directory of {}", path.display()))?;
     let document = DeTable::parse(text).map_err(|error| source.parse_error(&error))?;
     let content = content::to_json(document.get_ref())?;
-    let written = document.get_ref().get("sandbox").cloned();
-    let written = written.unwrap_or_else(|| Spanned::new(0..0, DeValue::Table(DeTable::new())));
+    let [written, written_setup] = ["sandbox", "setup"].map(|table| {
+        let written = document.get_ref().get(table).cloned();
+        written.unwrap_or_else(|| Spanned::new(0..0, DeValue::Table(DeTable::new())))
+    });
     let file = schema::TeamFile::deserialize(Deserializer::from(document))
         .map_err(|error| source.parse_error(&error))?;
     ensure!(
@@ -60,6 +64,10 @@ fn parse(text: &str, path: &Path) -> Result<Team> {
         agents: &file.agents,
     };
     let (sandbox, policy) = checker.sandbox(file.sandbox, Written(&written))?;
+    let setup = file
+        .setup
+        .map(|setup| checker.setup(setup, Written(&written_setup), &sandbox));
+    let setup = setup.transpose()?;
     let user = file.agents.values().find_map(|entry| entry.user.as_ref());
     if let (Some(user), None) = (user, &sandbox.image) {
         let message = "`user` needs an `image` under [sandbox]";
@@ -77,13 +85,14 @@ fn parse(text: &str, path: &Path) -> Result<Team> {
         content,
         limit_overrides: Vec::new(),
         sandbox,
+        setup,
         entries,
         score: score.transpose()?,
         base: checker.base,
     })
 }
 
-/// A part of `[sandbox]` as it is written, for its line. A [`SandboxSpec`] has no lines.
+/// A part of a table as it is written, for its line. A [`SandboxSpec`] has no lines.
 #[derive(Clone, Copy)]
 struct Written<'a>(&'a Spanned<DeValue<'a>>);
 
@@ -114,17 +123,9 @@ impl Checker<'_> {
         mut spec: SandboxSpec,
         written: Written,
     ) -> Result<(SandboxSettings, Policy)> {
-        let (network, rules) = (&spec.network, written.key("network"));
-        let policy = policy(
-            self.rules(&network.allow, rules.key("allow")),
-            self.rules(&network.block, rules.key("block")),
-        )?;
-        let mut secret_places = Vec::new();
-        for secret in &spec.secrets {
-            let rules = written.key("secrets").key(&secret.name);
-            self::policy(self.rules(&secret.rules, rules), self.rules(&[], rules))?;
-            secret_places.push(self.at(rules));
-        }
+        let network_as_written = spec.network.clone();
+        let policy = self.network(&mut spec.network, written.key("network"))?;
+        let secret_places = self.secrets(&spec.secrets, written.key("secrets"))?;
         if let Some(dir) = &mut spec.dir {
             let place = self.at(written.key("dir"));
             if spec.files.is_some() {
@@ -135,10 +136,6 @@ impl Checker<'_> {
         for (index, mount) in spec.mounts.iter_mut().enumerate() {
             let place = self.at(written.key("mounts").item(index).key("host"));
             mount.host = self.directory(&mount.host, &place)?;
-        }
-        let network_as_written = spec.network.clone();
-        for file in &mut spec.network.ca {
-            *file = self.base.join(&file);
         }
 
         let nobody = HashSet::new();
@@ -168,6 +165,58 @@ impl Checker<'_> {
             spec,
         };
         Ok((settings, policy))
+    }
+
+    fn setup(
+        &self,
+        setup: schema::Setup,
+        written: Written,
+        sandbox: &SandboxSettings,
+    ) -> Result<Setup> {
+        let place = self.source.place(&setup.run);
+        if sandbox.spec.dir.is_some() {
+            return Err(
+                place.error("a set-up makes a copy of the files, so give `files`, not `dir`")
+            );
+        }
+        let mut network = setup.network;
+        self.network(&mut network, written.key("network"))?;
+        let secrets = setup.secrets.into_iter();
+        let secrets: Vec<_> = secrets
+            .map(|(name, rules)| SecretSpec::new(name, rules))
+            .collect();
+        self.secrets(&secrets, written.key("secrets"))?;
+        if let Some(timeout) = &setup.timeout {
+            let checked = LimitsSpec::default().set(Limit::Timeout, timeout.get_ref());
+            checked.map_err(|error| self.source.place(timeout).error(error))?;
+        }
+        Ok(Setup {
+            run: template(setup.run.get_ref(), place, &HashSet::new())?,
+            network,
+            secrets,
+            timeout: setup.timeout.map(Text::into_inner),
+        })
+    }
+
+    /// Checks the rules, and makes the paths absolute.
+    fn network(&self, network: &mut NetworkSpec, written: Written) -> Result<Policy> {
+        for file in &mut network.ca {
+            *file = self.base.join(&file);
+        }
+        policy(
+            self.rules(&network.allow, written.key("allow")),
+            self.rules(&network.block, written.key("block")),
+        )
+    }
+
+    /// Checks the rules, and returns each secret's place.
+    fn secrets(&self, secrets: &[SecretSpec], written: Written) -> Result<Vec<Place>> {
+        let check = |secret: &SecretSpec| {
+            let rules = written.key(&secret.name);
+            policy(self.rules(&secret.rules, rules), Vec::new())?;
+            Ok(self.at(rules))
+        };
+        secrets.iter().map(check).collect()
     }
 
     fn rules<'r>(&self, rules: &'r [String], written: Written) -> Vec<(&'r str, Place)> {

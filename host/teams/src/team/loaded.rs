@@ -12,6 +12,7 @@ use super::results::EntryResults;
 use super::source::Place;
 use super::task::Task;
 use crate::error::{self, Error, ErrorKind};
+use crate::image_cache::ImageCache;
 use crate::secrets::read_secret;
 
 /// A team with its programs compiled and its secrets read, ready to run any number of times.
@@ -29,7 +30,8 @@ pub struct LoadedTeam {
     pub(super) team: Team,
     /// One for each entry, or none where the sandbox looks the name up when the entry starts.
     pub(super) programs: Vec<Option<Program>>,
-    host: Host,
+    pub(crate) host: Host,
+    pub(crate) images: ImageCache,
     /// All of the sandbox that no task can change.
     spec: SandboxSpec,
     /// One for each of the team's `programs`.
@@ -95,6 +97,7 @@ impl LoadedTeam {
             team,
             programs,
             host: host.clone(),
+            images: ImageCache::default(),
             spec,
             registered,
         })
@@ -107,25 +110,29 @@ impl LoadedTeam {
 
     /// The team's sandbox, without the image, files and variables that a task may fill in.
     pub(crate) async fn bare_sandbox(&self) -> error::Result<Sandbox> {
-        self.create(self.spec.clone()).await
+        self.create(self.spec.clone(), "[sandbox]").await
     }
 
-    /// `digest` is the one that a batch has fixed for the task's image.
-    pub(crate) async fn sandbox(
+    /// The task's image. `digest` is the one that a batch has fixed for it.
+    pub(crate) async fn image(
         &self,
         task: &Task,
         digest: Option<&str>,
-    ) -> error::Result<Sandbox> {
-        let mut spec = self.spec.clone();
-        spec.image = match (self.team.image(task)?, digest) {
+    ) -> error::Result<Option<String>> {
+        Ok(match (self.team.image(task)?, digest) {
             (None, _) => None,
             (Some(image), None) if image.build.is_some() => Some(image.resolve(&self.host).await?),
             (Some(image), None) => Some(image.source.to_string()),
             (Some(image), Some(digest)) => {
-                image.fetch(&self.host, digest).await?;
+                Box::pin(image.fetch(&self.host, digest)).await?;
                 Some(digest.to_owned())
             }
-        };
+        })
+    }
+
+    /// The task's sandbox, but for its image.
+    pub(crate) fn spec(&self, task: &Task) -> error::Result<SandboxSpec> {
+        let mut spec = self.spec.clone();
         if let Some(files) = &self.team.sandbox.files {
             spec.files = Some(self.team.resolve_files(files, task)?);
         }
@@ -133,16 +140,17 @@ impl LoadedTeam {
             let value = value.render(task, &EntryResults::new())?;
             spec.env.push((key.clone(), value));
         }
-        self.create(spec).await
+        Ok(spec)
     }
 
-    async fn create(&self, spec: SandboxSpec) -> error::Result<Sandbox> {
+    /// A sandbox with the team's programs. An error names `table` as the place of the settings.
+    pub(crate) async fn create(&self, spec: SandboxSpec, table: &str) -> error::Result<Sandbox> {
         let mut builder = self.host.sandbox().spec(spec);
         for (name, program) in self.team.sandbox.programs.keys().zip(&self.registered) {
             builder = builder.program(name, program);
         }
-        let created = builder.create().await;
-        Ok(created.with_context(|| format!("{}, [sandbox]", self.team.path.display()))?)
+        let created = Box::pin(builder.create()).await;
+        Ok(created.with_context(|| format!("{}, {table}", self.team.path.display()))?)
     }
 }
 

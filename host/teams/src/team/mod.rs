@@ -10,7 +10,9 @@ mod order;
 mod results;
 mod schedule;
 mod schema;
+mod setup;
 mod source;
+mod stage;
 mod task;
 mod template;
 
@@ -18,4 +20,5 @@ pub(crate) use image::TaskImage;
 pub use loaded::LoadedTeam;
 pub use model::{Team, names_a_host_file};
 pub use results::{EntryResult, Scoring, Status, TeamResult};
+pub(crate) use stage::Stage;
 pub use task::Task;

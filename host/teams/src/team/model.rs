@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cohab::{Limit, NetworkSpec, SandboxSpec};
+use cohab::{Limit, NetworkSpec, SandboxSpec, SecretSpec};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
@@ -35,6 +35,7 @@ pub struct Team {
     pub(super) content: Box<RawValue>,
     pub(super) limit_overrides: Vec<String>,
     pub(super) sandbox: SandboxSettings,
+    pub(super) setup: Option<Setup>,
     pub(super) entries: Vec<Entry>,
     pub(super) score: Option<EntryRef>,
 }
@@ -50,6 +51,14 @@ pub struct SandboxSettings {
     /// One for each of the specification's secrets.
     pub secret_places: Vec<Place>,
     pub network_as_written: NetworkSpec,
+}
+
+/// `[setup]`. Its paths are absolute, and its secrets have no values.
+pub struct Setup {
+    pub run: Template,
+    pub network: NetworkSpec,
+    pub secrets: Vec<SecretSpec>,
+    pub timeout: Option<String>,
 }
 
 /// A registered or bundled program's name, or a path.
@@ -170,6 +179,7 @@ impl Team {
     fn texts(&self) -> impl Iterator<Item = &Template> {
         let shared = self.sandbox.env.iter().map(|(_, value)| value);
         let shared = shared.chain(&self.sandbox.image);
+        let shared = shared.chain(self.setup.iter().map(|setup| &setup.run));
         shared.chain(self.entries.iter().flat_map(Entry::texts))
     }
 
@@ -192,6 +202,10 @@ impl Team {
 
     pub(crate) fn has_image(&self) -> bool {
         self.sandbox.image.is_some()
+    }
+
+    pub(crate) fn has_setup(&self) -> bool {
+        self.setup.is_some()
     }
 
     pub(crate) fn has_score(&self) -> bool {

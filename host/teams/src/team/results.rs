@@ -2,11 +2,15 @@
 
 use std::fmt::{self, Display};
 
+use cohab::Launch;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, is_infrastructure};
+use crate::error::{self, Error, ErrorKind, is_infrastructure};
 use crate::text;
+
+/// How much of a failed command's output an error repeats, in characters.
+const LONGEST_OUTPUT: usize = 8000;
 
 /// How an entry or a rollout ended.
 ///
@@ -116,6 +120,39 @@ impl EntryResult {
             },
             exit_code: Some(code),
             ..Self::ok()
+        }
+    }
+
+    /// Runs a process to its end. Its stderr is in `stdout`, in the order that it was written.
+    pub(crate) async fn run(launch: Launch) -> error::Result<Self> {
+        let (ended, output) = match launch.merge_stderr().process().await {
+            Ok(process) => (process.wait().await, process.stdio().stdout()),
+            Err(error) => (Err(error), Vec::new()),
+        };
+        Self::ended(ended, &output)
+    }
+
+    pub(crate) fn ended(ended: cohab::Result<u8>, output: &[u8]) -> error::Result<Self> {
+        let mut result = Self::ok();
+        match ended {
+            Ok(code) => result = Self::exited(code),
+            Err(error) => result.fail(error.into())?,
+        }
+        result.stdout = String::from_utf8_lossy(output).into_owned();
+        Ok(result)
+    }
+
+    /// The failure of `what`, which prepares a sandbox and is no agent's work, with its output.
+    pub(crate) fn into_error(self, what: impl Display) -> Error {
+        let why = match (self.error, self.exit_code) {
+            (Some(error), _) => format!(": {error}"),
+            (None, Some(code)) => format!(" with exit code {code}"),
+            (None, None) => String::new(),
+        };
+        let error = Error::new(ErrorKind::Infrastructure, format!("{what} failed{why}"));
+        match text::shorten(self.stdout.trim_end(), LONGEST_OUTPUT) {
+            output if output.is_empty() => error,
+            output => error.followed_by(format_args!("; it printed:\n{output}")),
         }
     }
 

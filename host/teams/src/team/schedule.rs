@@ -11,6 +11,7 @@ use super::entry::{Inputs, Member};
 use super::loaded::{LoadedTeam, Role};
 use super::order::Order;
 use super::results::{EntryResults, TeamResult};
+use super::stage::Stage;
 use super::task::Task;
 use crate::error::Result;
 use crate::options::RunOptions;
@@ -23,13 +24,22 @@ impl LoadedTeam {
     /// # Errors
     /// If the sandbox cannot be made, the host is at fault, or a stop is requested.
     pub async fn run(&self, task: &Task, options: &RunOptions) -> Result<TeamResult> {
-        let sandbox = options.stop.guard(self.sandbox(task, None)).await?;
+        let mut spec = self.spec(task)?;
+        spec.image = options.stop.guard(self.image(task, None)).await?;
+        self.set_up(&mut spec, task, options).await?;
+        let sandbox = options.stop.guard(self.create(spec, "[sandbox]")).await?;
         let session = Session::new(sandbox, options).await?;
-        session.supervise(self.run_in(&session, task)).await
+        let stage = Stage::new(session.shared_sandbox());
+        session.supervise(self.run_in(&session, &stage, task)).await
     }
 
     /// Runs every entry, and stops them all.
-    pub(crate) async fn run_in(&self, session: &Session, task: &Task) -> Result<TeamResult> {
+    pub(crate) async fn run_in(
+        &self,
+        session: &Session,
+        stage: &Stage,
+        task: &Task,
+    ) -> Result<TeamResult> {
         let entries = &self.team.entries;
         let (mut order, mut ready) = Order::start(entries);
         let mut working = FuturesUnordered::new();
@@ -47,7 +57,8 @@ impl LoadedTeam {
             let together = Arc::new(Barrier::new(ready.len()));
             for index in ready {
                 let inputs = Inputs::new(self, index, task, &results);
-                working.push(Member::new(self, index, session).work(inputs, together.clone()));
+                working
+                    .push(Member::new(self, index, session, stage).work(inputs, together.clone()));
             }
             let Some(member) = working.next().await.transpose()? else {
                 break;

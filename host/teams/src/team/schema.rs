@@ -1,6 +1,6 @@
 //! A team file as it is written. Values keep their place, so that errors can give the line.
 
-use cohab::SandboxSpec;
+use cohab::{NetworkSpec, SandboxSpec};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
@@ -14,8 +14,20 @@ pub struct TeamFile {
     pub score: Option<Text>,
     #[serde(default)]
     pub sandbox: SandboxSpec,
+    pub setup: Option<Setup>,
     #[serde(default)]
     pub agents: Table<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `run`")]
+pub struct Setup {
+    pub run: Text,
+    #[serde(default)]
+    pub network: NetworkSpec,
+    #[serde(default)]
+    pub secrets: IndexMap<String, Vec<String>>,
+    pub timeout: Option<Text>,
 }
 
 #[derive(Deserialize)]

@@ -81,6 +81,16 @@ function card(title, entries) {
   return el("div", "card padded", el("h3", "", title), fields(entries));
 }
 
+/** @param {string} diff */
+function diffView(diff) {
+  const lines = el("pre", "diff", diff === "" && "Nothing changed.");
+  // Neighbouring lines of one kind share an element, so that a long diff stays light.
+  for (const [run] of diff.matchAll(/(?:\+[^\n]*\n)+|(?:-[^\n]*\n)+|[^\n]*\n/g)) {
+    lines.append(el("span", { "+": "ok", "-": "bad", "@": "faint" }[run[0]], run));
+  }
+  return el("div", "cards", el("div", "card padded", el("h3", "", "Changes"), lines));
+}
+
 /** @param {Rollout} rollout */
 export function rolloutView({ row, id, repeat, status, events }) {
   const back = Object.assign(el("a", "", "← All rollouts"), { href: "#all" });
@@ -91,12 +101,14 @@ export function rolloutView({ row, id, repeat, status, events }) {
     return el("div", "", back, heading, el("p", "notice", advice));
   }
   const [task] = block(`task-${row}`) ?? [];
-  const { agents, score, score_error, error, image, workspace, workspace_error } = result;
-  const overall = { status, score, score_error, error, image, workspace, workspace_error };
+  const { agents, score, score_error, error, image, setup, workspace, workspace_error } = result;
+  const overall = { status, score, score_error, error, image, setup, workspace, workspace_error };
   const cards = [
     card("Task", task ?? []),
     card("Result", Object.entries(overall)),
     ...Object.entries(agents).map(([name, agent]) => card(name, Object.entries(agent))),
   ];
-  return el("div", "", back, heading, el("div", "cards", ...cards), runView(`log-${row}`));
+  const [diff] = block(`diff-${row}`) ?? [];
+  const changes = diff !== undefined && diffView(diff);
+  return el("div", "", back, heading, el("div", "cards", ...cards), changes, runView(`log-${row}`));
 }

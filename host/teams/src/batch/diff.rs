@@ -1,0 +1,161 @@
+//! What a rollout's entries changed, as a unified diff.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use cohab::{Change, ChangeKind, FileKind, Sandbox, View};
+use similar::TextDiff;
+use tokio::task::spawn_blocking;
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+
+const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_DIFF: usize = 8 << 20;
+/// After this, the rest of a file is shown as replaced, which is correct but longer.
+const TIME_FOR_A_FILE: Duration = Duration::from_secs(1);
+
+/// The files as they were before the entries started.
+pub struct Baseline {
+    files: Arc<Sandbox>,
+    /// What had changed already.
+    earlier: HashSet<String>,
+}
+
+#[derive(PartialEq)]
+enum Content {
+    Absent,
+    Bytes(Vec<u8>),
+    TooLarge,
+}
+
+impl Baseline {
+    pub async fn take(session: &Session, sandbox: &Sandbox) -> Result<Self> {
+        let earlier = sandbox.changes().await?.into_iter();
+        Ok(Self {
+            earlier: earlier.map(|change| change.path).collect(),
+            files: session.fork(sandbox).await?,
+        })
+    }
+
+    /// Guests decide what there is to read, so what cannot be read is noted, and is no error.
+    pub async fn diff(self, sandbox: &Sandbox) -> Result<String> {
+        let changes = match sandbox.changes().await {
+            Err(error) if !error.is_infrastructure() => {
+                return Ok(format!(
+                    "The changes cannot be listed: {}\n",
+                    Error::from(error)
+                ));
+            }
+            changes => changes?,
+        };
+        let (before, after) = (self.files.view(), sandbox.view());
+        let mut diff = String::new();
+        for (done, change) in changes.iter().enumerate() {
+            if diff.len() > LARGEST_DIFF {
+                diff += &format!("{} more changes are left out\n", changes.len() - done);
+                break;
+            }
+            let path = change.path.clone();
+            if change.file_kind == FileKind::Symlink {
+                if !self.earlier.contains(&path) {
+                    diff += &format!("Link {} was {}\n", label("b", &path), change.kind);
+                }
+                continue;
+            }
+            diff += &match read_both(change, &before, &after).await {
+                Ok((old, new)) => {
+                    let comparing = spawn_blocking(move || compare(&path, &old, &new));
+                    comparing.await.context("cannot compare two files")?
+                }
+                Err(error) if error.is_infrastructure() => return Err(error.into()),
+                Err(_) => format!("File {} cannot be read\n", label("b", &path)),
+            };
+        }
+        Ok(diff)
+    }
+}
+
+async fn read_both(
+    change: &Change,
+    before: &View,
+    after: &View,
+) -> cohab::Result<(Content, Content)> {
+    let new = match change.kind {
+        ChangeKind::Deleted => Content::Absent,
+        _ => read(after, &change.path).await?,
+    };
+    Ok((read(before, &change.path).await?, new))
+}
+
+async fn read(view: &View, path: &str) -> cohab::Result<Content> {
+    Ok(match view.metadata(path).await {
+        Err(error) if error.is_infrastructure() => return Err(error),
+        Ok(file) if file.kind == FileKind::File && file.size > LARGEST_FILE => Content::TooLarge,
+        Ok(file) if file.kind == FileKind::File => Content::Bytes(view.read(path).await?),
+        _ => Content::Absent,
+    })
+}
+
+fn compare(path: &str, old: &Content, new: &Content) -> String {
+    let name = |side, content: &Content| match content {
+        Content::Absent => "/dev/null".to_owned(),
+        _ => label(side, path),
+    };
+    let (a, b) = (name("a", old), name("b", new));
+    match (old.text(), new.text()) {
+        _ if [old, new].contains(&&Content::TooLarge) => {
+            format!("Files {a} and {b} are too large to compare\n")
+        }
+        _ if old == new => String::new(),
+        (Some(""), Some("")) => format!("Empty files {a} and {b} differ\n"),
+        (Some(old), Some(new)) => format!("--- {a}\n+++ {b}\n{}", hunks(old, new)),
+        _ => format!("Binary files {a} and {b} differ\n"),
+    }
+}
+
+/// Only `\n` ends a line for `patch`, where the library's own lines also end at `\r`.
+fn hunks(old: &str, new: &str) -> String {
+    let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let diff = TextDiff::configure()
+        .timeout(TIME_FOR_A_FILE)
+        .diff_slices(&old, &new);
+    let mut text = String::new();
+    for hunk in diff.unified_diff().iter_hunks() {
+        text += &format!("{}\n", hunk.header());
+        for line in hunk.iter_changes() {
+            text += &format!("{}{}", line.tag(), line.value());
+            if !text.ends_with('\n') {
+                text += "\n\\ No newline at end of file\n";
+            }
+        }
+    }
+    text
+}
+
+impl Content {
+    fn text(&self) -> Option<&str> {
+        match self {
+            Self::Absent => Some(""),
+            Self::Bytes(bytes) => str::from_utf8(bytes)
+                .ok()
+                .filter(|text| !text.contains('\0')),
+            Self::TooLarge => None,
+        }
+    }
+}
+
+/// A path as git writes it, so that no name can pass for a line of the diff.
+fn label(side: &str, path: &str) -> String {
+    let is_plain = |byte: u8| !byte.is_ascii_control() && !b" \"\\".contains(&byte);
+    if path.bytes().all(is_plain) {
+        return format!("{side}{path}");
+    }
+    let escaped = path.bytes().map(|byte| match byte {
+        _ if byte == b' ' || (byte.is_ascii() && is_plain(byte)) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    });
+    format!("\"{side}{}\"", String::from_iter(escaped))
+}
