@@ -9,8 +9,14 @@ use anyhow::{Context, Result};
 use blake3::Hasher;
 use walkdir::{DirEntry, WalkDir};
 
-/// Hashes files and whole directories. Where they are, and their times, play no part.
-pub fn digest(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<String> {
+/// Every bit of a file's mode.
+pub const WHOLE_MODE: u32 = u32::MAX;
+/// Its kind, and whether its owner may run it. A checkout's umask decides the rest.
+pub const PORTABLE_MODE: u32 = 0o170_100;
+
+/// Hashes files and whole directories, with the bits of their modes that are in `mask`. Where they
+/// are, and their times, play no part. Batches store such hashes, so this must never change.
+pub fn digest(paths: impl IntoIterator<Item = impl AsRef<Path>>, mask: u32) -> Result<String> {
     let mut hasher = Hasher::new();
     for root in paths {
         let root = root.as_ref();
@@ -18,13 +24,13 @@ pub fn digest(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Strin
         let real = root.canonicalize().with_context(|| cannot_read(root))?;
         for entry in WalkDir::new(&real).sort_by_file_name() {
             let entry = entry.with_context(|| cannot_read(root))?;
-            add(&mut hasher, &real, &entry).with_context(|| cannot_read(entry.path()))?;
+            add(&mut hasher, &real, &entry, mask).with_context(|| cannot_read(entry.path()))?;
         }
     }
     Ok(hasher.finalize().to_string())
 }
 
-fn add(hasher: &mut Hasher, root: &Path, entry: &DirEntry) -> Result<()> {
+fn add(hasher: &mut Hasher, root: &Path, entry: &DirEntry, mask: u32) -> Result<()> {
     let path = entry.path();
     let mut content = Hasher::new();
     if entry.file_type().is_file() {
@@ -34,7 +40,7 @@ fn add(hasher: &mut Hasher, root: &Path, entry: &DirEntry) -> Result<()> {
     }
     hasher.update(path.strip_prefix(root)?.as_os_str().as_bytes());
     hasher.update(b"\0");
-    hasher.update(&fs::symlink_metadata(path)?.mode().to_le_bytes());
+    hasher.update(&(fs::symlink_metadata(path)?.mode() & mask).to_le_bytes());
     hasher.update(content.finalize().as_bytes());
     Ok(())
 }

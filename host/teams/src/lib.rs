@@ -25,6 +25,7 @@ mod denials;
 mod error;
 mod event_log;
 mod file_digest;
+mod harbor;
 mod image_cache;
 mod options;
 mod secrets;
@@ -45,5 +46,6 @@ pub use secrets::read_secret;
 pub use session::Session;
 pub use stop::Stop;
 pub use team::{
-    EntryResult, LoadedTeam, Scoring, Status, Task, Team, TeamResult, names_a_host_file,
+    EntryResult, HarborSettings, LoadedTeam, Scoring, Status, Task, Team, TeamResult,
+    names_a_host_file,
 };

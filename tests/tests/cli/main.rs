@@ -7,6 +7,7 @@ mod copying;
 mod dockerfiles;
 mod doctor;
 mod exec;
+mod harbor;
 mod infrastructure;
 mod large_input;
 mod network;

@@ -69,6 +69,16 @@ fn a_task_cannot_choose_the_host_or_a_path_outside() {
 }
 
 #[test]
+fn a_task_cannot_choose_an_image_that_was_made_from_the_host() {
+    let project = batch(VERSIONS, r#"{"image": "mine"}"#);
+    project.write("mine.d/Dockerfile", "FROM host");
+    project
+        .run(&["image", "build", "-t", "mine", "mine.d"])
+        .exits(0);
+    run(&project, &[]).refuses(&["a task cannot choose"]);
+}
+
+#[test]
 fn a_batch_records_each_digest_and_resumes_with_it() {
     let project = batch(VERSIONS, "{\"image\": \"./x\"}\n{\"image\": \"./y\"}\n");
     project.write("x/version", "x1");

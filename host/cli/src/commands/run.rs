@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::available_parallelism;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use cohab::Host;
-use cohab_teams::{Keep, Ledger, LoadedTeam, RunOptions, Runner, Task, Team, TeamResult};
+use cohab_teams::{
+    HarborSettings, Keep, Ledger, LoadedTeam, RunOptions, Runner, Task, Team, TeamResult,
+};
 
 use crate::console::Console;
 use crate::context::Context;
-use crate::flags::LimitFlags;
+use crate::flags::{LimitFlags, variable};
 use crate::progress::Progress;
 use crate::results_table::table;
 use crate::{exit, terminal};
@@ -34,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["tasks", "repeat"])]
     events: Option<PathBuf>,
 
-    /// Run the team once for each task in this file: JSON Lines, a JSON array, CSV or TSV; - is stdin
+    /// Run the team once for each task in a file (JSON Lines, a JSON array, CSV or TSV; - is stdin), or in a directory of Harbor tasks
     #[arg(long, value_name = "FILE", requires = "out", help_heading = "Batches")]
     tasks: Option<PathBuf>,
 
@@ -58,9 +60,22 @@ pub struct Args {
     #[arg(long, requires = "out", help_heading = "Batches")]
     diff: bool,
 
-    /// Run each set-up again, though it is cached
+    /// Run each set-up and each task's build again, though it is cached
     #[arg(long)]
     rebuild: bool,
+
+    /// Run each task's reference solution in place of the team's entries
+    #[arg(long, requires = "tasks", help_heading = "Harbor tasks")]
+    oracle: bool,
+
+    /// Give tasks a value for ${KEY}, or let them have the host's
+    #[arg(
+        long,
+        value_name = "KEY[=VALUE]",
+        requires = "tasks",
+        help_heading = "Harbor tasks"
+    )]
+    task_env: Vec<String>,
 
     #[command(flatten)]
     limits: LimitFlags,
@@ -76,7 +91,7 @@ fn keep_parser() -> impl TypedValueParser<Value = Keep> {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
-    let mut team = Team::load(&args.team)?;
+    let mut team = load_team(&args)?;
     for (limit, text) in args.limits.given() {
         team.override_limit(limit, text)?;
     }
@@ -90,6 +105,22 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         _ => run_once(team, &args, context).await?,
     };
     Ok(if ok { 0 } else { exit::AGENT_FAILED })
+}
+
+fn load_team(args: &Args) -> Result<Team> {
+    if !args.tasks.iter().any(|path| path != "-" && path.is_dir()) {
+        ensure!(
+            !args.oracle && args.task_env.is_empty(),
+            "--oracle and --task-env need --tasks to be a directory of Harbor tasks"
+        );
+        return Ok(Team::load(&args.team)?);
+    }
+    let mut settings = HarborSettings::default();
+    settings.oracle = args.oracle;
+    for flag in &args.task_env {
+        settings.variables.extend(variable("--task-env", flag)?);
+    }
+    Ok(Team::load_for_harbor(&args.team, settings)?)
 }
 
 async fn run_once(team: Team, args: &Args, context: &Context) -> Result<bool> {
@@ -196,5 +227,5 @@ async fn run_batch(team: Team, out: &Path, args: &Args, context: &Context) -> Re
         let results = terminal::printable(&ledger.results_path().to_string_lossy());
         terminal::print(format_args!("{summary}\nresults     {results}"))?;
     }
-    Ok(summary.failures() == 0)
+    Ok(summary.is_ok())
 }

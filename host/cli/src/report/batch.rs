@@ -49,8 +49,9 @@ pub fn embed(dir: &Path, page: &mut Page) -> Result<()> {
     );
     let rollouts = embed_rows(dir, page)?;
     if let Some(manifest) = Manifest::read(dir)? {
-        let total = manifest.tasks.saturating_mul(manifest.repeat.into());
-        page.value("total", &total)?;
+        let tasks = manifest.tasks.saturating_sub(manifest.skipped.len() as u64);
+        page.value("total", &tasks.saturating_mul(manifest.repeat.into()))?;
+        page.value("skipped", &Vec::from_iter(&manifest.skipped))?;
     }
 
     // Failures first, since those are what the reader came for.

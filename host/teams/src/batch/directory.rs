@@ -22,6 +22,7 @@ pub const TASKS: &str = "batch-tasks.jsonl";
 pub const EVENTS: &str = "events";
 pub const WORKSPACES: &str = "workspaces";
 pub const DIFFS: &str = "diffs";
+pub const ARTIFACTS: &str = "artifacts";
 const MANIFEST: &str = "batch.json";
 
 /// A batch's `batch.json`, which says what its results are results of.
@@ -50,6 +51,9 @@ pub struct Manifest {
     /// The digest of each image, from when the batch first needed it.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub images: IndexMap<String, String>,
+    /// The id of each Harbor task that the latest run skipped, and why.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub skipped: IndexMap<String, String>,
 }
 
 impl Manifest {
@@ -125,9 +129,16 @@ impl Directory {
     fn refuse_foreign_files(&self) -> Result<()> {
         let has_results = self.results.metadata()?.len() > 0;
         let exists = |name: &&str| self.path.join(name).symlink_metadata().is_ok();
-        let found = [TASKS, EVENTS, WORKSPACES, DIFFS, INFRASTRUCTURE_ERRORS]
-            .into_iter()
-            .find(exists);
+        let found = [
+            TASKS,
+            EVENTS,
+            WORKSPACES,
+            DIFFS,
+            ARTIFACTS,
+            INFRASTRUCTURE_ERRORS,
+        ]
+        .into_iter()
+        .find(exists);
         if let Some(name) = has_results.then_some(RESULTS).or(found) {
             bail!(
                 "{} holds `{name}` but no {MANIFEST}, so it is not a batch's; give another --out",

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::Context;
 use tokio::task::JoinSet;
 
+use super::attempt::Keep;
 use super::ledger::Ledger;
-use super::runner::{Keep, Runner};
+use super::runner::Runner;
 use super::summary::Summary;
 use crate::error::Result;
 use crate::options::RunOptions;

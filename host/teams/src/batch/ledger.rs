@@ -3,10 +3,11 @@
 //! A rollout is recorded if `results.jsonl` has a whole line for it. Nothing else keeps count, so
 //! nothing can disagree with that file after a crash. An infrastructure error never goes there.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Lines, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use cohab::Host;
@@ -19,6 +20,7 @@ use super::rollout::{Recorded, Rollout};
 use super::summary::Summary;
 use super::tasks;
 use crate::error::{self, Error, ErrorKind, lost_write};
+use crate::harbor::HarborTask;
 use crate::team::{Status, Team};
 
 const MOST_ROLLOUTS: u64 = 100_000_000;
@@ -47,6 +49,10 @@ pub struct Ledger {
     directory: Directory,
     manifest: Manifest,
     images: Images,
+    /// Each Harbor task, or none if it is skipped.
+    harbor: Vec<Option<Arc<HarborTask>>>,
+    /// A Harbor task's image is made when it first runs. After that it is the one in its results.
+    harbor_images: HashMap<usize, String>,
     warnings: Vec<String>,
     /// For each task in turn, each of its rollouts.
     is_recorded: Vec<bool>,
@@ -93,12 +99,15 @@ impl Ledger {
             tasks: checked.count,
             repeat,
             images: Digests::new(),
+            skipped: checked.harbor.skipped,
         };
         let (directory, earlier) = Directory::claim(out)?;
         let mut ledger = Self {
             directory,
             manifest,
             images: checked.images,
+            harbor: checked.harbor.tasks,
+            harbor_images: HashMap::new(),
             warnings: checked.warnings,
             is_recorded: vec![false; usize::try_from(total)?],
             length: 0,
@@ -119,10 +128,26 @@ impl Ledger {
                 ledger.manifest.images = earlier.images;
             }
         }
+        ledger.leave_out_skipped();
         ledger.directory.begin(&ledger.manifest, &checked.file)?;
         // `ledger.tasks` shares this file's position.
         checked.file.rewind()?;
         Ok(ledger)
+    }
+
+    /// A skipped task gets no result, so a later run can still take it up.
+    fn leave_out_skipped(&mut self) {
+        let rollouts = self.is_recorded.chunks(self.manifest.repeat as usize);
+        let skipped = self
+            .harbor
+            .iter()
+            .zip(rollouts)
+            .filter(|(task, _)| task.is_none());
+        let left_out = skipped
+            .flat_map(|(_, rollouts)| rollouts)
+            .filter(|is_recorded| !**is_recorded);
+        self.summary
+            .skip(&self.manifest.skipped, left_out.count() as u64);
     }
 
     fn resume(&mut self, same_team: bool, tasks: &File) -> Result<()> {
@@ -136,7 +161,7 @@ impl Ledger {
             }
             ensure!(
                 same_team,
-                "the team has changed (its file, its programs or the limit flags); \
+                "the team has changed (its file, its programs, --oracle or the limit flags); \
                  restore it, or give another --out"
             );
             // The manual invites people to delete lines, and their editors may add this mark.
@@ -227,12 +252,15 @@ impl Ledger {
             if self.faults_in_a_row >= MOST_FAULTS_IN_A_ROW && self.faulty_tasks.contains(&task) {
                 continue;
             }
-            if !is_recorded {
+            let harbor = self.harbor.get(task);
+            if !is_recorded && !matches!(harbor, Some(None)) {
+                let image = self.images.digest(task, &self.manifest.images)?;
                 return Ok(Some(Rollout {
                     index: task as u64 + 1,
                     repeat: repeat as u32,
                     task: serde_json::from_str(line)?,
-                    image: self.images.digest(task, &self.manifest.images)?,
+                    image: image.or_else(|| self.harbor_images.get(&task).cloned()),
+                    harbor: harbor.cloned().flatten(),
                 }));
             }
         }
@@ -332,7 +360,7 @@ impl Ledger {
             "this result needs --repeat {} or more",
             u64::from(repeat) + 1
         );
-        let tasks = self.summary.total / u64::from(self.manifest.repeat);
+        let tasks = self.manifest.tasks;
         ensure!(
             (1..=tasks).contains(&index),
             "this is a result of task number {index}, but the tasks have changed: there are {tasks}"
@@ -355,6 +383,10 @@ impl Ledger {
             self.faults_in_a_row = 0;
             self.faulty_tasks.clear();
             self.is_recorded[slot] = true;
+            if let Some(image) = result.image.filter(|_| !self.harbor.is_empty()) {
+                let task = slot / self.manifest.repeat as usize;
+                self.harbor_images.entry(task).or_insert(image);
+            }
         }
     }
 

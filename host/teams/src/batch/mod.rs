@@ -4,6 +4,7 @@
 //! each result exactly once. A [`Runner`] turns one [`Rollout`] into one result. They share only
 //! text, so they may be on different machines.
 
+mod attempt;
 mod diff;
 mod directory;
 mod drive;
@@ -16,9 +17,10 @@ mod runner;
 mod summary;
 mod tasks;
 
+pub use attempt::Keep;
 pub use directory::{FORMAT_VERSION, INFRASTRUCTURE_ERRORS, Manifest, RESULTS, TASKS};
 pub use drive::run_batch;
 pub use ledger::Ledger;
 pub use rollout::Rollout;
-pub use runner::{Keep, Runner};
+pub use runner::Runner;
 pub use summary::Summary;

@@ -1,5 +1,6 @@
 //! One run of a team on one task, and the line that records it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::directory::FORMAT_VERSION;
 use crate::error::{Error, ErrorKind};
+use crate::harbor::{HarborTask, Verdict};
 use crate::team::{Status, Task, TeamResult};
 
 /// One run of a team on one task. It can be sent elsewhere as JSON text.
@@ -28,12 +30,16 @@ pub struct Rollout {
     /// The digest of its image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) image: Option<String>,
+    /// It stays in the process that read it.
+    #[serde(skip)]
+    pub(super) harbor: Option<Arc<HarborTask>>,
 }
 
 /// What there is to say about a rollout that has ended.
 #[derive(Default)]
 pub(super) struct RolloutResult {
     pub team: TeamResult,
+    pub verdict: Option<Verdict>,
     /// Why cohab could not run it.
     pub error: Option<Error>,
     /// The digests of its image, and of what the set-up made of that.
@@ -42,9 +48,22 @@ pub(super) struct RolloutResult {
     pub duration: Duration,
     pub events: Option<String>,
     pub diff: Option<String>,
+    pub artifacts: Option<String>,
     pub workspace: Option<String>,
     /// Why the kept workspace is incomplete.
     pub keep_error: Option<String>,
+}
+
+impl RolloutResult {
+    pub fn status(&self) -> Status {
+        let of_tests = self.verdict.as_ref().and_then(|verdict| verdict.failure);
+        match (self.error.as_ref().map(Error::kind), self.team.status()) {
+            (Some(ErrorKind::Infrastructure), _) => Status::Infrastructure,
+            (Some(_), _) => Status::Error,
+            (None, Status::Ok) => of_tests.unwrap_or(Status::Ok),
+            (None, status) => status,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -56,6 +75,8 @@ struct ResultLine<'a> {
     status: Status,
     #[serde(flatten)]
     team: TeamResult,
+    #[serde(flatten)]
+    verdict: Option<Verdict>,
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     image: Option<String>,
@@ -65,6 +86,8 @@ struct ResultLine<'a> {
     events: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    artifacts: Option<String>,
     workspace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workspace_error: Option<String>,
@@ -78,6 +101,7 @@ pub(super) struct Recorded {
     pub repeat: u32,
     pub status: Status,
     pub score: Option<f64>,
+    pub image: Option<String>,
     pub error: Option<String>,
 }
 
@@ -95,24 +119,24 @@ impl Rollout {
         format!("{}-{}", self.index, self.repeat)
     }
 
-    pub(super) fn line(&self, result: RolloutResult) -> String {
+    pub(super) fn line(&self, mut result: RolloutResult) -> String {
+        let status = result.status();
+        result.team.ok = status == Status::Ok;
         let line = ResultLine {
             version: FORMAT_VERSION,
             id: self.task.id(),
             repeat: self.repeat,
             index: self.index,
-            status: match result.error.as_ref().map(Error::kind) {
-                Some(ErrorKind::Infrastructure) => Status::Infrastructure,
-                Some(_) => Status::Error,
-                None => result.team.status(),
-            },
+            status,
             team: result.team,
+            verdict: result.verdict,
             error: result.error.map(|error| error.to_string()),
             image: result.image.or_else(|| self.image.clone()),
             setup: result.setup,
             duration_ms: result.duration.as_micros() as f64 / 1000.0,
             events: result.events,
             diff: result.diff,
+            artifacts: result.artifacts,
             workspace: result.workspace,
             workspace_error: result.keep_error,
         };

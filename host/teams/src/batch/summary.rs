@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::pass_at_k::PassAtK;
 use crate::team::Status;
+use crate::text;
 
 /// Counts by status, the share of rollouts that are `ok`, the mean score and pass@k.
 ///
@@ -28,6 +30,10 @@ pub struct Summary {
     pub recorded: u64,
     /// Those of this run that met an infrastructure error. They count in nothing else.
     pub infrastructure: u64,
+    /// The Harbor tasks that cannot run here. Their rollouts are not in `total`.
+    skipped: u64,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    skip_reasons: IndexMap<String, String>,
     statuses: BTreeMap<Status, u64>,
     ok_share: Option<f64>,
     /// The rollouts that gave a score.
@@ -50,6 +56,8 @@ impl Summary {
             total,
             recorded: 0,
             infrastructure: 0,
+            skipped: 0,
+            skip_reasons: IndexMap::new(),
             statuses: [Ok, Failed, Trapped, TimedOut, Error]
                 .map(|status| (status, 0))
                 .into(),
@@ -60,6 +68,31 @@ impl Summary {
             score_sum: 0.0,
             expects_scores,
         }
+    }
+
+    /// Takes out the `rollouts` of the tasks that `reasons` has.
+    pub(super) fn skip(&mut self, reasons: &IndexMap<String, String>, rollouts: u64) {
+        self.skipped = reasons.len() as u64;
+        self.skip_reasons.clone_from(reasons);
+        self.total -= rollouts;
+        self.ok &= self.total > 0;
+    }
+
+    /// Whether anything ran, and all that did is `ok`.
+    pub fn is_ok(&self) -> bool {
+        self.ok
+    }
+
+    fn write_skipped(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut by_reason = IndexMap::<&str, Vec<&str>>::new();
+        for (id, reason) in &self.skip_reasons {
+            by_reason.entry(reason).or_default().push(id);
+        }
+        for (reason, ids) in by_reason {
+            let (count, ids) = (ids.len(), text::list(ids.into_iter(), ", "));
+            write!(f, "\nskipped     {count}, as {reason}: {ids}")?;
+        }
+        Ok(())
     }
 
     pub(super) fn add(&mut self, task: u64, status: Status, score: Option<f64>) {
@@ -100,6 +133,7 @@ impl Display for Summary {
                 write!(f, "\n{status:10}  {count} ({percent:.1}%)")?;
             }
         }
+        self.write_skipped(f)?;
         let unscored = self.recorded - self.scored;
         match self.mean_score {
             Some(mean) if unscored == 0 => write!(f, "\nmean score  {mean:.4}"),
@@ -107,7 +141,9 @@ impl Display for Summary {
                 f,
                 "\nmean score  {mean:.4} (leaving out {unscored} with no score)"
             ),
-            None if self.expects_scores => write!(f, "\nmean score  none: see `score_error`"),
+            None if self.expects_scores && self.total > 0 => {
+                write!(f, "\nmean score  none: see `score_error`")
+            }
             None => Ok(()),
         }?;
         for (k, estimate) in self.pass_at_k.iter().flat_map(PassAtK::estimates) {

@@ -1,17 +1,22 @@
-//! Reads a task file and checks every task, before anything runs.
+//! Reads a task file or a directory of Harbor tasks, and checks every task, before anything runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use indexmap::IndexMap;
+
 use super::images::Images;
 use super::placeholders::Placeholders;
-use crate::team::{Task, Team};
+use crate::harbor::{Found, HarborTask, find_tasks};
+use crate::team::{HarborSettings, Task, Team};
 use crate::{task_file, text};
 
+const MOST_UNKNOWN_KEYS: usize = 20;
 const NO_SPOOL: &str = "cannot keep a temporary copy of the tasks";
 
 /// Tasks that have passed every check: one to a line, each with an id.
@@ -22,6 +27,16 @@ pub struct CheckedTasks {
     pub count: u64,
     pub images: Images,
     pub warnings: Vec<String>,
+    pub harbor: HarborTasks,
+}
+
+/// It is empty for tasks of any other kind.
+#[derive(Debug, Default)]
+pub struct HarborTasks {
+    /// Each task, or none if it is skipped.
+    pub tasks: Vec<Option<Arc<HarborTask>>>,
+    /// The id of each that is skipped, and why.
+    pub skipped: IndexMap<String, String>,
 }
 
 /// Without `path` there is one task, which has only its id.
@@ -33,9 +48,16 @@ pub fn check(team: &Team, path: Option<&Path>, out: &Path) -> Result<CheckedTask
         images: Images::default(),
         copy: BufWriter::new(tempfile::tempfile().context(NO_SPOOL)?),
     };
-    let warnings = match path {
-        Some(path) => checker.read_file(path)?,
-        None => {
+    let mut harbor = HarborTasks::default();
+    let warnings = match (path, team.harbor()) {
+        (Some(path), Some(settings)) => checker.read_directory(path, settings, &mut harbor)?,
+        (None, Some(_)) => bail!("this team needs a directory of Harbor tasks"),
+        (Some(path), None) if path != "-" && path.is_dir() => bail!(
+            "{} is a directory, and only `cohab run` takes Harbor tasks",
+            path.display()
+        ),
+        (Some(path), None) => checker.read_file(path)?,
+        (None, None) => {
             team.check_task(&Task::none())?;
             let mut task = Task::none();
             task.set_default_id(1)?;
@@ -55,12 +77,13 @@ pub fn check(team: &Team, path: Option<&Path>, out: &Path) -> Result<CheckedTask
         count,
         images: checker.images,
         warnings,
+        harbor,
     })
 }
 
 struct Checker<'a> {
     team: &'a Team,
-    out: std::path::PathBuf,
+    out: PathBuf,
     /// The line that has each id.
     first_lines: HashMap<Box<str>, u64>,
     images: Images,
@@ -79,15 +102,59 @@ impl Checker<'_> {
         placeholders.finish()
     }
 
+    fn read_directory(
+        &mut self,
+        root: &Path,
+        settings: &HarborSettings,
+        harbor: &mut HarborTasks,
+    ) -> Result<Vec<String>> {
+        let mut placeholders = Placeholders::new(self.team);
+        let mut warnings = IndexMap::new();
+        let paths = find_tasks(root)?;
+        let mut visible: HashSet<PathBuf> = self.team.mounted_directories().cloned().collect();
+        for (number, path) in (1..).zip(&paths) {
+            let found = Found::read(self.team, settings, path)?;
+            let place = || format!("the task {}", path.display());
+            for key in found.unknown_keys {
+                let key = text::excerpt(&key, 80);
+                warnings.entry(key).or_insert_with_key(|key| {
+                    format!(
+                        "{}: `{key}` is not a key of Harbor's, and has no effect",
+                        place()
+                    )
+                });
+            }
+            if let Err(reason) = &found.runnable {
+                let id = found.fields.field("id").transpose()?.unwrap_or_default();
+                harbor.skipped.insert(id, reason.clone());
+            } else {
+                placeholders.add(&found.fields, place);
+                visible.extend(self.check(&found.fields).with_context(place)?);
+            }
+            harbor.tasks.push(found.runnable.ok().map(Arc::new));
+            self.keep(found.fields, number).with_context(place)?;
+        }
+        refuse_visible_answers(&paths, &visible)?;
+        let unknown_keys = warnings.into_values().take(MOST_UNKNOWN_KEYS);
+        Ok(unknown_keys.chain(placeholders.finish()?).collect())
+    }
+
     fn add(&mut self, task: Task, number: u64) -> Result<()> {
-        for dir in self.team.check_task(&task)? {
+        self.check(&task)?;
+        self.keep(task, number)
+    }
+
+    /// Returns the directories that the task's sandboxes get a copy of.
+    fn check(&self, task: &Task) -> Result<Vec<PathBuf>> {
+        let copied = self.team.check_task(task)?;
+        for dir in &copied {
             ensure!(
-                !self.out.starts_with(&dir),
+                !self.out.starts_with(dir),
                 "`files` copies {}, which holds --out, so each rollout would see the others' results",
                 dir.display()
             );
         }
-        self.keep(task, number)
+        Ok(copied)
     }
 
     fn keep(&mut self, task: Task, number: u64) -> Result<()> {
@@ -109,4 +176,21 @@ impl Checker<'_> {
         written.map_err(io::Error::from).context(NO_SPOOL)?;
         self.copy.write_all(b"\n").context(NO_SPOOL)
     }
+}
+
+/// `visible` are the directories that the team copies or mounts.
+fn refuse_visible_answers(tasks: &[PathBuf], visible: &HashSet<PathBuf>) -> Result<()> {
+    let hidden = tasks
+        .iter()
+        .flat_map(|task| ["tests", "solution"].map(|name| task.join(name)));
+    for hidden in hidden.filter_map(|path| path.canonicalize().ok()) {
+        if let Some(directory) = hidden.ancestors().find(|path| visible.contains(*path)) {
+            bail!(
+                "the team's `files` or `mounts` has {}, so the agent would see {}",
+                directory.display(),
+                hidden.display()
+            );
+        }
+    }
+    Ok(())
 }

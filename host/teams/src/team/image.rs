@@ -16,6 +16,8 @@ pub struct TaskImage {
     pub source: Source,
     /// How to make it, if it is a directory with a Dockerfile.
     pub build: Option<ImageBuild>,
+    /// Whether a task had a say in it.
+    is_confined: bool,
 }
 
 impl Team {
@@ -41,6 +43,7 @@ impl Team {
             name,
             source,
             build,
+            is_confined: !template.is_literal(),
         }))
     }
 }
@@ -50,6 +53,7 @@ impl TaskImage {
     pub async fn resolve(&self, host: &Host) -> Result<String> {
         Ok(match &self.build {
             Some(build) => host.build_image(build.clone()).await?,
+            None if self.is_confined => resolve_confined(host, &self.source).await?,
             None => host.resolve_image(&self.source.to_string()).await?,
         })
     }
@@ -69,4 +73,33 @@ impl TaskImage {
         );
         Ok(())
     }
+}
+
+/// The digest of an image that a task has chosen, and that is no Dockerfile's directory.
+pub async fn resolve_confined(host: &Host, source: &Source) -> Result<String> {
+    let digest = host.resolve_image(&source.to_string()).await?;
+    if !matches!(source, Source::Path(_)) {
+        // The store may hold a snapshot of `host` under this name, which a confined build refuses.
+        build_text(host, &format!("FROM {source}"), |build| {
+            build.confined = true
+        })
+        .await?;
+    }
+    Ok(digest)
+}
+
+/// Builds a Dockerfile that needs no files.
+pub async fn build_text(
+    host: &Host,
+    dockerfile: &str,
+    adjust: impl FnOnce(&mut ImageBuild),
+) -> Result<String> {
+    let context = tempfile::tempdir().and_then(|context| {
+        std::fs::write(context.path().join("Dockerfile"), dockerfile)?;
+        Ok(context)
+    });
+    let context = context.context("cannot write a temporary Dockerfile")?;
+    let mut build = ImageBuild::new(context.path());
+    adjust(&mut build);
+    Ok(Box::pin(host.build_image(build)).await?)
 }

@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::content;
 use super::model::{
-    Entry, EntryRef, ProgramName, SandboxSettings, Setup, Team, existing_directory,
+    Entry, EntryRef, HarborSettings, ProgramName, SandboxSettings, Setup, Team, existing_directory,
 };
 use super::order::refuse_cycles;
 use super::schema::{self, Table, Text};
@@ -28,17 +28,26 @@ impl Team {
         Self::parse(&read_text(path)?, path)
     }
 
+    /// Reads and checks a team file whose entries are to be the agent of Harbor tasks.
+    ///
+    /// # Errors
+    /// As [`load`](Self::load), and if it sets what each task does, such as the image.
+    pub fn load_for_harbor(path: &Path, settings: HarborSettings) -> crate::error::Result<Self> {
+        Ok(parse(&read_text(path)?, path, Some(settings))?)
+    }
+
     /// Checks `text` as if it were the team file at `path`, whose directory must exist.
     ///
     /// # Errors
     /// If it has a mistake. The message gives the line.
     pub fn parse(text: &str, path: &Path) -> crate::error::Result<Self> {
-        // TOML would keep CRLF inside multi-line strings, where it breaks scripts.
-        Ok(parse(&text.replace("\r\n", "\n"), path)?)
+        Ok(parse(text, path, None)?)
     }
 }
 
-fn parse(text: &str, path: &Path) -> Result<Team> {
+fn parse(text: &str, path: &Path, harbor: Option<HarborSettings>) -> Result<Team> {
+    // TOML would keep CRLF inside multi-line strings, where it breaks scripts.
+    let text = &text.replace("\r\n", "\n");
     refuse_too_many_values(path, text)?;
     let source = Source::new(path, text);
     let base = std::path::absolute(path)
@@ -52,8 +61,9 @@ fn parse(text: &str, path: &Path) -> Result<Team> {
     });
     let file = schema::TeamFile::deserialize(Deserializer::from(document))
         .map_err(|error| source.parse_error(&error))?;
+    let is_oracle = harbor.as_ref().is_some_and(|harbor| harbor.oracle);
     ensure!(
-        !file.agents.is_empty(),
+        !file.agents.is_empty() || is_oracle,
         "{} has no agents; add a table such as [agents.solver] with a `program`",
         path.display()
     );
@@ -63,13 +73,16 @@ fn parse(text: &str, path: &Path) -> Result<Team> {
         base,
         agents: &file.agents,
     };
-    let (sandbox, policy) = checker.sandbox(file.sandbox, Written(&written))?;
+    let (mut sandbox, policy) = checker.sandbox(file.sandbox, Written(&written))?;
     let setup = file
         .setup
         .map(|setup| checker.setup(setup, Written(&written_setup), &sandbox));
     let setup = setup.transpose()?;
+    if harbor.is_some() {
+        checker.refuse_what_tasks_set(&sandbox, Written(&written), &file.score)?;
+    }
     let user = file.agents.values().find_map(|entry| entry.user.as_ref());
-    if let (Some(user), None) = (user, &sandbox.image) {
+    if let (Some(user), None, None) = (user, &sandbox.image, &harbor) {
         let message = "`user` needs an `image` under [sandbox]";
         return Err(checker.source.place(user).error(message));
     }
@@ -77,13 +90,19 @@ fn parse(text: &str, path: &Path) -> Result<Team> {
     let secrets = secrets.collect();
     let entries = file.agents.iter();
     let entries = entries.map(|(name, entry)| checker.entry(name, entry, &secrets, &policy));
-    let entries = entries.collect::<Result<Vec<_>>>()?;
+    let mut entries = entries.collect::<Result<Vec<_>>>()?;
     refuse_cycles(&entries)?;
+    if is_oracle {
+        // So checking tasks needs neither the agents' programs nor their keys.
+        entries.clear();
+        sandbox.spec.secrets.clear();
+    }
     let score = file.score.as_ref().map(|name| checker.find(name));
     Ok(Team {
         path: path.to_owned(),
         content,
         limit_overrides: Vec::new(),
+        harbor,
         sandbox,
         setup,
         entries,
@@ -165,6 +184,38 @@ impl Checker<'_> {
             spec,
         };
         Ok((settings, policy))
+    }
+
+    fn refuse_what_tasks_set(
+        &self,
+        sandbox: &SandboxSettings,
+        written: Written,
+        score: &Option<Text>,
+    ) -> Result<()> {
+        let (place, message) = if let Some(image) = &sandbox.image {
+            (
+                image.place.clone(),
+                "a Harbor task brings its own image; remove `image`",
+            )
+        } else if let Some(score) = score {
+            (
+                self.source.place(score),
+                "a Harbor task's tests give the score; remove `score`",
+            )
+        } else if sandbox.spec.dir.is_some() {
+            (
+                self.at(written.key("dir")),
+                "a Harbor task's image is the workspace; remove `dir`",
+            )
+        } else if let Some(requires) = self.agents.values().find_map(|it| it.requires.as_ref()) {
+            (
+                self.source.place(requires),
+                "a Harbor task adds to the policy; remove `requires`",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(place.error(message))
     }
 
     fn setup(

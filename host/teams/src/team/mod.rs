@@ -16,9 +16,10 @@ mod stage;
 mod task;
 mod template;
 
-pub(crate) use image::TaskImage;
+pub(crate) use image::{TaskImage, build_text, resolve_confined};
 pub use loaded::LoadedTeam;
-pub use model::{Team, names_a_host_file};
+pub use model::{HarborSettings, Team, names_a_host_file};
 pub use results::{EntryResult, Scoring, Status, TeamResult};
+pub(crate) use source::parse_toml;
 pub(crate) use stage::Stage;
 pub use task::Task;

@@ -33,11 +33,37 @@ pub struct Team {
     pub(super) base: PathBuf,
     /// What the file says, without its comments and layout.
     pub(super) content: Box<RawValue>,
-    pub(super) limit_overrides: Vec<String>,
+    pub(super) limit_overrides: Vec<(Limit, String)>,
+    /// Present if it runs Harbor tasks, which bring the image and the score.
+    pub(super) harbor: Option<HarborSettings>,
     pub(super) sandbox: SandboxSettings,
     pub(super) setup: Option<Setup>,
     pub(super) entries: Vec<Entry>,
     pub(super) score: Option<EntryRef>,
+}
+
+/// What the user says about a run of Harbor tasks, beside the team file.
+///
+/// ```
+/// let mut settings = cohab_teams::HarborSettings::default();
+/// settings.oracle = true;
+/// settings.variables.insert("SEED".into(), "7".into());
+/// ```
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct HarborSettings {
+    /// Whether each task's solution runs in place of the entries.
+    pub oracle: bool,
+    /// The values for `${NAME}` in a task's variables. A task gets no other of the host's.
+    pub variables: IndexMap<String, String>,
+}
+
+impl fmt::Debug for HarborSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HarborSettings")
+            .field("oracle", &self.oracle)
+            .finish_non_exhaustive()
+    }
 }
 
 /// `[sandbox]`, with what depends on the task or the host taken out of the specification.
@@ -108,8 +134,13 @@ impl Team {
     /// If one of those cannot be read.
     pub fn digest(&self) -> error::Result<String> {
         let mut hasher = blake3::Hasher::new();
-        serde_json::to_writer(&mut hasher, &(&self.content, &self.limit_overrides))
+        let overrides = self.limit_overrides.iter();
+        let overrides = overrides.map(|(limit, text)| format!("{}={text}", limit.name()));
+        serde_json::to_writer(&mut hasher, &(&self.content, Vec::from_iter(overrides)))
             .context("cannot hash the team")?;
+        if let Some(harbor) = &self.harbor {
+            hasher.update(if harbor.oracle { b"oracle" } else { b"harbor" });
+        }
         let registered = self.sandbox.programs.values();
         let named = self.entries.iter().map(|entry| &entry.program);
         let named = named.filter(|program| names_a_host_file(&program.text, self.has_image()));
@@ -142,8 +173,7 @@ impl Team {
     /// If `text` does not suit the limit.
     pub fn override_limit(&mut self, limit: Limit, text: &str) -> error::Result<()> {
         self.sandbox.spec.limits.set(limit, text)?;
-        self.limit_overrides
-            .push(format!("{}={text}", limit.name()));
+        self.limit_overrides.push((limit, text.to_owned()));
         Ok(())
     }
 
@@ -200,8 +230,33 @@ impl Team {
         &self.path
     }
 
+    pub(crate) fn base(&self) -> &Path {
+        &self.base
+    }
+
+    pub(crate) fn harbor(&self) -> Option<&HarborSettings> {
+        self.harbor.as_ref()
+    }
+
+    pub(crate) fn network(&self) -> &NetworkSpec {
+        &self.sandbox.spec.network
+    }
+
+    pub(crate) fn mounted_directories(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sandbox.spec.mounts.iter().map(|mount| &mount.host)
+    }
+
+    pub(crate) fn limit_overrides(&self) -> &[(Limit, String)] {
+        &self.limit_overrides
+    }
+
+    pub(crate) fn overrides_timeout(&self) -> bool {
+        let mut overrides = self.limit_overrides.iter();
+        overrides.any(|(limit, _)| *limit == Limit::Timeout)
+    }
+
     pub(crate) fn has_image(&self) -> bool {
-        self.sandbox.image.is_some()
+        self.sandbox.image.is_some() || self.harbor.is_some()
     }
 
     pub(crate) fn has_setup(&self) -> bool {
@@ -209,7 +264,7 @@ impl Team {
     }
 
     pub(crate) fn has_score(&self) -> bool {
-        self.score.is_some()
+        self.score.is_some() || self.harbor.is_some()
     }
 
     pub(crate) fn works_in_place(&self) -> bool {

@@ -220,18 +220,21 @@ pub struct Scoring {
     pub score_error: Option<String>,
 }
 
+impl From<Result<f64, String>> for Scoring {
+    fn from(score: Result<f64, String>) -> Self {
+        Self {
+            score: score.as_ref().ok().copied(),
+            score_error: score.err(),
+        }
+    }
+}
+
 impl TeamResult {
     /// `agents` are in the order of the team file, and `judge` is the index of the one that scores.
-    pub(super) fn new(agents: EntryResults, judge: Option<usize>) -> Self {
+    pub(crate) fn new(agents: EntryResults, judge: Option<usize>) -> Self {
         let scoring = judge
             .and_then(|index| agents.get_index(index))
-            .map(|(name, result)| {
-                let score = result.score();
-                Scoring {
-                    score: score.as_ref().ok().copied(),
-                    score_error: score.err().map(|why| format!("{name} {why}")),
-                }
-            });
+            .map(|(name, result)| result.score().map_err(|why| format!("{name} {why}")).into());
         Self {
             ok: agents.values().all(|result| result.status == Status::Ok),
             agents,

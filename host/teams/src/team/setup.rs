@@ -14,7 +14,7 @@ use super::results::{EntryResult, EntryResults, Status};
 use super::task::Task;
 use crate::denials::Denials;
 use crate::error::{Error, ErrorKind, Result};
-use crate::file_digest::digest;
+use crate::file_digest::{WHOLE_MODE, digest};
 use crate::options::RunOptions;
 use crate::secrets::read_secret;
 use crate::session::Session;
@@ -81,7 +81,7 @@ impl LoadedTeam {
         let programs = programs.map(|program| self.team.base.join(&program.text));
         let mut paths: Vec<PathBuf> = spec.files.iter().chain(&spec.network.ca).cloned().collect();
         paths.extend(programs.filter(|path| path.is_file()));
-        let hashing = tokio::task::spawn_blocking(|| digest(paths));
+        let hashing = tokio::task::spawn_blocking(|| digest(paths, WHOLE_MODE));
         Ok(hashing.await.context("cannot hash the set-up's files")??)
     }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml_parser::lexer::TokenKind;
 
@@ -31,6 +32,11 @@ pub fn read_text(path: &Path) -> Result<String> {
         let line = valid.split(|byte| *byte == b'\n').count();
         anyhow!("{shown}, line {line}: this is not UTF-8 text; save the team file as UTF-8")
     })
+}
+
+/// Reads TOML of any shape. A mistake is reported with its line.
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| Source::new(path, text).parse_error(&error))
 }
 
 /// Counts without holding anything, so that the refusal is quick.

@@ -40,6 +40,7 @@ export function batchView(rollouts) {
   const inOrder = rollouts.toSorted((a, b) => a.index - b.index || a.repeat - b.repeat);
   const open = (/** @type {Rollout} */ { row }) => void (location.hash = String(row));
   const [total] = block("total") ?? [];
+  const [skipped = []] = block("skipped") ?? [];
   // A rollout in which the host failed has no result, so it counts in no share or mean.
   const recorded = rollouts.filter(({ status }) => status !== "infrastructure");
   const faults = rollouts.length - recorded.length;
@@ -52,6 +53,8 @@ export function batchView(rollouts) {
     faults > 0 && el("p", "notice", again),
     batchHeadline(recorded),
     table("table", columns, inOrder, open),
+    skipped.length > 0 && el("h2", "", "Skipped tasks"),
+    skipped.length > 0 && el("div", "card padded", fields(skipped)),
   );
 }
 
@@ -101,12 +104,13 @@ export function rolloutView({ row, id, repeat, status, events }) {
     return el("div", "", back, heading, el("p", "notice", advice));
   }
   const [task] = block(`task-${row}`) ?? [];
-  const { agents, score, score_error, error, image, setup, workspace, workspace_error } = result;
-  const overall = { status, score, score_error, error, image, setup, workspace, workspace_error };
+  const { agents, verifier } = result;
+  const overall = "status score score_error rewards error image setup network artifacts workspace workspace_error";
   const cards = [
     card("Task", task ?? []),
-    card("Result", Object.entries(overall)),
+    card("Result", overall.split(" ").map((name) => [name, result[name]])),
     ...Object.entries(agents).map(([name, agent]) => card(name, Object.entries(agent))),
+    verifier && card("Verifier", Object.entries(verifier)),
   ];
   const [diff] = block(`diff-${row}`) ?? [];
   const changes = diff !== undefined && diffView(diff);
