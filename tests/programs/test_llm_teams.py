@@ -195,3 +195,24 @@ def test_the_critic_reads_the_writers_draft_on_another_model(run_example, model)
     model.script = script
     assert run_example("writer-and-critic.toml")["writer"]["reply"].endswith("| a draft")
     assert len({request["model"] for request in model.requests}) == 2
+
+
+@pytest.mark.parametrize("gate", GATES)
+def test_an_agent_reaches_its_model_from_a_harbor_task_without_network(cohab, model, gate):
+    task = cohab.workspace / "task"
+    for name, text in {
+        "task.toml": "environment.network_mode = 'no-network'\nverifier.network_mode = 'public'",
+        "instruction.md": "Write two files.",
+        "environment/Dockerfile": 'FROM base\nWORKDIR /app\nENTRYPOINT ["env"]',
+        "tests/test.sh": 'test -z "$OPENAI_API_KEY" && cat a b > /logs/verifier/reward.txt',
+    }.items():
+        (task / name).parent.mkdir(parents=True, exist_ok=True)
+        (task / name).write_text(text)
+    agent = LEAD.replace('"lead"', '"{{instruction}}"')
+    (cohab.workspace / "team.toml").write_text(team(model, agent, gate))
+    writes = ("write_file", {"path": "a", "content": "0."}), ("bash", {"command": "echo 5 > b"})
+    model.script = [call(*writes), say("done")]
+    env = {**KEYS, "COHAB_STORE": "store", "COHAB_IMAGE_ALIASES": "base=host"}
+    done = cohab("run", "team.toml", "--tasks", task, "--out", "out", env=env)
+    assert "mean score  0.5000" in done.stdout, done.stderr
+    assert first_task(model.requests[0]) == "Write two files."

@@ -52,3 +52,16 @@ def test_a_report_holds_every_stored_event(cohab, sample, tmp_path):
     for source, included in (sample / "batch", logs), (logs[0], logs[:1]):
         assert cohab("report", source, "-o", page).returncode == 0
         assert all(log.read_text() in page.read_text() for log in included)
+
+
+def test_a_half_finished_batch_of_harbor_tasks_resumes(cohab, repository, tmp_path):
+    sample = shutil.copytree(repository / "tests/released/samples/harbor-1", tmp_path / "sample")
+    [stored] = records(sample / "batch/results.jsonl")
+    flags = ["--tasks", sample / "tasks", "--out", sample / "batch", "--diff", "--json"]
+    env = {"COHAB_STORE": str(tmp_path / "store"), "COHAB_IMAGE_ALIASES": "base=host"}
+    done = cohab("run", sample / "team.toml", *flags, env=env)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["skip_reasons"].keys() == {"third"}
+    first, second = records(sample / "batch/results.jsonl")
+    assert first == stored and stored.keys() <= second.keys()
+    assert (second["id"], second["score"]) == ("second", 1)

@@ -361,3 +361,12 @@ def test_a_rollouts_diff_is_shown_as_text(cohab, tmp_path, show):
     page.wait_for_selector(".diff")
     assert page.locator(".diff .ok").last.text_content() == f"+{MARKUP}\n"
     assert page.locator(".diff .bad").last.text_content() == "-old\n"
+
+
+def test_harbor_tasks_show_their_verifier_and_those_that_were_skipped(repository, show):
+    page = show(repository / "tests/released/samples/harbor-1/batch")
+    assert "1 of 2 rollouts are recorded" in page.inner_text(".notice")
+    assert page.inner_text("dl") == "third\n`gpus` is not supported"
+    page.locator("#table tbody tr").first.click()
+    assert lanes(page) == [(0, "(owner)"), (0, "solver"), (0, "verifier")]
+    assert page.locator(".card h3").all_inner_texts()[2:5] == ["solver", "Verifier", "Changes"]

@@ -103,11 +103,15 @@ fn the_agent_sees_neither_tests_nor_solution_and_the_oracle_runs_in_its_place() 
 #[test]
 fn the_instruction_loses_its_canary_and_metadata_can_be_used() {
     let text = "\u{feff}<!-- a CANARY -->\r\n# canary 2\r\n\r\n# Title\r\n{{id}} canary\r\n";
-    let project = one_task("metadata.level = 3", text, &format!("echo 1 > {REWARD}"));
-    let team = "agents.a = { program = 'cat', message = '{{metadata.level}} {{instruction}}' }";
+    let project = one_task(
+        "metadata.made = 2025-01-02",
+        text,
+        &format!("echo 1 > {REWARD}"),
+    );
+    let team = "agents.a = { program = 'cat', message = '{{metadata.made}} {{instruction}}' }";
     project.write("team.toml", team);
     let printed = &result(&project, &[], 0)["agents"]["a"]["stdout"];
-    assert_eq!(printed, "3 # Title\n{{id}} canary\n");
+    assert_eq!(printed, "2025-01-02 # Title\n{{id}} canary\n");
 }
 
 #[test]
@@ -358,7 +362,7 @@ fn a_separate_verifier_gets_only_the_artifacts() {
 #[test]
 fn an_agent_that_runs_out_of_time_is_judged_and_tests_that_do_give_no_score() {
     let tests = format!("echo 1 > {REWARD}; test -e quick || sleep 100");
-    let config = "agent.timeout_sec = 1\nverifier.timeout_sec = 1.5";
+    let config = "agent.timeout_sec = 1\nverifier.timeout_sec = '1.5'";
     let project = one_task(config, "touch quick; sleep 100", &tests);
     add(&project, "u", config, "", &tests);
     run(&project, &[]).exits(1);

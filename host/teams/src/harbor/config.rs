@@ -65,9 +65,9 @@ pub struct Verifier {
 pub struct Environment {
     pub build_timeout_sec: Option<Seconds>,
     pub docker_image: Option<String>,
-    pub cpus: Option<f64>,
-    pub memory_mb: Option<f64>,
-    pub storage_mb: Option<f64>,
+    pub cpus: Option<Number>,
+    pub memory_mb: Option<Number>,
+    pub storage_mb: Option<Number>,
     /// The older spellings, such as `2G`.
     pub memory: Option<String>,
     pub storage: Option<String>,
@@ -78,7 +78,7 @@ pub struct Environment {
     pub healthcheck: Option<Healthcheck>,
     pub workdir: Option<String>,
     os: Option<String>,
-    gpus: u64,
+    gpus: Option<Number>,
     tpu: Option<IgnoredAny>,
     mcp_servers: Vec<IgnoredAny>,
     skills_dir: Option<String>,
@@ -167,8 +167,27 @@ impl User {
     }
 }
 
+/// Harbor takes a number in quotes too.
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "f64")]
+#[serde(try_from = "toml::Value")]
+pub struct Number(pub f64);
+
+impl TryFrom<toml::Value> for Number {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let number = match value {
+            toml::Value::Integer(number) => Some(number as f64),
+            toml::Value::Float(number) => Some(number),
+            toml::Value::String(text) => text.trim().parse().ok(),
+            _ => None,
+        };
+        number.map(Self).ok_or("expected a number")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Number")]
 pub struct Seconds(pub Duration);
 
 impl Seconds {
@@ -176,10 +195,10 @@ impl Seconds {
     pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 }
 
-impl TryFrom<f64> for Seconds {
+impl TryFrom<Number> for Seconds {
     type Error = &'static str;
 
-    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+    fn try_from(Number(seconds): Number) -> Result<Self, Self::Error> {
         let most = Self::FOREVER.as_secs_f64();
         let duration = Duration::try_from_secs_f64(seconds.clamp(f64::MIN, most));
         duration.map(Self).map_err(|_| "expected 0 or more seconds")
@@ -212,7 +231,7 @@ impl Config {
         let mut services = artifacts.chain(hooks.filter_map(|hook| hook.service.as_deref()));
         let keys = [
             ("steps", !self.steps.is_empty()),
-            ("gpus", any(|it| it.gpus > 0)),
+            ("gpus", any(|it| it.gpus.is_some_and(|count| count.0 > 0.0))),
             ("tpu", any(|it| it.tpu.is_some())),
             ("mcp_servers", any(|it| !it.mcp_servers.is_empty())),
             ("skills_dir", any(|it| it.skills_dir.is_some())),

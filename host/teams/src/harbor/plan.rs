@@ -10,7 +10,7 @@ use cohab_images::Source;
 
 use super::artifacts::Artifact;
 use super::config::{
-    self, Collect, Config, EnvironmentMode, Healthcheck, NetworkMode, User, Variables,
+    self, Collect, Config, EnvironmentMode, Healthcheck, NetworkMode, Number, User, Variables,
 };
 use crate::team::{HarborSettings, Team};
 use crate::text::excerpt;
@@ -294,7 +294,7 @@ fn limits(written: &config::Environment) -> Result<Vec<(Limit, String)>> {
     let mut limits: Vec<_> = sizes
         .filter_map(|(limit, size)| Some((limit, format!("{}MiB", size?))))
         .collect();
-    if let Some(cpus) = written.cpus {
+    if let Some(Number(cpus)) = written.cpus {
         limits.push(("cpus".parse()?, cpus.ceil().to_string()));
     }
     for (limit, text) in &limits {
@@ -303,7 +303,8 @@ fn limits(written: &config::Environment) -> Result<Vec<(Limit, String)>> {
     Ok(limits)
 }
 
-fn mebibytes(key: &str, number: Option<f64>, older: Option<&str>) -> Result<Option<f64>> {
+fn mebibytes(key: &str, number: Option<Number>, older: Option<&str>) -> Result<Option<f64>> {
+    let number = number.map(|number| number.0);
     let Some(text) = older.map(|text| text.trim().to_uppercase()) else {
         return Ok(number);
     };

@@ -88,13 +88,26 @@ impl Found {
             let text = read_text(&path.join(INSTRUCTION))?;
             fields.set("instruction", without_canary(&text))?;
         }
-        fields.set("metadata", &config.metadata)?;
+        fields.set("metadata", to_json(&config.metadata.clone().into()))?;
         fields.set("digest", digest(parts, PORTABLE_MODE)?)?;
         Ok(Self {
             fields,
             runnable,
             unknown_keys: config.unknown_keys(),
         })
+    }
+}
+
+/// A date becomes its text, where serialising it would give a private table.
+fn to_json(value: &toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.iter().map(to_json).collect(),
+        toml::Value::Table(table) => table
+            .iter()
+            .map(|(key, value)| (key, to_json(value)))
+            .collect(),
+        plain => serde_json::json!(plain),
     }
 }
 
@@ -112,7 +125,10 @@ fn read_text(path: &Path) -> Result<String> {
     );
     let text = String::from_utf8(bytes).ok();
     let text = text.with_context(|| format!("{shown} is not UTF-8 text; save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 /// Benchmarks open with comments that mark them as not for training, which no agent should see.

@@ -1,0 +1,2 @@
+#!/bin/sh
+grep -cx 6 answer > /logs/verifier/reward.txt

@@ -1,0 +1,2 @@
+#!/bin/sh
+grep -cx 10 answer > /logs/verifier/reward.txt
