@@ -97,3 +97,28 @@ async def test_a_forward_reaches_a_server_until_it_or_the_sandbox_is_closed(box)
     await first(events, "exit", guest="server")
     with pytest.raises(ConnectionRefusedError):
         greeting(address)
+
+
+async def test_rollouts_start_from_a_snapshot_by_its_name_or_digest(box):
+    await box.exec(sh("echo 'int main() { return 7; }' > /tmp/a.c && gcc -o /bin/seven /tmp/a.c"))
+    digest = await box.snapshot("built")
+    for image in ("built", digest):
+        async with cohab.Sandbox(image=image) as rollout:
+            assert (await rollout.exec(["seven"])).exit_code == 7
+            assert await rollout.listdir("/tmp") == ["a.c"]
+    writing = sh("exec 3> /half; echo; exec sleep 1000")
+    async with await box.spawn(writing, stdout=cohab.PIPE, name="writer") as writer:
+        await writer.stdout.readline()
+        with pytest.raises(cohab.BusyError) as refusal:
+            await box.snapshot("built")
+        assert refusal.value.users == ["writer"]
+
+
+def test_a_blocking_sandbox_without_an_image_has_snapshots_too():
+    with cohab.blocking.Sandbox() as box:
+        box.write("/note", "kept")
+        image = box.snapshot()
+        with pytest.raises(cohab.InvalidError, match="this machine"):
+            box.snapshot("host")
+    with cohab.blocking.Sandbox(image=image) as rollout:
+        assert rollout.exec(["cat", "/note"]).stdout == "kept"

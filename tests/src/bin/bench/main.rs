@@ -12,6 +12,7 @@ mod network;
 mod programs;
 mod scheduling;
 mod setup;
+mod snapshots;
 mod table;
 
 use std::process::Command;
@@ -26,6 +27,7 @@ const GROUPS: &[&str] = &[
     "scheduling",
     "programs",
     "files",
+    "snapshots",
     "batch",
     "build",
     "llm",
@@ -42,6 +44,7 @@ async fn run(group: &str, table: &mut Table) -> Result<()> {
         "scheduling" => scheduling::run(table).await,
         "programs" => programs::run(table).await,
         "files" => files::run(table).await,
+        "snapshots" => snapshots::run(table).await,
         "batch" => batch::run(table).await,
         "build" => build::run(table).await,
         "llm" => llm::run(table).await,

@@ -10,6 +10,7 @@ pub enum Target {
 }
 
 /// Times for one piece of work, sorted.
+#[derive(Clone)]
 pub struct Samples(Vec<Duration>);
 
 impl Samples {
