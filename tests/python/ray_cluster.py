@@ -61,6 +61,7 @@ def cluster():
     # Ray's sockets need a shorter path than pytest's directories have.
     with tempfile.TemporaryDirectory(prefix="ray") as directory:
         os.environ["RAY_TMPDIR"] = directory
+        os.environ["COHAB_STORE"] = f"{directory}/workers-store"
         head = {**node, "include_dashboard": False}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         cluster.add_node(**node)
@@ -152,6 +153,34 @@ def test_ray_can_bring_the_teams_files_to_the_workers(cluster, batch):
     batch.assert_each_is_recorded_once()
     # The workers wrote to their own copies of the mount.
     assert [path.name for path in batch.shared.iterdir()] == ["go"]
+
+
+SNAPSHOTS = """
+import cohab
+for name, score in ("one", 1), ("two", 2):
+    with cohab.blocking.Sandbox() as box:
+        box.write("/score", str(score))
+        box.write("/padding", bytes(20 << 20))
+        box.snapshot(name)
+"""
+
+
+def test_workers_get_the_drivers_snapshots_once_each(cluster, batch, tmp_path):
+    batch.team.write_text(
+        'score = "a"\nsandbox.image = "{{image}}"\nagents.a = { program = "cat", args = ["score"] }'
+    )
+    batch.tasks.write_text('{"image": "one"}\n{"image": "two"}\n')
+    driver = {**os.environ, "COHAB_STORE": str(tmp_path / "drivers-store")}
+    subprocess.run([sys.executable, "-c", SNAPSHOTS], env=driver, check=True)
+    flags = ["--repeat", "8", "--address", cluster.address]
+    on_ray = [sys.executable, "-m", "cohab.ray", *batch.arguments, *flags]
+    subprocess.run(on_ray, env=driver, check=True)
+    assert sorted(result["score"] for result in batch.results()) == [1] * 8 + [2] * 8
+    # An image has a name for each archive that it came in, and the two workers share this store.
+    listed = subprocess.check_output([sys.executable, "-m", "cohab", "image", "ls", "--json"])
+    arrivals = {image["digest"]: len(image["names"]) for image in json.loads(listed)}
+    assert arrivals.keys() == {result["image"] for result in batch.results()}
+    assert max(arrivals.values()) <= 2
 
 
 # Several times, since workers that were placed at random would pass half the time.

@@ -1,7 +1,7 @@
 //! The entry point: one engine, one linker and the compiled programs.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wasmtime::component::Linker;
@@ -112,6 +112,21 @@ impl Host {
     /// As [`resolve_image`](Self::resolve_image).
     pub async fn image_config(&self, image: &str) -> Result<ImageConfig> {
         ImageConfig::of(&self.1.resolve(image, &NetworkSpec::default()).await?)
+    }
+
+    /// Writes a stored image to `path` as an OCI archive, which as an image's value has the same
+    /// digest on any machine.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if the store lacks it, [`Error::Invalid`] if it was made from `host`, or
+    /// [`Error::Infrastructure`] if the file cannot be written.
+    ///
+    /// # Cancel safety
+    /// The file is replaced whole or not at all.
+    pub async fn save_image(&self, image: &str, path: impl AsRef<Path>) -> Result<()> {
+        let source = image.parse().map_err(Error::from_store)?;
+        let saved = self.0.images.store()?.save(&source, path.as_ref()).await;
+        saved.map(drop).map_err(Error::from_store)
     }
 
     /// Returns the digest of the image that is cached under `key`. If there is none, it awaits

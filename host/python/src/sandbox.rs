@@ -46,6 +46,20 @@ impl Host {
         Ok(self.0.get()?.bundled())
     }
 
+    fn resolve_image(&self, image: String) -> PyResult<Call> {
+        let host = self.0.get()?.clone();
+        Ok(Call::new(Place::Runtime, async move {
+            host.resolve_image(&image).await.or_raise()
+        }))
+    }
+
+    fn save_image(&self, image: String, path: PathBuf) -> PyResult<Call> {
+        let host = self.0.get()?.clone();
+        Ok(Call::new(Place::Runtime, async move {
+            host.save_image(&image, path).await.or_raise()
+        }))
+    }
+
     fn create(&self, settings: Settings) -> PyResult<Call> {
         let place = if settings.loads_files() {
             Place::Runtime

@@ -305,24 +305,21 @@ async fn wasm_only_snapshots_take_files_and_mounts_and_are_not_copied_if_they_ca
         assert!(error.contains(cause), "{error}");
     }
 
-    let (temp, store) = (
-        tree(&[]),
-        built(format!(
-            "test-store-{}",
-            rustix::process::geteuid().as_raw()
-        )),
-    );
-    let mut ask =
-        crate::command::ask_with(&["--image", &image], temp.path(), "write /src/up x; ls /");
+    // The command looks for a copy in its own temporary directory.
+    let (temp, user) = (tree(&[]), rustix::process::geteuid().as_raw());
+    let mut exec = Command::new(cohab_tests::cohab_binary());
+    exec.args(["exec", "--image", &image, "--dir-ro"]);
+    exec.arg(format!("{}::/t", temp.path().display()));
+    exec.args(["sh", "-c", "cat /src/b; find /t -name b | wc -l"]);
+    exec.env("COHAB_STORE", built(format!("test-store-{user}")));
+    let output = exec.env("TMPDIR", temp.path()).output().unwrap();
+    let copies = u8::from(std::env::var_os("EXPECT_COPIES").is_some());
     assert_eq!(
-        crate::command::reply(ask.env("COHAB_STORE", store)).await,
-        "src tmp"
+        output.stdout,
+        format!("src/b{copies}\n").as_bytes(),
+        "{output:?}"
     );
     assert!(names(temp.path()).is_empty());
-    let inodes = async || Scene::of(from(&image)).await;
-    let (one, other) = (inodes().await, inodes().await);
-    let is_shared = one.ask("inode /src/a").await == other.ask("inode /src/a").await;
-    assert_eq!(is_shared, std::env::var_os("EXPECT_COPIES").is_none());
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 from collections.abc import Callable
@@ -19,10 +20,13 @@ from .._calls import block_on, finish
 from .._errors import CohabError, InvalidError
 from .._sandbox import shared_host
 from .._values import AnyPath
-from ._worker import Finished, Worker
+from ._images import Parts, offer
+from ._worker import Finished, LacksImage, Worker
 
 # How often Ray starts a worker again before its rollouts count as errors.
 _RESTARTS = 10
+# How many images' archives are kept ready for further workers.
+_OFFERED_IMAGES = 4
 
 
 class Summary(dict[str, Any]):
@@ -127,18 +131,26 @@ def _run_all(
     upcoming: str | None = first
     unanswered: set[str] = set()
     death = ""
+    offered = functools.lru_cache(_OFFERED_IMAGES)(offer)
+
+    def submit(rollout: str, image: Parts | None) -> None:
+        pool.submit(lambda worker, rollout: worker.run.remote(rollout, image), rollout)
+
     while True:
         # The ledger holds rollouts back while hosts keep failing, so ask it again each time.
         while pool.has_free() and (upcoming := upcoming or ledger.next_rollout()):
-            pool.submit(lambda worker, rollout: worker.run.remote(rollout), upcoming)
+            submit(upcoming, None)
             unanswered.add(upcoming)
             upcoming = None
         if not pool.has_next():
             break
         try:
-            finished: Finished = pool.get_next_unordered()
+            finished: Finished | LacksImage = pool.get_next_unordered()
         except RayActorError as error:
             death = str(error)
+            continue
+        if isinstance(finished, LacksImage):
+            submit(finished.rollout, offered(finished.digest))
             continue
         # The files come first, so that a recorded rollout always has them.
         finished.unpack(out)

@@ -12,10 +12,13 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from ray.exceptions import RayError
+
 from .. import _cohab
 from .._calls import block_on, finish
-from .._errors import InvalidError
+from .._errors import CohabError, InvalidError
 from .._sandbox import shared_host
+from ._images import Parts, Receiver, image_of
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,14 @@ class Finished:
             archive.extractall(out)
 
 
+@dataclass(frozen=True)
+class LacksImage:
+    """A rollout that has not started, and the digest of the image to send it again with."""
+
+    rollout: str
+    digest: str
+
+
 def _file_names(result: str) -> list[str]:
     fields = json.loads(result)
     return [name for name in (fields["events"], fields["workspace"]) if name]
@@ -52,24 +63,34 @@ def _pack(result: str, directory: str) -> bytes:
     return packed.getvalue()
 
 
+def _fault(rollout: str, error: Exception) -> Finished:
+    result = _cohab.Ledger.infrastructure_error(rollout, f"on a Ray worker: {error}")
+    return Finished(rollout, result, _pack(result, ""))
+
+
 class Worker:
     """Keeps one host, and runs a sandbox for each call that is under way."""
 
     def __init__(self, team: str, team_digest: str, out: str, keep: str) -> None:
         loading = _cohab.Runner.load(shared_host()._native, team, out, keep)
         self._runner = block_on(finish(loading))
+        self._images = Receiver()
         if self._runner.team_digest != team_digest:
             raise InvalidError(f"{team} or one of its programs differs from the driver's")
 
     async def ready(self) -> None:
         """Returns once `__init__` has."""
 
-    async def run(self, rollout: str) -> Finished:
+    async def run(self, rollout: str, image: Parts | None) -> Finished | LacksImage:
+        try:
+            if (digest := image_of(rollout)) and not await self._images.obtain(digest, image):
+                return LacksImage(rollout, digest)
+        except (CohabError, OSError, RayError) as error:
+            return _fault(rollout, error)
         try:
             return await self._run(rollout)
         except OSError as error:
-            result = _cohab.Ledger.infrastructure_error(rollout, f"on a Ray worker: {error}")
-            return Finished(rollout, result, _pack(result, ""))
+            return _fault(rollout, error)
 
     async def _run(self, rollout: str) -> Finished:
         with tempfile.TemporaryDirectory(prefix="cohab-rollout-") as directory:
