@@ -7,7 +7,7 @@ use std::path::Path;
 
 use oci_client::manifest as media;
 use serde_json::{Value, json};
-use tar::Header;
+use tar::{EntryType, Header};
 
 use crate::compression::BUFFER_BYTES;
 use crate::digest::{Digest, Hashing};
@@ -67,12 +67,22 @@ impl<'a> Exporter<'a> {
 
     fn write_archive(&self, file: &File, name: Option<&Reference>) -> io::Result<()> {
         let mut archive = tar::Builder::new(BufWriter::with_capacity(BUFFER_BYTES, file));
-        let mut add = |path: &str, content: &mut dyn Read| {
+        // An older skopeo sets each entry's owner, and fails on any but its own user.
+        let header = |kind, mode| {
             let mut header = Header::new_gnu();
-            header.set_mode(0o644);
-            header.set_uid(0);
-            header.set_gid(0);
+            header.set_entry_type(kind);
+            header.set_mode(mode);
+            header.set_uid(rustix::process::geteuid().as_raw().into());
+            header.set_gid(rustix::process::getegid().as_raw().into());
             header.set_mtime(0);
+            header.set_size(0);
+            header
+        };
+        for path in ["blobs/", "blobs/sha256/"] {
+            archive.append_data(&mut header(EntryType::Directory, 0o755), path, io::empty())?;
+        }
+        let mut add = |path: &str, content: &mut dyn Read| {
+            let mut header = header(EntryType::Regular, 0o644);
             let mut entry = archive.append_writer(&mut header, path)?;
             let size = io::copy(content, &mut entry)?;
             entry.finish().map(|()| size)
