@@ -9,7 +9,7 @@ ifeq ($(MAKECMDGOALS),bench)
 MAKEFLAGS += --keep-going
 endif
 
-bench-rust: build test-guests bubblewrap
+bench-rust: build test-guests test-images bubblewrap
 	cargo build $(HOST) --bin bench
 	$(CARGO_TARGET_DIR)/release/bench $(GROUPS)
 

@@ -8,6 +8,7 @@ mod files;
 mod floor;
 mod launch;
 mod llm;
+mod native;
 mod network;
 mod programs;
 mod scheduling;
@@ -32,6 +33,7 @@ const GROUPS: &[&str] = &[
     "build",
     "llm",
     "network",
+    "native",
 ];
 /// Marks the process that runs one group.
 const CHILD: &str = "--group";
@@ -49,6 +51,7 @@ async fn run(group: &str, table: &mut Table) -> Result<()> {
         "build" => build::run(table).await,
         "llm" => llm::run(table).await,
         "network" => network::run(table).await,
+        "native" => native::run(table).await,
         _ => bail!(
             "there is no group {group:?}; there are {}",
             GROUPS.join(", ")

@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::process::Stdio;
 
 use anyhow::{Result, ensure};
 use cohab::{Stdin, Stdout, View};
@@ -11,7 +10,7 @@ use cohab_tests::{cohab_binary, host};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use crate::setup::watched_sandbox;
+use crate::setup::{run_native, watched_sandbox};
 use crate::table::Target::{AtLeast, AtMost};
 use crate::table::{Table, interleave};
 
@@ -28,7 +27,7 @@ pub async fn run(table: &mut Table) -> Result<()> {
     table.value("memory per live Python", python, " MiB", AtMost(8.0));
 
     let ours = async || guest(&view, "python3", "print(1)").await;
-    let peer = async || native(Command::new(NATIVE_PYTHON).args(["-c", "print(1)"])).await;
+    let peer = async || run_native(Command::new(NATIVE_PYTHON).args(["-c", "print(1)"])).await;
     let times = interleave(21, 5, ours, peer).await?;
     table.ratio(
         "`python3 -c 'print(1)'`",
@@ -38,9 +37,9 @@ pub async fn run(table: &mut Table) -> Result<()> {
     );
 
     let ours =
-        async || native(Command::new(cohab_binary()).args(["exec", "sh", "-c", "true"])).await;
+        async || run_native(Command::new(cohab_binary()).args(["exec", "sh", "-c", "true"])).await;
     let jail = "--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all bash -c true";
-    let peer = async || native(Command::new("bwrap").args(jail.split(' '))).await;
+    let peer = async || run_native(Command::new("bwrap").args(jail.split(' '))).await;
     let times = interleave(21, 5, ours, peer).await?;
     table.ratio(
         "the command `cohab exec sh -c true`",
@@ -68,7 +67,7 @@ async fn text_tools(table: &mut Table) -> Result<()> {
         bash.args(["-c", &redirected])
             .current_dir(dir.path())
             .env("LC_ALL", "C");
-        let times = interleave(3, 1, ours, async || native(&mut bash).await).await?;
+        let times = interleave(3, 1, ours, async || run_native(&mut bash).await).await?;
         table.ratio(&format!("`{script}` on 100 MB"), "GNU", times, AtMost(5.0));
     }
     Ok(())
@@ -114,16 +113,6 @@ async fn guest(view: &View, program: &str, script: &str) -> Result<()> {
     let output = view.exec(program, ["-c", script]).await?;
     ensure!(
         output.exit_code == 0,
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(())
-}
-
-async fn native(command: &mut Command) -> Result<()> {
-    let output = command.stdin(Stdio::null()).output().await?;
-    ensure!(
-        output.status.success(),
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );

@@ -1,8 +1,11 @@
 //! What several benchmarks need.
 
-use anyhow::Result;
+use std::process::Stdio;
+
+use anyhow::{Result, ensure};
 use cohab::{Agent, Limits, Program, Sandbox, View};
 use cohab_tests::host;
+use tokio::process::Command;
 
 /// A sandbox with room for a crowd, whose events somebody reads.
 pub async fn watched_sandbox() -> Result<Sandbox> {
@@ -24,4 +27,15 @@ pub async fn crowd(view: &View, program: &Program, count: usize) -> Result<Vec<A
         agents.push(agent);
     }
     Ok(agents)
+}
+
+/// Runs a command of the machine, which must succeed.
+pub async fn run_native(command: &mut Command) -> Result<()> {
+    let output = command.stdin(Stdio::null()).output().await?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
 }
