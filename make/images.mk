@@ -12,12 +12,12 @@ test-rust test-wheel: test-images
 test-images: $(COHAB_TEST_IMAGES)/debian.tar
 
 image-test-clients:
-	scripts/install-packages git npm openssl
+	scripts/install-packages git npm openssl pgrep=procps
 
 # The tests of images again, as a user who has one id and no capability.
 test-wheel-as-user: wheel-env rust-test-guests test-images image-test-clients
 	unshare --map-user=65534 --map-group=65534 env $(PYTEST_WHEEL) \
-		$(addprefix tests/python/,test_images.py test_package_managers.py test_native_team.py)
+		$(addprefix tests/python/,test_images.py test_terminal.py test_package_managers.py test_native_team.py)
 
 # A fresh checkout would make the script look newer, so only a change to its text rebuilds this.
 $(COHAB_TEST_IMAGES)/debian.tar: $(COHAB_TEST_IMAGES)/recipe

@@ -2,10 +2,14 @@
 
 import os
 import socket
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import cohab
 import pytest
+from scripted_model import call, results, say
 from support import first, probe, sh
 
 pytestmark = pytest.mark.anyio
@@ -122,3 +126,37 @@ def test_a_blocking_sandbox_without_an_image_has_snapshots_too():
             box.snapshot("host")
     with cohab.blocking.Sandbox(image=image) as rollout:
         assert rollout.exec(["cat", "/note"]).stdout == "kept"
+
+
+async def test_the_llm_agent_knows_its_shell_is_native_and_asks_peers_through_it(debian, model):
+    steps = [("bash", {"command": "ask shouter $(uname) > note"}), ("read_file", {"path": "note"})]
+    model.script = lambda request: (
+        call(steps[len(model.requests) - 1]) if len(model.requests) < 3 else say(*results(request))
+    )
+    env = {"MODEL": "scripted", "OPENAI_BASE_URL": model.base_url}
+    async with cohab.Sandbox(image=debian, env=env, allow=[f"http://{model.address}"]) as box:
+        await box.publish("shouter", str.upper)
+        assert "LINUX" in await (await box.agent("llm")).ask("Go")
+    assert "Linux sandbox" in model.requests[0]["tools"][0]["function"]["description"]
+
+
+def test_a_killed_host_leaves_no_process_and_the_next_start_removes_its_files(tmp_path):
+    command = [sys.executable, "-m", "cohab", "exec", "--image", "host", "sh", "-c"]
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    daemon = f"sleep 9{os.getpid()}"
+
+    def is_alive():
+        return subprocess.run(["pgrep", "-xf", daemon], capture_output=True).returncode == 0
+
+    script = f"echo kept > /note; setsid {daemon} & wait"
+    with subprocess.Popen([*command, script], env=env) as host:
+        while not is_alive():
+            assert host.poll() is None
+        host.kill()
+    deadline = time.monotonic() + 120
+    while is_alive():
+        assert time.monotonic() < deadline
+    assert str(tmp_path) not in Path("/proc/self/mountinfo").read_text()
+    assert list(tmp_path.rglob("note"))
+    subprocess.run([*command, "true"], env=env, check=True)
+    assert not list(tmp_path.rglob("note"))

@@ -118,7 +118,7 @@ pub struct LimitFlags {
     disk: Option<String>,
 
     /// Set any limit: timeout, memory, handles, output, message, mailbox, disk, files,
-    /// total_memory, guests, depth, connections or requests
+    /// total_memory, guests, depth, connections, requests, processes or cpus
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_limit, help_heading = "Limits")]
     limit: Vec<(Limit, String)>,
 }

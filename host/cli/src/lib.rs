@@ -8,6 +8,7 @@ mod console;
 mod context;
 mod exit;
 mod flags;
+mod interactive;
 mod logging;
 mod mcp;
 mod progress;

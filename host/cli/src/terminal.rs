@@ -2,11 +2,19 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 pub use cohab_teams::text::{excerpt, json_error_in_line, printable};
 
 pub const NO_STDOUT: &str = "cannot write to stdout";
+
+/// Whether the terminal is in raw mode, where a newline does not return to the left edge.
+static IS_RAW: AtomicBool = AtomicBool::new(false);
+
+pub fn set_raw(is_raw: bool) {
+    IS_RAW.store(is_raw, Relaxed);
+}
 
 /// Writes `text` and a newline to stdout.
 pub fn print(text: impl Display) -> Result<()> {
@@ -16,7 +24,10 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// Tells the user something on stderr.
 pub fn note(text: impl Display) {
-    let line = format!("cohab: {}\n", printable(&text.to_string()));
+    let mut line = format!("cohab: {}\n", printable(&text.to_string()));
+    if IS_RAW.load(Relaxed) {
+        line = line.replace('\n', "\r\n");
+    }
     // There is nowhere left to report a failure of stderr.
     let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::watch;
 
 use crate::env::{Env, check_variables};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Charge};
 use crate::network::{Grant, Policy};
-use crate::streams::Streams;
+use crate::streams::{Streams, TerminalSize};
 use crate::supervisor::{AgentDirectory, AgentHandle, Guest, Naming, ProcessHandle};
 
 /// All about a new guest but its program.
@@ -25,6 +26,8 @@ pub(crate) struct LaunchRequest {
     pub cwd: Option<String>,
     /// Who runs a native process, in place of the image's user.
     pub user: Option<String>,
+    /// If a native process is to have a terminal, its size from now on.
+    pub terminal: Option<watch::Receiver<TerminalSize>>,
     pub timeout: Duration,
     pub streams: Streams,
 }

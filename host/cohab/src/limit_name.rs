@@ -26,9 +26,11 @@ pub enum Limit {
     Depth,
     Connections,
     Requests,
+    Processes,
+    Cpus,
 }
 
-pub(crate) const NAMES: [(Limit, &str); 13] = [
+pub(crate) const NAMES: [(Limit, &str); 15] = [
     (Limit::Timeout, "timeout"),
     (Limit::Memory, "memory"),
     (Limit::Handles, "handles"),
@@ -42,6 +44,8 @@ pub(crate) const NAMES: [(Limit, &str); 13] = [
     (Limit::Depth, "depth"),
     (Limit::Connections, "connections"),
     (Limit::Requests, "requests"),
+    (Limit::Processes, "processes"),
+    (Limit::Cpus, "cpus"),
 ];
 
 impl Limit {

@@ -10,6 +10,8 @@ pub const CONTROL_FD: i32 = 3;
 pub const MAX_PACKET: usize = 4096;
 /// The most descriptors in one packet.
 pub const MAX_HANDLES: usize = 64;
+/// The most bytes that a client reads from its stdin at once.
+pub const MAX_INPUT: u32 = 64 << 10;
 
 /// The first byte of a packet from the host: a request follows in this packet.
 pub const INLINE: u8 = 0;
@@ -251,7 +253,7 @@ structs! {
         errno: u32,
     }
 
-    /// From the client. It follows its length as a `u32`, which comes with three descriptors.
+    /// From the client. Each message of a call follows its length as a `u32`.
     Call {
         arguments: Vec<Bytes>,
         environment: Vec<Bytes>,
@@ -260,6 +262,14 @@ structs! {
 }
 
 enums! {
+    /// From the host to the client.
+    CallStep {
+        /// Read from stdin once, and send the bytes. None means the end.
+        0 Read,
+        1 Write(descriptor: u8, bytes: Bytes),
+        2 Exit(code: u8),
+    }
+
     /// A directory of the host.
     Source {
         /// A mount that the host has made, sent as a descriptor.

@@ -38,14 +38,14 @@ mod unsupported;
 #[path = "../init/main.rs"]
 mod init;
 
-pub use command::{Command, CommandId, Exit, Limit, Stdio, WindowSize};
+pub use command::{Command, CommandId, DEFAULT_PATH, Exit, Limit, Stdio, WindowSize};
 pub use error::{SpawnError, StartError};
 pub use report::{Finding, Report};
 pub use spec::{Ids, JailSpec, Limits, Mount, Ownership, PROGRAMS_DIR, Root, User};
 
 #[cfg(jail)]
 pub use linux::{
-    call::{Call, Reply},
+    call::{Call, CallInput, Reply},
     child::Child,
     diagnose::diagnose,
     file_owner::{FileOwner, FileOwnerGuard},

@@ -61,9 +61,6 @@ impl Jail {
     ) -> io::Result<Option<CommandId>> {
         match self.0 {}
     }
-    pub async fn next_call(&self) -> Option<Call> {
-        match self.0 {}
-    }
     pub async fn pause(&self) -> io::Result<Paused> {
         match self.0 {}
     }
@@ -94,6 +91,9 @@ impl Child {
     pub fn take_terminal(&mut self) -> Option<Terminal> {
         match self.0 {}
     }
+    pub async fn next_call(&self) -> Option<Call> {
+        match self.0 {}
+    }
     pub async fn wait(&self) -> Exit {
         match self.0 {}
     }
@@ -118,6 +118,9 @@ impl Child {
 pub struct Terminal(Infallible);
 
 impl Terminal {
+    pub fn is_readable(&self) -> bool {
+        match self.0 {}
+    }
     pub fn resize(&self, _: WindowSize) -> io::Result<()> {
         match self.0 {}
     }
@@ -143,23 +146,34 @@ impl AsyncWrite for Terminal {
 
 #[derive(Debug)]
 pub struct Call {
-    pub command: CommandId,
     pub name: String,
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub directory: PathBuf,
-    pub stdio: [OwnedFd; 3],
+    pub input: CallInput,
     pub reply: Reply,
+}
+
+#[derive(Debug)]
+pub struct CallInput(Infallible);
+
+impl CallInput {
+    pub async fn next(&mut self) -> Option<Vec<u8>> {
+        match self.0 {}
+    }
 }
 
 #[derive(Debug)]
 pub struct Reply(Infallible);
 
 impl Reply {
-    pub async fn closed(&self) {
+    pub async fn ask_for_input(&mut self) -> io::Result<()> {
         match self.0 {}
     }
-    pub fn exit(self, _: u8) {
+    pub async fn write(&mut self, _: u8, _: Vec<u8>) -> io::Result<()> {
+        match self.0 {}
+    }
+    pub async fn exit(&mut self, _: u8) -> io::Result<()> {
         match self.0 {}
     }
 }

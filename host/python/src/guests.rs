@@ -61,6 +61,10 @@ impl Process {
         Ok(self.0.get()?.wait().now_or_never().is_none())
     }
 
+    fn resize(&self, rows: u16, columns: u16) -> PyResult<()> {
+        self.0.get()?.resize(rows, columns).or_raise()
+    }
+
     fn wait(&self) -> PyResult<Call> {
         let process = self.0.get()?.clone();
         let ended = async move { output(&process).await };

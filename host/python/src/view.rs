@@ -156,6 +156,8 @@ struct Command {
     env: BTreeMap<String, String>,
     cwd: Option<String>,
     user: Option<String>,
+    /// Rows and columns.
+    terminal: Option<(u16, u16)>,
     secrets: Vec<String>,
     timeout: Option<f64>,
     input: Option<PyBackedBytes>,
@@ -177,6 +179,9 @@ impl Command {
         launch = self.secrets.into_iter().fold(launch, Launch::secret);
         for (key, value) in self.env {
             launch = launch.env(key, value);
+        }
+        if let Some((rows, columns)) = self.terminal {
+            launch = launch.terminal(rows, columns);
         }
         if let Some(timeout) = self.timeout {
             launch = launch.timeout(seconds("timeout", timeout)?);

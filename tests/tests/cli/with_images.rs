@@ -98,3 +98,17 @@ fn a_batch_records_each_digest_and_resumes_with_it() {
     std::fs::rename(project.store(), project.path("old-store")).unwrap();
     run(&project, &["--repeat", "3"]).refuses(&["the batch began with", "./x is now"]);
 }
+
+#[test]
+fn no_sandbox_may_write_to_the_store() {
+    let project = Project::new();
+    project.write("x/version", "1");
+    project.run(&["image", "pull", "./x"]).exits(0);
+    let mount = format!("{}::/store", project.store().display());
+    for image in [&[][..], &["--image", "./x"]] {
+        let command = [&["exec", "--dir", &mount], image, &["true"]].concat();
+        project
+            .run(&command)
+            .refuses(&["image store", "COHAB_STORE"]);
+    }
+}

@@ -6,11 +6,11 @@ use cohab::{Error, Limit, Limits, Sandbox, Stdin, View};
 
 use crate::support::*;
 
-async fn with_image(change: impl FnOnce(&mut Limits)) -> Sandbox {
+pub async fn with_image(change: impl FnOnce(&mut Limits)) -> Sandbox {
     limited(change).image("host").create().await.unwrap()
 }
 
-async fn sh(view: &View, script: &str) -> (u8, String) {
+pub async fn sh(view: &View, script: &str) -> (u8, String) {
     let output = view.exec("sh", ["-c", script]).await.unwrap();
     (output.exit_code, text(output.stdout))
 }
@@ -47,6 +47,16 @@ async fn pipes_join_the_two_kinds_and_exit_codes_agree() {
         .arg("-c")
         .stdin(Stdin::Bytes(vec![0; 1 << 20]));
     assert_eq!(input.output().await.unwrap().stdout, b"1048576\n");
+}
+
+#[tokio::test]
+async fn the_bundled_shell_runs_the_images_binaries_and_interpreters() {
+    let sandbox = with_image(|_| {}).await;
+    let view = sandbox.view();
+    let script = "cp /bin/dash /own; printf '#!/own\\nreadlink /proc/$$/exe' >/script
+        /script; cd /; ./own -c 'echo path'; dash -c 'echo name'";
+    let output = view.exec("bundled:sh", ["-c", script]).await.unwrap();
+    assert_eq!(text(output.stdout), "/own\npath\nname\n");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -93,9 +103,36 @@ async fn going_over_memory_is_a_typed_error_that_stays_with_its_command() {
 }
 
 #[tokio::test]
+async fn processors_and_processes_are_limited() {
+    let sandbox = with_image(|limits| (limits.cpus, limits.processes) = (1, 20)).await;
+    let view = sandbox.view();
+    assert_eq!(sh(&view, "nproc").await.1, "1\n");
+    let fork = "for n in $(seq 100); do sleep 9000 & echo >>/forked; done; wait";
+    match soon(view.exec("sh", ["-c", fork])).await {
+        Ok(output) => assert_ne!(output.exit_code, 0),
+        Err(error) => assert!(error.to_string().contains("`processes`"), "{error}"),
+    }
+    assert!(view.read("/forked").await.unwrap().len() < 100);
+    soon(sandbox.close()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_process_of_either_kind_gets_the_images_variables_and_an_agent_does_not() {
+    let sandbox = with_image(|_| {}).await;
+    let view = sandbox.view();
+    let native = sh(&view, "printf %s $PATH").await.1;
+    assert_eq!(run(&view, "env PATH").await, native);
+    let agent = view.agent("probe").await.unwrap();
+    assert_eq!(agent.ask("envs").await.unwrap(), "");
+    assert_eq!(agent.ask("process {env PATH}").await.unwrap(), native);
+}
+
+#[tokio::test]
 async fn what_needs_an_image_is_refused_without_one() {
     let sandbox = sandbox().await;
     let as_user = sandbox.view().launch("sh").user("nobody").output().await;
     assert!(matches!(as_user, Err(Error::Invalid(_))), "{as_user:?}");
     assert!(matches!(sandbox.forward(80).await, Err(Error::Invalid(_))));
+    let pinned = limited(|limits| limits.cpus = 1).create().await;
+    assert!(matches!(pinned, Err(Error::Invalid(_))), "{pinned:?}");
 }

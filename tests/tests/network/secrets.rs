@@ -190,3 +190,18 @@ async fn an_unusable_secret_is_refused_without_showing_its_value() {
         assert!(error.contains(cause) && !error.contains(VALUE), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_native_shell_passes_a_secret_on_with_its_variable() {
+    let server = HttpServer::start().await;
+    let sandbox = allowing(["localhost"]).secret("KEY", VALUE, [server.url("")]);
+    let sandbox = sandbox.image("host").program("fetch", "curl");
+    let sandbox = sandbox.create().await.unwrap();
+    for (prefix, is_passed_on) in [("", true), ("env -u KEY", false)] {
+        let script = format!("{prefix} fetch -H x-key:$KEY {}", server.url("/"));
+        let launch = sandbox.view().launch("sh").args(["-c", &script]);
+        assert_eq!(launch.secret("KEY").output().await.unwrap().stdout, b"ok");
+        let seen = server.seen().pop().unwrap();
+        assert_eq!(seen.headers["x-key"] == VALUE, is_passed_on);
+    }
+}

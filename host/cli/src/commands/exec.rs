@@ -7,6 +7,7 @@ use cohab::{Stdin, Stdout};
 use crate::context::Context;
 use crate::exit;
 use crate::flags::{SandboxFlags, UserFlag};
+use crate::interactive::{self, Interactive};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,9 +17,20 @@ pub struct Args {
     #[command(flatten)]
     user: UserFlag,
 
+    /// Give a program of the image a terminal; `auto` does if cohab itself is at one
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    terminal: When,
+
     /// A path, or the name of a bundled program or of one in the image, then the guest's own arguments
     #[arg(value_names = ["PROGRAM", "ARGS"], required = true, num_args = 1.., trailing_var_arg = true, value_hint = ValueHint::FilePath)]
     command: Vec<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum When {
+    Auto,
+    Always,
+    Never,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
@@ -34,17 +46,28 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     }
     let session = flags.open(&host, context).await?;
     let job = async {
-        let launch = session.sandbox().view().launch(name).args(guest_args);
-        let launch = launch
+        let view = session.sandbox().view();
+        let wants_terminal = match args.terminal {
+            When::Auto if flags.has_image() && interactive::is_at_terminal() => view
+                .launch(name)
+                .is_native()
+                .await
+                .map_err(exit::from_guest)?,
+            When::Auto | When::Never => false,
+            When::Always => true,
+        };
+        let launch = (view.launch(name).args(guest_args))
             .stdin(Stdin::Inherit)
             .stdout(Stdout::Inherit)
             .stderr(Stdout::Inherit);
-        let process = flags.with_secrets(args.user.apply(launch)).process().await;
-        process
-            .map_err(exit::from_guest)?
-            .wait()
-            .await
-            .map_err(exit::from_guest)
+        let launch = flags.with_secrets(args.user.apply(launch));
+        let code = if wants_terminal {
+            let (terminal, launch) = Interactive::start(launch)?;
+            async { terminal.wait(&launch.process().await?).await }.await
+        } else {
+            async { launch.process().await?.wait().await }.await
+        };
+        code.map_err(exit::from_guest)
     };
     session.supervise(job).await
 }

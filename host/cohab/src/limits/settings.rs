@@ -48,6 +48,10 @@ pub struct Limits {
     pub connections: u64,
     /// HTTP requests, connections and lookups over the sandbox's life.
     pub requests: u64,
+    /// Native processes and threads in the sandbox.
+    pub processes: u64,
+    /// Processors that native processes may use, if the machine has as many. It needs an image.
+    pub cpus: u64,
 }
 
 impl Default for Limits {
@@ -66,11 +70,22 @@ impl Default for Limits {
             depth: 16,
             connections: 1024,
             requests: 1_000_000,
+            processes: 1024,
+            cpus: 1024,
         }
     }
 }
 
 impl Limits {
+    /// The defaults of a sandbox that has an image, whose compilers and packages need more room.
+    pub fn default_with_image() -> Self {
+        Self {
+            memory: 4 * GIB,
+            disk: 10 * GIB,
+            ..Self::default()
+        }
+    }
+
     /// Sets one limit from text, such as `30s`, `256MiB` or `64`.
     ///
     /// # Errors
@@ -93,6 +108,8 @@ impl Limits {
             Limit::Depth => &mut self.depth,
             Limit::Connections => &mut self.connections,
             Limit::Requests => &mut self.requests,
+            Limit::Processes => &mut self.processes,
+            Limit::Cpus => &mut self.cpus,
         };
         *slot = if limit.is_size() {
             let size = ByteSize::from_str(text.trim());

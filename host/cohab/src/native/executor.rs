@@ -3,25 +3,33 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cohab_jail::{Command, Jail, JailSpec, Mount, Paused};
+use cohab_jail::{Command, DEFAULT_PATH, Jail, JailSpec, Mount, PROGRAMS_DIR, Paused};
 
+use super::call::{ASK, CallServer};
 use super::failure::{from_spawn, from_start};
 use super::image::Image;
 use super::process::NativeProcess;
+use super::stdio::Plan;
+use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::events::Role;
 use crate::files::{Files, ImageStorage};
-use crate::launch::LaunchRequest;
+use crate::launch::{LaunchRequest, Launcher};
 use crate::network::{Authority, Forward, Network, Proxy, ProxySettings};
 use crate::supervisor::{Admitted, ProcessRunner, Shared};
 
 /// Where cohab's own files appear in the jail.
 const OWN_FILES: &str = "/.cohab";
+/// Set to 1 by an owner who accepts that commands can read each other's variables on an old kernel.
+const ALLOW_NO_LANDLOCK: &str = "COHAB_ALLOW_NO_LANDLOCK";
 
 pub(crate) struct Executor {
     /// Dropped before the jail, whose sockets it holds.
     proxy: Proxy,
     jail: Arc<Jail>,
     image: Image,
+    /// The names of the sandbox's registered programs.
+    registered: Arc<[String]>,
 }
 
 impl Executor {
@@ -29,6 +37,7 @@ impl Executor {
     /// the storage has been used with this image before, as a fork's has.
     pub async fn start(
         image: Image,
+        registered: Arc<[String]>,
         storage: ImageStorage,
         is_fresh: bool,
         network: &Arc<Network>,
@@ -37,9 +46,17 @@ impl Executor {
         let (authority, own_files) = Authority::generate(network, Path::new(OWN_FILES)).await?;
         let mut spec = JailSpec::new(image.root(), storage.upper(), storage.work());
         spec.files = own_files;
+        spec.programs = registered
+            .iter()
+            .filter(|name| *name != ASK)
+            .cloned()
+            .collect();
+        spec.programs.push(ASK.into());
+        spec.require_landlock = std::env::var_os(ALLOW_NO_LANDLOCK).is_none_or(|set| set != "1");
         spec.user = image.user().map(Into::into);
         spec.limits.memory = Some(shared.limits.total_memory);
-        spec.limits.processes = Some(shared.limits.guests.try_into().unwrap_or(u32::MAX));
+        spec.limits.processes = Some(shared.limits.processes.try_into().unwrap_or(u32::MAX));
+        spec.limits.cpus = Some(shared.limits.cpus.try_into().unwrap_or(u32::MAX));
         spec.limits.disk = Some(shared.limits.disk);
         // Root's store has the owners on disk already.
         if is_fresh && !rustix::process::geteuid().is_root() {
@@ -66,7 +83,15 @@ impl Executor {
             hostname,
         };
         let proxy = Proxy::start(settings).await?;
-        Ok((Self { proxy, jail, image }, files))
+        Ok((
+            Self {
+                proxy,
+                jail,
+                image,
+                registered,
+            },
+            files,
+        ))
     }
 
     pub fn jail(&self) -> &Jail {
@@ -77,11 +102,45 @@ impl Executor {
         &self.image
     }
 
+    pub fn registered(&self) -> &Arc<[String]> {
+        &self.registered
+    }
+
+    /// The image's variables, with a `PATH` that also finds `ask` and the registered programs.
+    fn default_env(&self) -> Env {
+        let mut env = self.image.env();
+        let path = env
+            .entry("PATH".into())
+            .or_insert_with(|| DEFAULT_PATH.into());
+        // A registered program comes before the image's, and a bundled one after.
+        *path = match self.registered.is_empty() {
+            true => format!("{path}:{PROGRAMS_DIR}"),
+            false => format!("{PROGRAMS_DIR}:{path}"),
+        };
+        env
+    }
+
+    /// Starts a component where a native process would start. A process also gets the image's
+    /// variables, unless another process has chosen its variables.
+    pub fn apply_defaults(&self, request: &mut LaunchRequest, role: Role) {
+        let directory = self.image.working_dir().to_string_lossy();
+        let directory = request.cwd.get_or_insert_with(|| directory.into());
+        let parent = request.parent.as_ref().map(|parent| parent.role);
+        if role == Role::Process && parent != Some(Role::Process) {
+            let mut env = self.default_env();
+            env.insert("PWD".into(), directory.clone());
+            env.extend(std::mem::take(&mut request.env));
+            request.env = env;
+        }
+    }
+
     /// Whether `program` is a path in the sandbox, or a name on the `PATH` of this launch.
     pub async fn has_program(&self, program: &str, request: &LaunchRequest) -> Result<bool> {
         let image_env = self.image.env();
         let path = request.env.get("PATH").or(image_env.get("PATH"));
-        let path = path.map_or("", String::as_str);
+        let directories = path.map_or(DEFAULT_PATH, String::as_str).split(':');
+        // Components need no detour through the jail.
+        let path = Vec::from_iter(directories.filter(|dir| *dir != PROGRAMS_DIR)).join(":");
         let found = self
             .jail
             .find_program(program, path, self.directory(request));
@@ -95,6 +154,7 @@ impl Executor {
         admitted: &Admitted,
         program: &str,
         request: LaunchRequest,
+        launcher: Arc<dyn Launcher>,
     ) -> Result<impl ProcessRunner + use<>> {
         let guest = admitted.guest();
         let user = self.jail.user(request.user.as_deref());
@@ -106,7 +166,10 @@ impl Executor {
 
         let mut command = Command::new(program);
         command.directory = self.directory(&request);
-        let mut env = self.image.env();
+        let mut env = self.default_env();
+        if request.terminal.is_some() {
+            env.entry("TERM".into()).or_insert_with(|| "xterm".into());
+        }
         env.entry("HOME".into())
             .or_insert_with(|| home.to_string_lossy().into());
         env.extend(client.variables());
@@ -118,13 +181,24 @@ impl Executor {
         command.memory = Some(guest.shared.limits.memory);
         // The jail keeps time too, so that a stalled host cannot let the command run late.
         command.timeout = Some(guest.timeout);
-        NativeProcess::new(
+        let planned = Plan::new(request.streams, request.terminal);
+        let (plan, stdio) = planned.map_err(|cause| Error::io("cannot make a pipe", cause))?;
+        command.stdio = stdio;
+        let calls = CallServer {
+            guest: guest.clone(),
+            registered: self.registered.clone(),
+            grants: request.grants,
+            proxy_variables: client.variables(),
+            launcher,
+        };
+        let jail = self.jail.clone();
+        Ok(NativeProcess::new(
             admitted,
-            self.jail.clone(),
-            command,
+            jail,
+            (command, plan),
             client,
-            request.streams,
-        )
+            calls,
+        ))
     }
 
     fn directory(&self, request: &LaunchRequest) -> PathBuf {

@@ -45,7 +45,7 @@ fn over(guest: &Guest, limit: cohab_jail::Limit) -> Error {
             (Limit::TotalMemory, limits.total_memory)
         }
         cohab_jail::Limit::Memory => (Limit::Memory, limits.memory),
-        cohab_jail::Limit::Processes => (Limit::Guests, limits.guests),
+        cohab_jail::Limit::Processes => (Limit::Processes, limits.processes),
         cohab_jail::Limit::Disk => (Limit::Disk, limits.disk),
     };
     Error::over(limit, max, &guest.name)

@@ -11,8 +11,6 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::files::{ImageLayout, Owners, WasmImage, switching_user};
 
-const HOST_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 #[derive(Clone)]
 pub(crate) enum Image {
     /// The machine's own programs and libraries.
@@ -183,7 +181,7 @@ impl Image {
 
     pub fn env(&self) -> Env {
         match self {
-            Self::Host => Env::from([("PATH".into(), HOST_PATH.into())]),
+            Self::Host => Env::new(),
             Self::Stored(image) => image.env().iter().cloned().collect(),
         }
     }

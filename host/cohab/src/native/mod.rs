@@ -1,5 +1,7 @@
 //! The executor for native processes: an image's own programs, run in the sandbox's jail.
 
+mod call;
+mod call_streams;
 mod executor;
 mod failure;
 mod image;

@@ -1,75 +1,114 @@
 //! One command in the jail, from its start to the end of the jobs that it leaves.
 
+use std::future::pending;
 use std::sync::Arc;
 
-use cohab_jail::{Child, Command, Jail, Stdio};
-use futures::future::{join_all, try_join_all};
-use tokio::net::unix::pipe::Receiver;
+use cohab_jail::{Child, Command, Jail, SpawnError};
+use futures::future::{BoxFuture, join_all};
 use tokio::runtime::Handle;
 
+use super::call::{self, CallServer};
 use super::failure::{from_exit, from_spawn};
-use super::stdio::Pipes;
-use crate::error::{Error, Result};
+use super::stdio::{Connection, Plan, Reader};
+use crate::error::Result;
 use crate::network::ProxyClient;
-use crate::streams::Streams;
 use crate::supervisor::{Admitted, ExitStatus, Guest, Hold, ProcessRunner};
 
 pub(super) struct NativeProcess {
     guest: Arc<Guest>,
     hold: Hold,
-    jail: Arc<Jail>,
     client: Arc<ProxyClient>,
+    calls: Arc<CallServer>,
     runtime: Handle,
     phase: Phase,
 }
 
+/// The jail is asked at the first poll.
+type Spawning = BoxFuture<'static, Result<Child, SpawnError>>;
+
 enum Phase {
-    Prepared(Box<Command>, Pipes),
-    Started(Child, Pipes),
-    /// It is starting, or it failed to.
-    Absent,
+    Prepared(Spawning, Plan),
+    Starting(Spawning, Plan),
+    Started(Child, Connection),
+    Failed,
 }
 
 impl NativeProcess {
     pub fn new(
         admitted: &Admitted,
         jail: Arc<Jail>,
-        mut command: Command,
+        (command, plan): (Command, Plan),
         client: ProxyClient,
-        streams: Streams,
-    ) -> Result<Self> {
-        let made = Pipes::new(streams);
-        let (pipes, theirs) = made.map_err(|cause| Error::io("cannot make a pipe", cause))?;
-        command.stdio = Stdio::Descriptors(theirs);
-        Ok(Self {
+        calls: CallServer,
+    ) -> Self {
+        let spawning = Box::pin(async move { jail.spawn(command).await });
+        Self {
             guest: admitted.guest().clone(),
             hold: admitted.hold(),
             client: Arc::new(client),
+            calls: Arc::new(calls),
             runtime: Handle::current(),
-            phase: Phase::Prepared(Box::new(command), pipes),
-            jail,
-        })
+            phase: Phase::Prepared(spawning, plan),
+        }
+    }
+
+    fn take_phase(&mut self) -> Phase {
+        std::mem::replace(&mut self.phase, Phase::Failed)
+    }
+
+    async fn start(&mut self) -> Result<()> {
+        if let Phase::Prepared(spawning, plan) = self.take_phase() {
+            self.phase = Phase::Starting(spawning, plan);
+        }
+        let Phase::Starting(spawning, _) = &mut self.phase else {
+            return Ok(());
+        };
+        let client = Arc::downgrade(&self.client);
+        (self.guest).at_end_of_turn(move || client.upgrade().iter().for_each(|c| c.cut_off()));
+        let spawned = spawning.await;
+        if let Phase::Starting(_, plan) = self.take_phase() {
+            let mut child = spawned.map_err(|error| from_spawn(&self.guest, error))?;
+            self.client.set_command(child.id().into());
+            let connection = plan.connect(&mut child);
+            self.phase = Phase::Started(child, connection);
+        }
+        Ok(())
     }
 
     async fn run_to_exit(&mut self) -> Result<ExitStatus> {
+        self.start().await?;
         let guest = &*self.guest;
-        if let Phase::Prepared(command, pipes) = std::mem::replace(&mut self.phase, Phase::Absent) {
-            let client = Arc::downgrade(&self.client);
-            guest.at_end_of_turn(move || client.upgrade().iter().for_each(|c| c.cut_off()));
-            let spawned = self.jail.spawn(*command).await;
-            let child = spawned.map_err(|error| from_spawn(guest, error))?;
-            self.client.set_command(child.id().into());
-            self.phase = Phase::Started(child, pipes);
-        }
-        let Phase::Started(child, Pipes { input, outputs }) = &mut self.phase else {
+        let Phase::Started(child, connection) = &mut self.phase else {
             return Err(guest.gone());
         };
-        let outputs = try_join_all(outputs.iter_mut().map(|output| output.copy(guest)));
-        let copying = futures::future::try_join(input.copy(guest), outputs);
+        let serve_calls = async {
+            while let Some(call) = child.next_call().await {
+                // A task, so that stopping this guest does not release the caller.
+                self.runtime.spawn(self.calls.clone().serve(call));
+            }
+            pending().await
+        };
         tokio::select! {
             exit = child.wait() => Ok(from_exit(guest, exit)),
-            Err(error) = copying => Err(error),
+            Err(error) = connection.copy(guest) => Err(error),
+            never = serve_calls => never,
         }
+    }
+
+    /// The guest has not ended, and `stdio` stays open, until its whole tree is dead.
+    fn kill(
+        &self,
+        child: impl Future<Output = Result<Child, SpawnError>> + Send + 'static,
+        stdio: impl Send + 'static,
+    ) {
+        self.client.cut_off();
+        let (client, hold) = (self.client.clone(), self.hold.clone());
+        self.runtime.spawn(async move {
+            if let Ok(child) = child.await {
+                child.kill().await;
+            }
+            drop((stdio, client, hold));
+        });
     }
 }
 
@@ -81,50 +120,42 @@ impl ProcessRunner for NativeProcess {
     }
 
     async fn flush(&mut self) -> bool {
-        let mut is_whole = true;
-        if let Phase::Started(_, pipes) = &mut self.phase {
-            for output in &mut pipes.outputs {
-                match output.flush(&self.guest).await {
-                    Ok(got_through) => is_whole &= got_through,
-                    Err(fault) => drop(self.guest.stop(fault.into())),
-                }
-            }
+        match &mut self.phase {
+            Phase::Started(_, connection) => connection.flush(&self.guest).await,
+            _ => true,
         }
-        is_whole
     }
 }
 
 impl Drop for NativeProcess {
     fn drop(&mut self) {
-        let Phase::Started(child, pipes) = std::mem::replace(&mut self.phase, Phase::Absent) else {
-            return;
-        };
-        if !child.has_jobs() {
-            return;
+        let has_exited = matches!(self.guest.exit_status(), Some(ExitStatus::Exited(_)));
+        match self.take_phase() {
+            Phase::Starting(spawning, plan) => self.kill(spawning, plan),
+            Phase::Started(child, connection) if child.has_jobs() && has_exited => {
+                let (outputs, client) = (connection.into_readers(), self.client.clone());
+                self.runtime.spawn(serve_jobs(child, outputs, client));
+            }
+            Phase::Started(child, connection) if child.has_jobs() => {
+                child.start_kill();
+                self.kill(async { Ok(child) }, connection);
+            }
+            Phase::Prepared(..) | Phase::Started(..) | Phase::Failed => {}
         }
-        let client = self.client.clone();
-        if let Some(ExitStatus::Exited(_)) = self.guest.exit_status() {
-            self.runtime
-                .spawn(serve_jobs(child, pipes.into_readers(), client));
-            return;
-        }
-        client.cut_off();
-        child.start_kill();
-        // The guest has not ended, and its pipes stay open, until its whole tree is dead.
-        let hold = self.hold.clone();
-        self.runtime.spawn(async move {
-            child.wait_all().await;
-            drop((pipes, client, hold));
-        });
     }
 }
 
 /// Jobs belong to the sandbox. They keep their network, and their output is discarded, since a
 /// closed pipe would kill them.
-async fn serve_jobs(child: Child, outputs: Vec<Receiver>, _client: Arc<ProxyClient>) {
-    let discard = async |mut pipe| tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
+async fn serve_jobs(child: Child, outputs: Vec<Reader>, _client: Arc<ProxyClient>) {
+    let discard = join_all(outputs.into_iter().map(Reader::discard));
+    let refuse_calls = async {
+        while let Some(call) = child.next_call().await {
+            call::refuse(call).await;
+        }
+    };
     tokio::select! {
         () = child.wait_all() => {}
-        _ = join_all(outputs.into_iter().map(discard)) => child.wait_all().await,
+        _ = futures::future::join(discard, refuse_calls) => child.wait_all().await,
     }
 }

@@ -1,4 +1,4 @@
-//! Copies between a native process's pipes and the streams that it shares with other guests.
+//! Copies between a native process's pipes or terminal and the streams that it shares with others.
 
 use std::fs::File;
 use std::io;
@@ -6,85 +6,183 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use cohab_jail::{Child, Stdio, Terminal, WindowSize};
+use futures::future::{try_join_all, try_join3};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::sync::watch;
 
 use crate::error::{Error, Result};
-use crate::streams::{CHUNK, Sink, Source, StreamError, Streams};
+use crate::streams::{CHUNK, Sink, Source, StreamError, Streams, TerminalSize};
 use crate::supervisor::Guest;
 
-/// The host's ends of the pipes. They stay open until this is dropped, unless their stream ends.
-pub(super) struct Pipes {
-    pub input: Input,
-    pub outputs: Vec<Output>,
+/// More than the kernel keeps between the two ends of a terminal.
+const TERMINAL_BUFFER: usize = 1 << 20;
+/// Ctrl-D, which passes on an unfinished line, or else ends the input.
+const END_OF_INPUT: u8 = 4;
+
+/// A process's stdio before it has started, when a terminal does not exist yet.
+pub(super) enum Plan {
+    Pipes(Connection),
+    Terminal(Streams, watch::Receiver<TerminalSize>),
 }
 
-pub(super) struct Input {
+/// The host's ends. They stay open until this is dropped, unless their stream ends.
+#[derive(Default)]
+pub(super) struct Connection {
+    input: Option<Input>,
+    outputs: Vec<Output>,
+    window: Option<(Terminal, watch::Receiver<TerminalSize>)>,
+}
+
+struct Input {
     source: Arc<dyn Source>,
-    pipe: Option<Sender>,
+    writer: Option<Writer>,
 }
 
-pub(super) struct Output {
+struct Output {
     sink: Arc<dyn Sink>,
-    pipe: Option<Receiver>,
+    reader: Option<Reader>,
     was_lost: bool,
 }
 
-impl Pipes {
-    /// Also returns the process's descriptors 0 to 2.
-    pub fn new(streams: Streams) -> io::Result<(Self, [OwnedFd; 3])> {
+enum Writer {
+    Pipe(Sender),
+    Terminal(Terminal),
+}
+
+pub(super) enum Reader {
+    Pipe(Receiver),
+    Terminal(Terminal),
+}
+
+impl Plan {
+    /// Also returns what the process is to be given.
+    pub fn new(
+        streams: Streams,
+        terminal: Option<watch::Receiver<TerminalSize>>,
+    ) -> io::Result<(Self, Stdio)> {
+        if let Some(sizes) = terminal {
+            let size = window_size(*sizes.borrow());
+            return Ok((Self::Terminal(streams, sizes), Stdio::Terminal(size)));
+        }
+        let mut ours = Connection::default();
         // Some programs read a pipe where they would not read /dev/null.
-        let (stdin, pipe) = match streams.stdin.read(0) {
-            Err(StreamError::Closed) => (File::open("/dev/null")?.into(), None),
+        let stdin = match streams.stdin.read(0) {
+            Err(StreamError::Closed) => File::open("/dev/null")?.into(),
             _ => {
-                let (theirs, ours) = io::pipe()?;
-                (theirs.into(), Some(Sender::from_owned_fd(ours.into())?))
+                let (theirs, writer) = io::pipe()?;
+                let writer = Sender::from_owned_fd(writer.into())?;
+                ours.set_input(streams.stdin, Writer::Pipe(writer));
+                theirs.into()
             }
         };
-        let source = streams.stdin;
-        let mut pipes = Self {
-            input: Input { source, pipe },
-            outputs: Vec::new(),
+        let mut pipe_to = |sink| -> io::Result<OwnedFd> {
+            let (reader, theirs) = io::pipe()?;
+            ours.add_output(Reader::Pipe(Receiver::from_owned_fd(reader.into())?), sink);
+            Ok(theirs.into())
         };
         let is_merged = Arc::ptr_eq(&streams.stdout, &streams.stderr);
-        let stdout = pipes.add_output(streams.stdout)?;
+        let stdout = pipe_to(streams.stdout)?;
         let stderr = match is_merged {
             true => stdout.try_clone()?,
-            false => pipes.add_output(streams.stderr)?,
+            false => pipe_to(streams.stderr)?,
         };
-        Ok((pipes, [stdin, stdout, stderr]))
+        Ok((
+            Self::Pipes(ours),
+            Stdio::Descriptors([stdin, stdout, stderr]),
+        ))
     }
 
-    fn add_output(&mut self, sink: Arc<dyn Sink>) -> io::Result<OwnedFd> {
-        let (ours, theirs) = io::pipe()?;
+    pub fn connect(self, child: &mut Child) -> Connection {
+        let (streams, sizes) = match self {
+            Self::Pipes(ours) => return ours,
+            Self::Terminal(streams, sizes) => (streams, sizes),
+        };
+        let mut ours = Connection::default();
+        if let Some(terminal) = child.take_terminal() {
+            ours.set_input(streams.stdin, Writer::Terminal(terminal.clone()));
+            ours.add_output(Reader::Terminal(terminal.clone()), streams.stdout);
+            ours.window = Some((terminal, sizes));
+        }
+        ours
+    }
+}
+
+fn window_size(TerminalSize { rows, columns }: TerminalSize) -> WindowSize {
+    WindowSize { rows, columns }
+}
+
+impl Connection {
+    fn set_input(&mut self, source: Arc<dyn Source>, writer: Writer) {
+        let writer = Some(writer);
+        self.input = Some(Input { source, writer });
+    }
+
+    fn add_output(&mut self, reader: Reader, sink: Arc<dyn Sink>) {
         self.outputs.push(Output {
-            pipe: Some(Receiver::from_owned_fd(ours.into())?),
+            reader: Some(reader),
             was_lost: false,
             sink,
         });
-        Ok(theirs.into())
+    }
+
+    /// Runs until every stream has ended, or the host fails.
+    pub async fn copy(&mut self, guest: &Guest) -> Result<()> {
+        let input = try_join_all(self.input.iter_mut().map(|input| input.copy(guest)));
+        let outputs = try_join_all(self.outputs.iter_mut().map(|output| output.copy(guest)));
+        let resize = async {
+            while let Some((terminal, sizes)) = &mut self.window
+                && sizes.changed().await.is_ok()
+            {
+                // A terminal that every process has left needs no size.
+                let _ = terminal.resize(window_size(*sizes.borrow()));
+            }
+            Ok(())
+        };
+        try_join3(resize, input, outputs).await.map(drop)
+    }
+
+    /// Passes on what has been written so far, and says whether all output got through.
+    pub async fn flush(&mut self, guest: &Arc<Guest>) -> bool {
+        let mut is_whole = true;
+        for output in &mut self.outputs {
+            match output.flush(guest).await {
+                Ok(got_through) => is_whole &= got_through,
+                Err(fault) => drop(guest.stop(fault.into())),
+            }
+        }
+        is_whole
     }
 
     /// Lets go of the streams, so that their other ends see them close.
-    pub fn into_readers(self) -> Vec<Receiver> {
-        self.outputs
-            .into_iter()
-            .filter_map(|output| output.pipe)
-            .collect()
+    pub fn into_readers(self) -> Vec<Reader> {
+        let outputs = self.outputs.into_iter();
+        outputs.filter_map(|output| output.reader).collect()
     }
 }
 
 impl Input {
-    pub async fn copy(&mut self, guest: &Guest) -> Result<()> {
-        while let Some(pipe) = &mut self.pipe {
+    async fn copy(&mut self, guest: &Guest) -> Result<()> {
+        let mut is_in_line = false;
+        while let Some(writer) = &mut self.writer {
             self.source.ready().await;
             let is_open = match self.source.read(CHUNK) {
-                Ok(bytes) => pipe.write_all(&bytes).await.is_ok(),
+                Ok(bytes) => {
+                    is_in_line = bytes
+                        .last()
+                        .map_or(is_in_line, |last| !b"\r\n".contains(last));
+                    writer.write(&bytes).await
+                }
                 Err(StreamError::Fatal(error)) => return Err(error),
                 Err(_) => false,
             };
             if !is_open {
-                close(&mut self.pipe, guest).await;
+                unless_stopped(guest).await;
+                if let Some(mut terminal @ Writer::Terminal(_)) = self.writer.take() {
+                    let keys = [END_OF_INPUT; 2];
+                    terminal.write(&keys[..=is_in_line.into()]).await;
+                }
             }
             tokio::task::consume_budget().await;
         }
@@ -92,22 +190,35 @@ impl Input {
     }
 }
 
+impl Writer {
+    /// False if nobody reads any more.
+    async fn write(&mut self, bytes: &[u8]) -> bool {
+        match self {
+            Self::Pipe(pipe) => pipe.write_all(bytes).await.is_ok(),
+            Self::Terminal(terminal) => terminal.write_all(bytes).await.is_ok(),
+        }
+    }
+}
+
 impl Output {
-    pub async fn copy(&mut self, guest: &Guest) -> Result<()> {
+    async fn copy(&mut self, guest: &Guest) -> Result<()> {
         while self.copy_some(CHUNK, guest).await? > 0 {}
         Ok(())
     }
 
-    /// Passes on what is in the pipe now, and says whether all output got through. It does not
-    /// wait for the pipe's end, since a job may hold it open.
-    pub async fn flush(&mut self, guest: &Guest) -> Result<bool> {
-        let waiting = self
-            .pipe
-            .as_ref()
-            .map(rustix::io::ioctl_fionread)
-            .transpose();
-        let mut left = waiting.map_err(unreadable)?.unwrap_or(0) as usize;
-        while left > 0 && self.pipe.is_some() {
+    /// It does not wait for the end of the output, since a job may hold that open.
+    async fn flush(&mut self, guest: &Guest) -> Result<bool> {
+        let mut left = match &self.reader {
+            Some(Reader::Pipe(pipe)) => {
+                rustix::io::ioctl_fionread(pipe).map_err(unreadable)? as usize
+            }
+            _ => TERMINAL_BUFFER,
+        };
+        let may_have_more = |reader: &Reader| match reader {
+            Reader::Pipe(_) => true,
+            Reader::Terminal(terminal) => terminal.is_readable(),
+        };
+        while left > 0 && self.reader.as_ref().is_some_and(may_have_more) {
             left = left.saturating_sub(self.copy_some(left.min(CHUNK), guest).await?);
         }
         match self.sink.drain().await {
@@ -117,18 +228,17 @@ impl Output {
         }
     }
 
-    /// Returns how much it read, which is nothing only if the pipe is closed. Cancel safe.
+    /// Returns how much it read, which is nothing only if the reader is closed. Cancel safe.
     async fn copy_some(&mut self, most: usize, guest: &Guest) -> Result<usize> {
-        let Some(pipe) = &mut self.pipe else {
+        let Some(reader) = &mut self.reader else {
             return Ok(0);
         };
         self.sink.ready().await;
-        pipe.readable().await.map_err(unreadable)?;
-        let mut bytes = Vec::with_capacity(most);
-        let length = pipe.read_buf(&mut bytes).await.map_err(unreadable)?;
+        let bytes = reader.read(most).await.map_err(unreadable)?;
+        let length = bytes.len();
         let written = match length {
             0 => Err(StreamError::Closed),
-            _ => self.sink.write(Bytes::from(bytes)),
+            _ => self.sink.write(bytes),
         };
         match written {
             Ok(()) => return Ok(length),
@@ -136,17 +246,39 @@ impl Output {
             Err(StreamError::Failed(_)) => self.was_lost = true,
             Err(StreamError::Closed) => {}
         }
-        close(&mut self.pipe, guest).await;
+        // A terminal has no broken pipe, so the process would wait for ever if nothing were read.
+        if length == 0 || matches!(reader, Reader::Pipe(_)) {
+            unless_stopped(guest).await;
+            self.reader = None;
+        }
         Ok(length)
     }
 }
 
+impl Reader {
+    async fn read(&mut self, most: usize) -> io::Result<Bytes> {
+        let reader: &mut (dyn AsyncRead + Send + Unpin) = match self {
+            // An idle process should cost no buffer.
+            Self::Pipe(pipe) => pipe.readable().await.map(|()| pipe)?,
+            Self::Terminal(terminal) => terminal,
+        };
+        let mut bytes = Vec::with_capacity(most);
+        reader.read_buf(&mut bytes).await?;
+        Ok(bytes.into())
+    }
+
+    pub async fn discard(mut self) {
+        while self.read(CHUNK).await.is_ok_and(|bytes| !bytes.is_empty()) {
+            tokio::task::consume_budget().await;
+        }
+    }
+}
+
 /// A stopped process is killed a moment later, and must not see its pipe close and carry on.
-async fn close<T>(pipe: &mut Option<T>, guest: &Guest) {
+async fn unless_stopped(guest: &Guest) {
     if guest.exit_status().is_some() {
         std::future::pending::<()>().await;
     }
-    *pipe = None;
 }
 
 fn unreadable(cause: impl Into<io::Error>) -> Error {

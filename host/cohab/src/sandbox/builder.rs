@@ -189,6 +189,10 @@ impl SandboxBuilder {
             Some(image) => Some(self.images.resolve(image, &spec.network).await?),
             None => None,
         };
+        if limits.cpus != Limits::default().cpus && spec.image.is_none() {
+            let message = "the `cpus` limit is for native processes, so it needs an image";
+            return Err(Error::Invalid(message.into()));
+        }
         let settings = Arc::new(Settings {
             env,
             limits,
@@ -198,7 +202,8 @@ impl SandboxBuilder {
         });
         let shared = SandboxState::new_shared(&self.host, &settings, &network);
         let image = settings.image.as_ref();
-        let resources = Resources::create(&layout, image, &network, &shared).await?;
+        let resources =
+            Resources::create(&layout, image, settings.program_names(), &network, &shared).await?;
         if let Some(cache) = &self.host.wasm.compiler.cache {
             check_out_of_reach(
                 &resources.files,
@@ -207,8 +212,10 @@ impl SandboxBuilder {
                 "COHAB_CACHE_DIR",
             )?;
         }
-        if image.is_some()
+        // A sandbox without an image could still change the images of later ones.
+        if (spec.dir.is_some() || !spec.mounts.is_empty())
             && let Ok(store) = self.host.images.store()
+            && (image.is_some() || store.path().exists())
         {
             check_out_of_reach(&resources.files, "image store", store.path(), "COHAB_STORE")?;
         }

@@ -3,8 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::sync::watch;
+
 use super::stdio::Stdio;
 use crate::error::{Error, Result};
+use crate::streams::TerminalSize;
 use crate::supervisor::{AgentHandle, Caller, ProcessHandle};
 
 /// What a finished process left.
@@ -41,11 +44,20 @@ pub struct Output {
 pub struct Process {
     handle: ProcessHandle,
     stdio: Stdio,
+    terminal: Option<watch::Sender<TerminalSize>>,
 }
 
 impl Process {
-    pub(super) fn new(handle: ProcessHandle, stdio: Stdio) -> Self {
-        Self { handle, stdio }
+    pub(super) fn new(
+        handle: ProcessHandle,
+        stdio: Stdio,
+        terminal: Option<watch::Sender<TerminalSize>>,
+    ) -> Self {
+        Self {
+            handle,
+            stdio,
+            terminal,
+        }
     }
 
     /// What events call it.
@@ -56,6 +68,17 @@ impl Process {
     /// Its input and output.
     pub fn stdio(&self) -> &Stdio {
         &self.stdio
+    }
+
+    /// Changes the size of its [terminal](crate::Launch::terminal).
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if it has none.
+    pub fn resize(&self, rows: u16, columns: u16) -> Result<()> {
+        let none = || Error::Invalid(format!("{} has no terminal", self.name()));
+        let terminal = self.terminal.as_ref().ok_or_else(none)?;
+        terminal.send_replace(TerminalSize { rows, columns });
+        Ok(())
     }
 
     /// Ends it with code 137.

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
+
 use super::guests::{Agent, Output, Process};
 use super::stdio::{Stdin, Stdio, Stdout};
 use crate::env::Env;
@@ -13,6 +15,7 @@ use crate::error::Result;
 use crate::files::GuestPath;
 use crate::launch::LaunchRequest;
 use crate::state::SandboxState;
+use crate::streams::TerminalSize;
 use crate::wasm::ProgramSource;
 
 /// A guest to start, from [`View::launch`](crate::View::launch). By default it has no input, and its output is captured.
@@ -36,6 +39,7 @@ pub struct Launch {
     cwd: Option<String>,
     secrets: Vec<String>,
     user: Option<String>,
+    terminal: Option<watch::Sender<TerminalSize>>,
     timeout: Option<Duration>,
     stdin: Stdin,
     stdout: Stdout,
@@ -59,6 +63,7 @@ impl Launch {
             cwd: None,
             secrets: Vec::new(),
             user: None,
+            terminal: None,
             timeout: None,
             stdin: Stdin::default(),
             stdout: Stdout::default(),
@@ -112,6 +117,21 @@ impl Launch {
         self
     }
 
+    /// Gives a program of the image a terminal of this size. Stdin is what is typed, ending with
+    /// Ctrl-D, and stdout gets all that the terminal shows. The launch fails for a component.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let sandbox = cohab::Host::new()?.sandbox().image("host").create().await?;
+    /// let launch = sandbox.view().launch("stty").arg("size").terminal(24, 80);
+    /// assert_eq!(launch.output().await?.stdout, b"24 80\r\n");
+    /// # Ok(sandbox.close().await?) }
+    /// ```
+    pub fn terminal(mut self, rows: u16, columns: u16) -> Self {
+        self.terminal = Some(watch::Sender::new(TerminalSize { rows, columns }));
+        self
+    }
+
     /// Bounds a process's life or each of an agent's answers, in place of the sandbox's timeout.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
@@ -151,12 +171,10 @@ impl Launch {
     /// # Cancel safety
     /// Dropping the future starts nothing.
     pub async fn process(self) -> Result<Process> {
-        let state = self.state.clone();
+        let (state, terminal) = (self.state.clone(), self.terminal.clone());
         let (program, request, stdio) = self.into_request()?;
-        Ok(Process::new(
-            state.start_process(program, request).await?,
-            stdio,
-        ))
+        let handle = state.start_process(program, request).await?;
+        Ok(Process::new(handle, stdio, terminal))
     }
 
     /// Starts the program as an agent, and waits until it can take messages.
@@ -198,6 +216,16 @@ impl Launch {
         })
     }
 
+    /// Whether [`process`](Self::process) would run a program of the image, and not a component.
+    ///
+    /// # Errors
+    /// [`Error::Closed`], or [`Error::NotFound`] if the sandbox has an image but no such program.
+    pub async fn is_native(self) -> Result<bool> {
+        let state = self.state.clone();
+        let (program, request, _) = self.into_request()?;
+        Ok(state.native_name(&program, &request).await?.is_some())
+    }
+
     fn into_request(self) -> Result<(ProgramSource, LaunchRequest, Stdio)> {
         let state = &self.state;
         let grants = self.secrets.iter().map(|name| state.network.grant(name));
@@ -223,6 +251,7 @@ impl Launch {
             args: self.args,
             cwd: self.cwd,
             user: self.user,
+            terminal: self.terminal.map(|sizes| sizes.subscribe()),
             timeout: self.timeout.unwrap_or(state.settings.limits.timeout),
             env,
             grants,

@@ -151,7 +151,14 @@ impl Sandbox {
         self.state.supervisor.check_unused()?;
         let (state, shared) = (&self.state, self.state.shared());
         let image = state.settings.image.as_ref();
-        let fresh = Resources::create(layout, image, &state.network, shared).await?;
+        let fresh = Resources::create(
+            layout,
+            image,
+            state.settings.program_names(),
+            &state.network,
+            shared,
+        )
+        .await?;
         let old = state.supervisor.replace(fresh.clone())?;
         fresh.activate();
         shared.faults.clear();

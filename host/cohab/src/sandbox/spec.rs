@@ -63,7 +63,10 @@ pub struct SandboxSpec {
 impl SandboxSpec {
     /// The limits that the sandbox would have: those in [`limits`](Self::limits), over the defaults.
     pub fn effective_limits(&self) -> Limits {
-        self.limits.over(Limits::default())
+        self.limits.over(match self.image {
+            Some(_) => Limits::default_with_image(),
+            None => Limits::default(),
+        })
     }
 }
 

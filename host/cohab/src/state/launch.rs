@@ -35,10 +35,7 @@ impl SandboxState {
     ) -> Result<ProcessHandle> {
         let runtime = current_runtime()?;
         self.check(&request)?;
-        if self.has_native_programs()
-            && let Some(name) = source.name_in_image()
-            && Box::pin(self.is_native(name, &request)).await?
-        {
+        if let Some(name) = self.native_name(&source, &request).await? {
             return Box::pin(self.start_native(name, request, &runtime)).await;
         }
         let ready = self.prepare(source, request, Role::Process).await?;
@@ -88,6 +85,20 @@ impl SandboxState {
         }
     }
 
+    /// The name or path of the image's program that `source` means, if it means one.
+    pub async fn native_name<'a>(
+        &self,
+        source: &'a ProgramSource,
+        request: &LaunchRequest,
+    ) -> Result<Option<&'a str>> {
+        match source.name_in_image() {
+            Some(name) if self.has_native_programs() => Ok(Box::pin(self.is_native(name, request))
+                .await?
+                .then_some(name)),
+            _ => Ok(None),
+        }
+    }
+
     /// Whether `name` means a program of the image. A path can mean nothing else.
     async fn is_native(&self, name: &str, request: &LaunchRequest) -> Result<bool> {
         if self.settings.programs.contains_key(name) || cohab_images::is_component(name) {
@@ -110,7 +121,7 @@ impl SandboxState {
     }
 
     async fn start_native(
-        &self,
+        self: &Arc<Self>,
         program: &str,
         request: LaunchRequest,
         runtime: &Handle,
@@ -127,7 +138,7 @@ impl SandboxState {
                 .await?)
         };
         let claim = before_start(guest, claim).await?;
-        let process = native.process(&admitted, program, request)?;
+        let process = native.process(&admitted, program, request, self.clone())?;
         let (handle, task) = supervise_process(admitted, claim, name, process);
         runtime.spawn(task);
         Ok(handle)
@@ -136,7 +147,7 @@ impl SandboxState {
     async fn prepare(
         self: &Arc<Self>,
         source: ProgramSource,
-        request: LaunchRequest,
+        mut request: LaunchRequest,
         role: Role,
     ) -> Result<Ready> {
         if let Some(user) = &request.user {
@@ -145,6 +156,10 @@ impl SandboxState {
                 excerpt(user)
             )));
         }
+        if request.terminal.is_some() {
+            let message = "only a program of an image can have a terminal";
+            return Err(Error::Invalid(message.into()));
+        }
         let source = self.host.fetch(source).await?;
         let wasm = &self.host.wasm;
         let found = wasm.find(&source, &self.settings.programs)?;
@@ -152,6 +167,9 @@ impl SandboxState {
         let (admitted, resources) =
             (self.supervisor).admit(naming, role, parent, request.timeout)?;
         let guest = admitted.guest();
+        if let Some(native) = &resources.native {
+            native.apply_defaults(&mut request, role);
+        }
 
         let waits = async {
             let program = wasm.load(found, || guest.pause_clocks()).await?;

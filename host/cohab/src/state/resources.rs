@@ -21,6 +21,7 @@ impl Resources {
     pub async fn create(
         layout: &Layout,
         image: Option<&Image>,
+        registered: Arc<[String]>,
         network: &Arc<Network>,
         shared: &Shared,
     ) -> Result<Self> {
@@ -41,7 +42,7 @@ impl Resources {
                 });
             }
             let storage = ImageStorage::create(layout, &shared.limits, image.layout()).await?;
-            Self::mount(image, storage, true, network, shared).await
+            Self::mount(image, registered, storage, true, network, shared).await
         })
         .await
     }
@@ -63,17 +64,29 @@ impl Resources {
         let paused = native.pause().await?;
         let storage = access.fork_image().await?;
         drop(paused);
-        Box::pin(Self::mount(native.image(), storage, false, network, shared)).await
+        let (image, registered) = (native.image(), native.registered().clone());
+        Box::pin(Self::mount(
+            image, registered, storage, false, network, shared,
+        ))
+        .await
     }
 
     async fn mount(
         image: &Image,
+        registered: Arc<[String]>,
         storage: ImageStorage,
         is_fresh: bool,
         network: &Arc<Network>,
         shared: &Shared,
     ) -> Result<Self> {
-        let started = Executor::start(image.clone(), storage, is_fresh, network, shared);
+        let started = Executor::start(
+            image.clone(),
+            registered,
+            storage,
+            is_fresh,
+            network,
+            shared,
+        );
         let (executor, files) = started.await?;
         let native = Some(Arc::new(executor));
         Ok(Self { native, files })

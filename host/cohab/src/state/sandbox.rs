@@ -26,6 +26,12 @@ pub(crate) struct Settings {
     pub image: Option<Image>,
 }
 
+impl Settings {
+    pub fn program_names(&self) -> Arc<[String]> {
+        self.programs.keys().cloned().collect()
+    }
+}
+
 pub(crate) struct SandboxState {
     pub host: Arc<HostState>,
     pub settings: Arc<Settings>,

@@ -13,5 +13,5 @@ pub(crate) use inherited::{host_stderr, host_stdin, host_stdout};
 pub use owner::{PipeReader, PipeWriter};
 pub(crate) use pipe::pipe;
 pub(crate) use shared::{Input, Output, SharedSink, SharedSource};
-pub(crate) use stdio::Streams;
+pub(crate) use stdio::{Streams, TerminalSize};
 pub(crate) use stream::{CHUNK, Null, Sink, Source, StreamError, StreamResult};

@@ -11,3 +11,10 @@ pub(crate) struct Streams {
     pub stdout: Arc<dyn Sink>,
     pub stderr: Arc<dyn Sink>,
 }
+
+/// In characters.
+#[derive(Clone, Copy)]
+pub(crate) struct TerminalSize {
+    pub rows: u16,
+    pub columns: u16,
+}

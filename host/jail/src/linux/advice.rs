@@ -21,7 +21,7 @@ pub fn landlock_abi() -> u32 {
 pub fn no_landlock() -> StartError {
     StartError::Forbidden {
         cause: "the kernel lacks Landlock ABI 2, which keeps commands from reading each other's variables".into(),
-        fix: "Use Linux 5.19 or later with `landlock` in its `lsm=` list, or waive that separation".into(),
+        fix: "Use Linux 5.19 or later with `landlock` in its `lsm=` list, or waive that separation with COHAB_ALLOW_NO_LANDLOCK=1".into(),
     }
 }
 

@@ -2,19 +2,17 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::net::SendFlags;
-use tokio::io::{AsyncReadExt, Interest};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::channel;
-use super::wire::{self, Wire};
-use crate::command::CommandId;
+use super::wire::{self, CallStep, MAX_INPUT, Wire};
 
 /// The most calls that are being read or have not been taken. A client beyond them exits with 126.
 const MAX_WAITING: usize = 256;
@@ -26,16 +24,14 @@ const MAX_BYTES: u32 = 1 << 20;
 /// ```
 #[doc = include_str!("../example_jail.txt")]
 /// let child = jail.spawn(Command::new("/.cohab/bin/ask").args(["judge"])).await?;
-/// let call = jail.next_call().await.unwrap();
-/// assert_eq!((call.command, &*call.name), (child.id(), "ask"));
-/// call.reply.exit(3);
+/// let mut call = child.next_call().await.unwrap();
+/// assert_eq!((&*call.name, call.args.len()), ("ask", 1));
+/// call.reply.exit(3).await?;
 /// assert_eq!(child.wait().await, Exit::Code(3));
 /// # Ok(()) }
 /// ```
 #[derive(Debug)]
 pub struct Call {
-    /// The command that the caller descends from. The kernel says so, and not the caller.
-    pub command: CommandId,
     /// One of `JailSpec::programs`.
     pub name: String,
     /// The arguments after the name.
@@ -44,92 +40,101 @@ pub struct Call {
     pub env: Vec<(OsString, OsString)>,
     /// The caller's working directory, by its own word.
     pub directory: PathBuf,
-    /// The caller's standard descriptors. They can be files of any kind, can block, and are shared
-    /// with other processes, so their flags should be left alone.
-    pub stdio: [OwnedFd; 3],
-    /// Ends the call.
+    /// What the caller has read from its stdin.
+    pub input: CallInput,
+    /// Tells the caller what to do.
     pub reply: Reply,
 }
 
-/// The way back to a caller. If it is dropped, the caller exits with 126. See [`Call`] for an example.
+/// The way from a caller. See [`Call`] for an example.
 #[derive(Debug)]
-pub struct Reply(UnixStream);
+pub struct CallInput(OwnedReadHalf);
 
-impl Reply {
-    /// Waits until the caller has died.
-    pub async fn closed(&self) {
-        // A real client sends nothing more, so anything that can be read ends the call.
-        let peek = || {
-            Ok(rustix::net::recv(
-                &self.0,
-                &mut [0],
-                rustix::net::RecvFlags::PEEK,
-            )?)
-        };
-        let _ = self.0.async_io(Interest::READABLE, peek).await;
+impl CallInput {
+    /// The answer to [`Reply::ask_for_input`], which is empty at the end of the caller's stdin.
+    /// None once the caller has died. It is not cancel safe.
+    pub async fn next(&mut self) -> Option<Vec<u8>> {
+        self.receive(MAX_INPUT).await.ok()
     }
 
-    /// Makes the caller exit with `code`.
-    pub fn exit(self, code: u8) {
-        // A caller that has died needs no answer.
-        let _ = rustix::net::send(&self.0, &[code], SendFlags::NOSIGNAL);
+    async fn receive(&mut self, most: u32) -> io::Result<Vec<u8>> {
+        let mut header = [0; size_of::<u32>()];
+        self.0.read_exact(&mut header).await?;
+        let length = u32::decode(&header).filter(|&length| length <= most);
+        let mut bytes = vec![0; length.ok_or_else(malformed)? as usize];
+        self.0.read_exact(&mut bytes).await?;
+        Ok(bytes)
     }
 }
 
-pub type Calls = mpsc::UnboundedReceiver<(Call, OwnedSemaphorePermit)>;
+/// The way back to a caller. If it is dropped before [`exit`](Self::exit), the caller exits with
+/// 126. Its methods fail once the caller has died. See [`Call`] for an example.
+#[derive(Debug)]
+pub struct Reply(OwnedWriteHalf);
+
+impl Reply {
+    /// Makes the caller read from its stdin once.
+    pub async fn ask_for_input(&mut self) -> io::Result<()> {
+        self.send(CallStep::Read).await
+    }
+
+    /// Makes the caller write to its descriptor 1 or 2.
+    pub async fn write(&mut self, descriptor: u8, bytes: Vec<u8>) -> io::Result<()> {
+        self.send(CallStep::Write(descriptor, bytes)).await
+    }
+
+    /// Makes the caller exit with `code`.
+    pub async fn exit(&mut self, code: u8) -> io::Result<()> {
+        self.send(CallStep::Exit(code)).await
+    }
+
+    async fn send(&mut self, step: CallStep) -> io::Result<()> {
+        let message = step.encode();
+        let length = u32::try_from(message.len()).map_err(io::Error::other)?;
+        self.0.write_all(&[length.encode(), message].concat()).await
+    }
+}
+
+/// A call, and its place among those that wait.
+pub type Waiting = (Call, OwnedSemaphorePermit);
 
 /// Reads each client's request, in a task of its own.
 pub struct CallReader {
     programs: Arc<[String]>,
     places: Arc<Semaphore>,
-    queue: mpsc::UnboundedSender<(Call, OwnedSemaphorePermit)>,
 }
 
 impl CallReader {
-    pub fn new(programs: Vec<String>) -> (Self, Calls) {
-        let (queue, calls) = mpsc::unbounded_channel();
+    pub fn new(programs: Vec<String>) -> Self {
         let places = Semaphore::new(if programs.is_empty() { 0 } else { MAX_WAITING });
-        (
-            Self {
-                programs: programs.into(),
-                places: places.into(),
-                queue,
-            },
-            calls,
-        )
+        Self {
+            programs: programs.into(),
+            places: places.into(),
+        }
     }
 
-    pub fn accept(&self, command: CommandId, connection: OwnedFd) {
+    pub fn accept(&self, connection: OwnedFd, queue: mpsc::UnboundedSender<Waiting>) {
         let Ok(place) = self.places.clone().try_acquire_owned() else {
             return;
         };
-        let (programs, queue) = (self.programs.clone(), self.queue.clone());
+        let programs = self.programs.clone();
         tokio::spawn(async move {
-            if let Ok(call) = read(command, connection, &programs).await {
+            if let Ok(call) = read(connection, &programs).await {
                 let _ = queue.send((call, place));
             }
         });
     }
 }
 
-async fn read(command: CommandId, connection: OwnedFd, programs: &[String]) -> io::Result<Call> {
-    let malformed = || io::Error::from(io::ErrorKind::InvalidData);
-    rustix::io::ioctl_fionbio(&connection, true)?;
-    let mut stream = UnixStream::from_std(connection.into())?;
-    let mut header = [0; 4];
-    let receive = || channel::receive_bytes(stream.as_fd(), &mut header);
-    let (length, handles) = stream.async_io(Interest::READABLE, receive).await?;
-    let length = u32::decode(&header[..length])
-        .filter(|&length| length <= MAX_BYTES)
-        .ok_or_else(malformed)?;
-    let stdio = handles.try_into().map_err(|_| malformed())?;
-    let mut bytes = Vec::new();
-    (&mut stream)
-        .take(length.into())
-        .read_to_end(&mut bytes)
-        .await?;
+fn malformed() -> io::Error {
+    io::ErrorKind::InvalidData.into()
+}
 
-    let call = wire::Call::decode(&bytes).ok_or_else(malformed)?;
+async fn read(connection: OwnedFd, programs: &[String]) -> io::Result<Call> {
+    rustix::io::ioctl_fionbio(&connection, true)?;
+    let (reader, writer) = UnixStream::from_std(connection.into())?.into_split();
+    let mut input = CallInput(reader);
+    let call = wire::Call::decode(&input.receive(MAX_BYTES).await?).ok_or_else(malformed)?;
     let mut args = call.arguments.into_iter().map(OsString::from_vec);
     let invoked = args.next().ok_or_else(malformed)?;
     let name = programs
@@ -141,12 +146,11 @@ async fn read(command: CommandId, connection: OwnedFd, programs: &[String]) -> i
         Some((text(&variable[..equals]), text(&variable[equals + 1..])))
     });
     Ok(Call {
-        command,
         name: name.ok_or_else(malformed)?.clone(),
         args: args.collect(),
         env: env.collect(),
         directory: OsString::from_vec(call.directory).into(),
-        stdio,
-        reply: Reply(stream),
+        input,
+        reply: Reply(writer),
     })
 }

@@ -53,8 +53,8 @@ pub fn send(socket: BorrowedFd, packet: &Packet) -> io::Result<()> {
     Ok(())
 }
 
-/// Reads into `buffer`, and returns the length and up to three descriptors.
-pub fn receive_bytes(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+/// Reads into `buffer`, and returns the length and the descriptors that came with it.
+fn receive_bytes(socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(3))];
     let mut rights = RecvAncillaryBuffer::new(&mut space);
     let mut buffer = [IoSliceMut::new(buffer)];

@@ -1,7 +1,8 @@
 //! A running command.
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, mpsc, watch};
 
+use super::call::{Call, Waiting};
 use super::driver::{Link, Progress};
 use super::terminal::Terminal;
 use super::wire::Request;
@@ -25,11 +26,12 @@ pub struct Child {
     pub(super) id: u64,
     pub(super) link: Link,
     pub(super) progress: watch::Receiver<Progress>,
+    pub(super) calls: Mutex<mpsc::UnboundedReceiver<Waiting>>,
     pub(super) terminal: Option<Terminal>,
 }
 
 impl Child {
-    /// Its id, as calls give it.
+    /// Its id, as `Jail::command_holding` gives it.
     pub fn id(&self) -> CommandId {
         CommandId(self.id)
     }
@@ -37,6 +39,13 @@ impl Child {
     /// The terminal, the first time, if the command has one.
     pub fn take_terminal(&mut self) -> Option<Terminal> {
         self.terminal.take()
+    }
+
+    /// The next call from its tree, or `None` once that is gone. The kernel says which tree a
+    /// caller is in, and not the caller.
+    pub async fn next_call(&self) -> Option<Call> {
+        let (call, _place) = self.calls.lock().await.recv().await?;
+        Some(call)
     }
 
     /// Waits for the command's own process, and not for jobs that it leaves.

@@ -109,7 +109,7 @@ async fn try_jail() -> Result<Ids, StartError> {
 async fn run_probe(jail: &Jail) -> Result<(), SpawnError> {
     let child = jail.spawn(Command::new("/.cohab/bin/probe")).await?;
     tokio::select! {
-        Some(call) = jail.next_call() => call.reply.exit(0),
+        Some(mut call) = child.next_call() => drop(call.reply.exit(0).await),
         _ = child.wait() => {}
     }
     match child.wait().await {

@@ -15,13 +15,13 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::call::CallReader;
+use super::call::{CallReader, Waiting};
 use super::census::Census;
 use super::cgroup::Cgroup;
 use super::channel::{self, Packet};
 use super::init_process::InitProcess;
 use super::wire::{self, Reply, Request, SpawnStep};
-use crate::command::{CommandId, Exit, Limit};
+use crate::command::{Exit, Limit};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
@@ -38,6 +38,7 @@ pub enum Waiter {
     Command {
         started: Option<oneshot::Sender<SpawnResult>>,
         progress: watch::Sender<Progress>,
+        calls: mpsc::UnboundedSender<Waiting>,
     },
     Answer(oneshot::Sender<Answer>),
 }
@@ -211,10 +212,10 @@ impl Driver {
                 }
             }
             Reply::Called(id) => {
-                if let (Some(Waiter::Command { .. }), Some(connection)) =
+                if let (Some(Waiter::Command { calls, .. }), Some(connection)) =
                     (self.waiters().get(&id), handle)
                 {
-                    self.calls.accept(CommandId(id), connection);
+                    self.calls.accept(connection, calls.clone());
                 }
             }
             Reply::Ready | Reply::SetupFailed(_) => {}

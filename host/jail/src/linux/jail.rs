@@ -9,9 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::Mutex;
 
-use super::call::{Call, CallReader, Calls};
+use super::call::CallReader;
 use super::child::Child;
 use super::driver::{self, Link};
 use super::file_owner::FileOwner;
@@ -41,7 +40,6 @@ pub struct Jail {
     overlay: OwnedFd,
     mapping: Mapping,
     user: User,
-    calls: Mutex<Calls>,
 }
 
 impl Jail {
@@ -51,7 +49,7 @@ impl Jail {
             tokio::task::spawn_blocking(move || Ok((start::start(&spec)?, spec.programs)));
         let (started, programs) = starting.await.context("start a thread").flatten()?;
         let init = Arc::new(started.init);
-        let (reader, calls) = CallReader::new(programs);
+        let reader = CallReader::new(programs);
         let link = driver::spawn(init.clone(), started.control, started.cgroup, reader)
             .context("watch the init")?;
         Ok(Self {
@@ -60,7 +58,6 @@ impl Jail {
             overlay: started.overlay,
             mapping: started.mapping,
             user: started.user,
-            calls: calls.into(),
         })
     }
 
@@ -159,12 +156,6 @@ impl Jail {
         let socket = self.tcp_socket(address.is_ipv6()).await?;
         socket.bind(address)?;
         socket.listen(1024)
-    }
-
-    /// The next call to one of [`JailSpec::programs`], or `None` once the jail has ended.
-    pub async fn next_call(&self) -> Option<Call> {
-        let (call, _place) = self.calls.lock().await.recv().await?;
-        Some(call)
     }
 
     /// Stops every process until the result is dropped. New commands wait, and timeouts run on.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use rustix::fs::{FileType, Mode};
 use rustix::net::{AddressFamily, SocketType, sockopt};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::channel;
 use super::child::Child;
@@ -17,12 +17,10 @@ use super::driver::{Link, Progress, Waiter};
 use super::ids::Mapping;
 use super::terminal::Terminal;
 use super::wire::{self, Request, SpawnStep};
-use crate::command::{Command, Stdio};
+use crate::command::{Command, DEFAULT_PATH, Stdio};
 use crate::error::SpawnError;
 use crate::spec::{Ids, User};
 
-/// Searched when the command has no `PATH`.
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// The kernel accepts no more for arguments and variables, whatever the stack's size.
 const MAX_BYTES: usize = 6 << 20;
 const MAX_EXTRA: usize = 32;
@@ -41,9 +39,11 @@ pub async fn spawn(
     let (started, result) = oneshot::channel();
     let (sender, progress) = watch::channel(Progress::default());
     link.census.add(id, command.label.clone(), progress.clone());
+    let (queue, calls) = mpsc::unbounded_channel();
     let waiter = Waiter::Command {
         started: Some(started),
         progress: sender,
+        calls: queue,
     };
     link.send(
         &Request::Spawn(id, spawn.into()),
@@ -61,6 +61,7 @@ pub async fn spawn(
         id,
         link: link.clone(),
         progress,
+        calls: calls.into(),
         terminal,
     })
 }

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::termios::Winsize;
 use tokio::io::unix::AsyncFd;
@@ -37,6 +38,13 @@ impl Terminal {
         rustix::io::ioctl_fionbio(&handle, true)?;
         // SAFETY: an `OwnedFd` stays open until it is dropped.
         Ok(Self(unsafe { AsyncFd::register(handle) }?.into()))
+    }
+
+    /// Whether a read would return without waiting.
+    pub fn is_readable(&self) -> bool {
+        // Unlike FIONREAD, this also sees what the kernel has yet to move between the two ends.
+        let mut polls = [PollFd::new(&*self.0, PollFlags::IN)];
+        poll(&mut polls, Some(&Timespec::default())) == Ok(1)
     }
 
     /// Changes the size, which sends the foreground job `SIGWINCH`.

@@ -1,6 +1,3 @@
-use std::fs::File;
-use std::io::{Read, Write};
-
 use cohab_jail::Exit;
 
 use crate::support::*;
@@ -17,21 +14,19 @@ async fn a_call_carries_everything_and_returns_the_hosts_code() {
         sh("cd /usr; echo question | A=b grade x '' 2>&-; echo $?"),
     )
     .await;
-    let call = jail.next_call().await.unwrap();
+    let mut call = child.next_call().await.unwrap();
     assert_eq!(
-        (call.command, &*call.name, call.directory.to_str()),
-        (child.id(), "grade", Some("/usr"))
+        (&*call.name, call.directory.to_str()),
+        ("grade", Some("/usr"))
     );
     assert_eq!(call.args, ["x", ""]);
     assert!(call.env.contains(&("A".into(), "b".into())));
-    let [mut input, mut output, _] = call.stdio.map(File::from);
-    let mut question = String::new();
-    input.read_to_string(&mut question).unwrap();
-    output
-        .write_all(question.to_uppercase().as_bytes())
-        .unwrap();
-    drop(output);
-    call.reply.exit(42);
+    for expected in ["question\n", ""] {
+        call.reply.ask_for_input().await.unwrap();
+        assert_eq!(call.input.next().await.unwrap(), expected.as_bytes());
+    }
+    call.reply.write(1, b"QUESTION\n".into()).await.unwrap();
+    call.reply.exit(42).await.unwrap();
     assert_eq!(lines.rest().await, "QUESTION\n42");
 }
 
@@ -43,23 +38,22 @@ async fn a_daemons_call_is_its_commands_and_the_host_sees_it_die() {
         .spawn(sh("(setsid env -i /.cohab/bin/ask &)"))
         .await
         .unwrap();
-    let call = jail.next_call().await.unwrap();
-    assert_eq!(call.command, child.id());
+    let mut call = child.next_call().await.unwrap();
     tokio::select! {
-        () = call.reply.closed() => panic!("the client is alive"),
+        _ = call.input.next() => panic!("the client is alive"),
         _ = shell(&jail, "true") => {}
     }
     child.start_kill();
-    call.reply.closed().await;
+    assert_eq!(call.input.next().await, None);
     jail.shutdown().await;
-    assert!(jail.next_call().await.is_none());
+    assert!(child.next_call().await.is_none());
 }
 
 #[tokio::test]
 async fn malformed_unknown_and_dropped_calls_fail_alone() {
     let jail = with_ask().await;
     let script = r"import socket
-for message, handles in [(b'x', []), (b'\xff' * 4, [0, 1, 2]), (b'\x08\0\0\0' + b'\xff' * 8, [0, 1, 2])]:
+for message, handles in [(b'\0' * 4, []), (b'\xff' * 4, [0, 1, 2]), (b'\x08\0\0\0' + b'\xff' * 8, [0, 1, 2])]:
     s = socket.socket(socket.AF_UNIX); s.connect('\0cohab-calls'); socket.send_fds(s, [message], handles); print(s.recv(1))";
     assert_eq!(output(&jail, python(script)).await, "b''\nb''\nb''");
     let refused = (
@@ -72,6 +66,6 @@ for message, handles in [(b'x', []), (b'\xff' * 4, [0, 1, 2]), (b'\x08\0\0\0' + 
     );
 
     let child = jail.spawn(sh("ask")).await.unwrap();
-    assert_eq!(jail.next_call().await.unwrap().name, "ask");
+    assert_eq!(child.next_call().await.unwrap().name, "ask");
     assert_eq!(child.wait().await, Exit::Code(126));
 }

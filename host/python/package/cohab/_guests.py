@@ -97,6 +97,10 @@ class Process:
         """Waits until it and all that it launched have ended. The output includes what was read."""
         return Output(*await finish(self._native.wait(), self._stopper))
 
+    def resize(self, rows: int, columns: int) -> None:
+        """Changes the size of its terminal. Raises InvalidError if it has none."""
+        self._native.resize(*_checked_size(rows, columns))
+
     def kill(self) -> None:
         """Ends it, with exit code 137."""
         self._stopper.stop()
@@ -109,6 +113,18 @@ class Process:
 
     def __repr__(self) -> str:
         return f"<cohab.Process {self.name}>"
+
+
+def terminal_size(terminal: bool | tuple[int, int]) -> tuple[int, int] | None:
+    if isinstance(terminal, bool):
+        return (24, 80) if terminal else None
+    return _checked_size(*terminal)
+
+
+def _checked_size(rows: int, columns: int) -> tuple[int, int]:
+    if not (0 < rows < 65536 and 0 < columns < 65536):
+        raise InvalidError(f"a terminal has 1 to 65535 rows and columns, not {rows} by {columns}")
+    return rows, columns
 
 
 def _piped(end: T | None, stream: str) -> T:

@@ -42,6 +42,8 @@ class Limits(TypedDict, total=False):
     depth: int
     connections: int
     requests: int
+    processes: int
+    cpus: int
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from . import _cohab
 from ._calls import acquire, finish
 from ._errors import ClosedError, InvalidError
 from ._function import Function, serve_in_background
-from ._guests import Agent, Process
+from ._guests import Agent, Process, terminal_size
 from ._values import PIPE, STDOUT, AnyPath, Output, Stat, Stream, to_bytes
 
 T = TypeVar("T")
@@ -71,14 +71,17 @@ class View:
         timeout: float | None = None,
         name: str | None = None,
         user: str | None = None,
+        terminal: bool | tuple[int, int] = False,
     ) -> Output:
         """Runs a process to its end. A nonzero exit code is not an error.
 
         `env` adds to the view's variables, `secrets` names those that the process may use,
         `timeout` replaces the sandbox's, and `name` is what events call it. `user` is the
-        image's user that runs it. Cancelling stops it.
+        image's user that runs it. `terminal` gives one of the image's programs a terminal, of 24
+        by 80 or of `(rows, columns)`, and stdout gets all that it shows. Cancelling stops it.
         """
         command = _command(argv, env, cwd, secrets, timeout, name, stdin, None, stderr, user)
+        command["terminal"] = terminal_size(terminal)
         if any(command["pipes"]):
             raise InvalidError("nobody could use a pipe while `exec` waits; use `spawn`")
         return Output(*await finish(self._native.exec(command)))
@@ -96,9 +99,11 @@ class View:
         timeout: float | None = None,
         name: str | None = None,
         user: str | None = None,
+        terminal: bool | tuple[int, int] = False,
     ) -> Process:
         """Starts a process, as `exec` does. It waits whenever a `PIPE` of its output is full."""
         command = _command(argv, env, cwd, secrets, timeout, name, stdin, stdout, stderr, user)
+        command["terminal"] = terminal_size(terminal)
         return await acquire(self._native.spawn(command), lambda it: Process(it, self._shared))
 
     async def agent(
@@ -228,6 +233,7 @@ def _command(
         "env": variables(env),
         "cwd": None if cwd is None else os.fspath(cwd),
         "user": user,
+        "terminal": None,
         "secrets": strings("secrets", secrets),
         "timeout": timeout,
         "input": None if stdin is None or isinstance(stdin, Stream) else to_bytes(stdin),

@@ -111,6 +111,9 @@ class Process(_Blocking[_guests.Process]):
     def stderr(self) -> Reader:
         return Reader(self._inner.stderr)
 
+    def resize(self, rows: int, columns: int) -> None:
+        self._inner.resize(rows, columns)
+
     def kill(self) -> None:
         self._inner.kill()
 

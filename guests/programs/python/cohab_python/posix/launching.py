@@ -81,7 +81,8 @@ def _resolve(name: str, args: Sequence[str], env: Mapping[str, str], cwd: str) -
         raise os_error(errno.EACCES, name)
     if directory and os.path.exists(path):
         with open(path, "rb") as file:
-            if file.read(2) != b"#!":
+            runnable = (b"#!", b"\x7fELF") if context.has_native_programs() else b"#!"
+            if not file.read(4).startswith(runnable):
                 reason = "only scripts with #! and the sandbox's programs can run"
                 raise OSError(errno.ENOEXEC, f"Exec format error: {reason}", name)
         command = name

@@ -12,8 +12,8 @@ use crate::runtime::{self, Boxed};
 use crate::state::{Exec, Shell, Unwind};
 use crate::text::{decode, to_utf8};
 
-/// The sandbox's programs seem to be in each of these.
-const BIN_DIRECTORIES: [&str; 3] = ["/usr/bin", "/bin", "/usr/local/bin"];
+/// The sandbox's programs seem to be in each of these. The last is on an image's `PATH`.
+const BIN_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/.cohab/bin"];
 const MAX_FIRST_LINE: u64 = 256;
 
 thread_local! {
@@ -139,6 +139,10 @@ impl Shell {
         let line = self
             .first_line(&path)
             .map_err(|error| refuse(126, &describe(&error)))?;
+        let has_native_programs = context::has_native_programs();
+        if has_native_programs && line.starts_with("\x7fELF") {
+            return self.launch(&self.clean_path(&path), arguments).await;
+        }
         if line.contains('\0') {
             return Err(refuse(
                 126,
@@ -147,8 +151,9 @@ impl Shell {
         }
         let line = line.strip_prefix("#!").unwrap_or("/bin/sh").trim();
         let (interpreter, option) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-        let Some(Location::Program(interpreter)) = interpreter.rsplit('/').next().and_then(program)
-        else {
+        let in_image = has_native_programs.then(|| self.locate(interpreter));
+        let by_name = || interpreter.rsplit('/').next().and_then(program);
+        let Some(interpreter) = in_image.flatten().or_else(by_name) else {
             return Err(refuse(
                 127,
                 &format!("bad interpreter: {interpreter}: no such program"),
@@ -161,11 +166,7 @@ impl Shell {
             .chain(arguments.iter().cloned())
             .collect();
         self.deeper(Box::new(move |shell| {
-            Box::pin(async move {
-                shell
-                    .run_external(&Location::Program(interpreter).path(), &arguments)
-                    .await
-            })
+            Box::pin(async move { shell.run_external(&interpreter.path(), &arguments).await })
         }))
         .await
     }

@@ -66,6 +66,7 @@ impl GuestState {
             args: draft.args,
             cwd: chosen_dir.or(inherited_dir.map(Into::into)),
             user: None,
+            terminal: None,
             timeout: draft.timeout,
             streams: draft.streams,
             env,
