@@ -13,10 +13,16 @@ fn text<'a>(event: &'a Event, field: &str) -> &'a str {
 }
 
 /// Invariant 1. Each guest reported the variables that it should have, then those that it has.
-pub fn check_variables(events: &[Event]) {
+pub fn check_variables(events: &[Event], has_image: bool) {
+    // An image and its shell add variables, and change their order. The test's own are all 1.
+    fn own(list: &str) -> BTreeSet<&str> {
+        let is_own = |variable: &&str| variable.ends_with("=1") && *variable != "SHLVL=1";
+        list.split(',').filter(is_own).collect()
+    }
     for event in of_kind(events, "guest.variables") {
         let (expected, actual) = text(event, "data").split_once('\n').unwrap();
-        assert_eq!(actual, expected, "{event:?}");
+        assert_eq!(own(actual), own(expected), "{event:?}");
+        assert!(has_image || actual == expected, "{event:?}");
     }
 }
 
@@ -26,7 +32,7 @@ pub fn check_files(events: &[Event], files: &BTreeSet<String>) {
         .map(|e| text(e, "path"))
         .collect();
     created.sort_unstable();
-    let files: Vec<_> = files.iter().filter(|path| *path != "/tmp").collect();
+    let files: Vec<_> = files.iter().filter(|path| path.starts_with("/N")).collect();
     assert_eq!(created, files);
 }
 

@@ -1,5 +1,6 @@
 //! Random trees of guests, with pipes, messages, deadlines, kills, cancellation and close. The
-//! results and the log must keep the eight invariants. `COHAB_SEEDS` says how many trees to try.
+//! results and the log must keep the eight invariants. Every third tree has native processes too.
+//! `COHAB_SEEDS` says how many trees to try.
 
 mod log;
 mod scripts;
@@ -7,11 +8,11 @@ mod scripts;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use cohab::{Error, Gate, Policy, Result, View};
+use cohab::{Error, Gate, Limits, Policy, Result, View};
 use fastrand::Rng;
 use tokio::time::{sleep, timeout};
 
-use self::scripts::{PEERS, Scripts, Variables};
+use self::scripts::{NATIVE, PEERS, Scripts, Variables};
 use crate::support::*;
 
 /// How the owner treats one top-level process.
@@ -34,11 +35,12 @@ enum Ending {
 /// The exit code and stdout, or none if the call was cancelled.
 async fn run_process(
     view: View,
+    program: &str,
     name: String,
     script: String,
     treatment: Treatment,
 ) -> Option<Result<(u8, String)>> {
-    let mut launch = view.launch("probe-process").name(name).arg(script);
+    let mut launch = view.launch(program).name(name).arg(script);
     if let Treatment::Deadline(after) = treatment {
         launch = launch.timeout(after);
     }
@@ -60,11 +62,21 @@ async fn try_seed(seed: u64) {
     let mut rng = Rng::with_seed(seed);
     let moment = |rng: &mut Rng| Duration::from_micros(rng.u64(1..40_000));
     let gate = [Gate::PerConnection, Gate::PerAgent][rng.usize(..2)];
-    let builder = builder().allow("api.example.com").env("SHARED", "1");
+    let mut builder = builder().allow("api.example.com").env("SHARED", "1");
+    let (has_image, out) = (seed.is_multiple_of(3), tempfile::tempdir().unwrap());
+    if has_image {
+        let native = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/library/random/native");
+        builder = builder.image("host").mount_read_only(native, "/native");
+        builder = builder.mount(out.path(), "/out");
+        // Each native shell adds a level.
+        let mut limits = Limits::default();
+        limits.depth = 32;
+        builder = builder.limits(limits);
+    }
     let sandbox = builder.gate(gate).create().await.unwrap();
     let (view, mut events) = (sandbox.view(), sandbox.events());
     let policy = sandbox.policy().clone();
-    let mut scripts = Scripts::new(rng.fork());
+    let mut scripts = Scripts::new(rng.fork(), has_image);
     let mut peers = Vec::new();
     for name in PEERS {
         peers.push(peer(&view, name).await);
@@ -94,7 +106,8 @@ async fn try_seed(seed: u64) {
         };
         let view = view.with_env([(variable, "1")]).require(&policy).unwrap();
         let name = format!("top{index}");
-        let task = tokio::spawn(run_process(view, name.clone(), script, treatment));
+        let program = ["probe-process", NATIVE][usize::from(scripts.picks_native())];
+        let task = tokio::spawn(run_process(view, program, name.clone(), script, treatment));
         processes.push((name, treatment, task));
     }
 
@@ -146,8 +159,13 @@ async fn try_seed(seed: u64) {
         soon(sandbox.settle()).await;
         let entries = view.list("/").await.unwrap().into_iter();
         files = Some(BTreeSet::from_iter(entries.map(|e| format!("/{}", e.name))));
+        if has_image {
+            let left = view.exec("sh", ["-c", "grep -l sleep /proc/*/comm"]).await;
+            assert_eq!(text(left.unwrap().stdout), "");
+        }
         soon(sandbox.close()).await.unwrap();
     }
+    assert!(!out.path().join("late").exists());
 
     // Invariant 3.
     assert_eq!(sandbox.policy(), &policy);
@@ -155,7 +173,7 @@ async fn try_seed(seed: u64) {
     assert!(sandbox.infrastructure_error().is_none());
 
     let events = events_so_far(&mut events);
-    log::check_variables(&events);
+    log::check_variables(&events, has_image);
     if let Some(files) = files {
         log::check_files(&events, &files);
     }

@@ -5,6 +5,10 @@ use fastrand::Rng;
 /// The published agents.
 pub const PEERS: [&str; 3] = ["a", "b", "c"];
 
+/// Native programs that run a script. They are this directory's `native/`.
+pub const NATIVE: &str = "/native/run.sh";
+const NATIVE_ENDLESS: &str = "/native/endless.sh";
+
 /// The variables that a guest must have, in order.
 #[derive(Clone)]
 pub struct Variables(String);
@@ -22,6 +26,7 @@ impl Variables {
 pub struct Scripts {
     rng: Rng,
     names_used: u32,
+    has_image: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,8 +38,17 @@ struct Scope<'a> {
 }
 
 impl Scripts {
-    pub fn new(rng: Rng) -> Self {
-        Self { rng, names_used: 0 }
+    pub fn new(rng: Rng, has_image: bool) -> Self {
+        Self {
+            rng,
+            names_used: 0,
+            has_image,
+        }
+    }
+
+    /// Whether the next process is to be a native one.
+    pub fn picks_native(&mut self) -> bool {
+        self.has_image && self.rng.bool()
     }
 
     /// For a published agent.
@@ -59,8 +73,11 @@ impl Scripts {
 
     fn endless_wait(&mut self, depth: u8) -> String {
         let choice = self.rng.u8(..if depth < 4 { 8 } else { 3 });
+        let is_native = self.picks_native();
         let mut inner = || format!("catch {{{}}}; emit late 0", self.endless_wait(depth + 1));
         match choice {
+            0..3 if is_native => format!("status program:{NATIVE_ENDLESS} {{echo}}"),
+            3 | 4 if is_native => format!("status program:{NATIVE_ENDLESS} {{{}}}", inner()),
             0 => "sleep 100000000".into(),
             1 => "spin".into(),
             2 => "block-on-pipe".into(),
@@ -90,16 +107,20 @@ impl Scripts {
         };
         let peer = self.rng.choice(PEERS).unwrap();
         let ms = self.rng.u8(..8);
+        let options = match self.picks_native() {
+            true => format!("program:{NATIVE} {name}=1"),
+            false => format!("{name}=1"),
+        };
         match self.rng.u8(..if scope.depth < 3 { 14 } else { 3 }) {
             0 | 1 => format!("write /{name} x"),
             2 => format!("sleep {ms}"),
-            3 => format!("status {name}=1 {{{}}}", self.statements(process)),
-            4 => format!("status {name}=1 {{{}; trap}}", self.statements(process)),
+            3 => format!("status {options} {{{}}}", self.statements(process)),
+            4 => format!("status {options} {{{}; trap}}", self.statements(process)),
             5 => format!(
-                "status {name}=1 timeout:{ms} {{{}}}",
+                "status {options} timeout:{ms} {{{}}}",
                 self.endless_in(process)
             ),
-            6 => format!("spawn {name}=1 {{{}}}", self.endless_in(process)),
+            6 => format!("spawn {options} {{{}}}", self.endless_in(process)),
             7 => "kill-children; wait-children".into(),
             8 => format!("agent {name}=1 {{{}}}", self.statements(agent)),
             9 => format!("hire {name}=1 {{{}}}", self.statements(agent)),
