@@ -1,6 +1,7 @@
 """`image`, `user` and `forward`."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -160,3 +161,21 @@ def test_a_killed_host_leaves_no_process_and_the_next_start_removes_its_files(tm
     assert list(tmp_path.rglob("note"))
     subprocess.run([*command, "true"], env=env, check=True)
     assert not list(tmp_path.rglob("note"))
+
+
+async def test_every_guest_starts_in_a_working_directory_that_no_layer_holds(tmp_path, probes):
+    layout = f"{tmp_path}/oci"
+    shutil.copytree(f"{os.environ['COHAB_TEST_IMAGES']}/debian-oci", layout)
+    settings = ["--config.workingdir", "/new/app", "--config.env", "SSL_CERT_FILE=/own"]
+    subprocess.run(["umoci", "config", "--image", f"{layout}:latest", *settings], check=True)
+    async with cohab.Sandbox(image=layout, programs=probes) as box:
+        assert (await box.exec(["pwd"])).stdout == "/new/app\n"
+        assert await (await box.agent("probe")).ask("cwd") == "/new/app"
+        nested = await box.exec(["bundled:sh", "-c", "pwd; printenv SSL_CERT_FILE"])
+        assert nested.stdout == "/new/app\n/.cohab/ca.pem\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs a range of ids")
+async def test_a_user_is_kept_through_a_component(box):
+    script = "probe-process process program:id -un"
+    assert (await box.exec(sh(script), user="nobody")).stdout == "nobody\n"

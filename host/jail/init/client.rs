@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use crate::socket;
 use crate::sys::{self, Fd, Result, call, nr};
-use crate::wire::{Bytes, Call, CallStep, MAX_INPUT, Wire};
+use crate::wire::{Bytes, Call, CallStep, Wire};
 
 const SIGPIPE: u8 = 13;
 const EAGAIN: u32 = 11;
@@ -21,12 +21,14 @@ pub fn run(arguments: Vec<Bytes>, environment: Vec<Bytes>) -> u8 {
         Ok(Ending::Exit(code)) => code,
         Ok(Ending::WriteFailed(EPIPE)) => 0x80 | SIGPIPE,
         Ok(Ending::WriteFailed(_)) => fail(1, b"cannot write its output"),
+        Ok(Ending::ReadFailed) => fail(1, b"cannot read its input"),
         Err(_) => fail(126, b"cohab did not run this program"),
     }
 }
 
 enum Ending {
     Exit(u8),
+    ReadFailed,
     WriteFailed(u32),
 }
 
@@ -48,27 +50,32 @@ fn call_host(arguments: Vec<Bytes>, environment: Vec<Bytes>) -> Result<Ending> {
     send(&host, &call.encode())?;
     // Input is read only on request, since a loop around this command may want it.
     const IGNORED: i32 = -1;
-    let mut input = IGNORED;
+    let mut wanted = 0;
     loop {
+        let input = if wanted > 0 { 0 } else { IGNORED };
         let ready = sys::poll([host.raw(), input].into_iter(), None)?;
         if ready[0] {
             match receive(&host)? {
-                CallStep::Read => input = 0,
+                CallStep::Read(most) => wanted = most,
                 CallStep::Exit(code) => return Ok(Ending::Exit(code)),
                 CallStep::Write(descriptor, bytes) => {
-                    if let Err(errno) = write(descriptor.into(), &bytes) {
+                    // Programs carry on when they cannot write to stderr.
+                    if let Err(errno) = write(descriptor.into(), &bytes)
+                        && (descriptor == 1 || errno == EPIPE)
+                    {
                         return Ok(Ending::WriteFailed(errno));
                     }
                 }
             }
         } else if ready[1] {
-            let mut bytes = alloc::vec![0; MAX_INPUT as usize];
-            let read = call!(nr::READ, input, bytes.as_mut_ptr(), bytes.len());
-            if read != Err(EAGAIN) {
+            let mut bytes = alloc::vec![0; wanted as usize];
+            match call!(nr::READ, input, bytes.as_mut_ptr(), bytes.len()) {
+                Err(EAGAIN) => continue,
+                Err(_) => return Ok(Ending::ReadFailed),
                 // If the host has finished meanwhile, its last steps are still to be read.
-                let _ = send(&host, &bytes[..read.unwrap_or(0)]);
-                input = IGNORED;
+                Ok(length) => drop(send(&host, &bytes[..length])),
             }
+            wanted = 0;
         }
     }
 }

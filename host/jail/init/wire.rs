@@ -265,7 +265,7 @@ enums! {
     /// From the host to the client.
     CallStep {
         /// Read from stdin once, and send the bytes. None means the end.
-        0 Read,
+        0 Read(most: u32),
         1 Write(descriptor: u8, bytes: Bytes),
         2 Exit(code: u8),
     }

@@ -31,6 +31,8 @@ pub struct JailSpec {
     /// Files to lay over the image. They are not in `upper` unless a command changes them, and
     /// those below `/.cohab` cannot be changed. `/etc/hosts` and `/etc/hostname` are added.
     pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// Directories to provide where the image has nothing of that name.
+    pub directories: Vec<PathBuf>,
     /// Owners to set at the start, if the jail has a range of ids. Each file whose owner differs
     /// is copied to `upper`.
     pub owners: Vec<Ownership>,
@@ -59,6 +61,7 @@ impl JailSpec {
             tmp: None,
             mounts: Vec::new(),
             files: Vec::new(),
+            directories: Vec::new(),
             owners: Vec::new(),
             hostname: "sandbox".into(),
             programs: Vec::new(),

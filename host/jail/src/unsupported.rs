@@ -167,7 +167,7 @@ impl CallInput {
 pub struct Reply(Infallible);
 
 impl Reply {
-    pub async fn ask_for_input(&mut self) -> io::Result<()> {
+    pub async fn ask_for_input(&mut self, _: usize) -> io::Result<()> {
         match self.0 {}
     }
     pub async fn write(&mut self, _: u8, _: Vec<u8>) -> io::Result<()> {

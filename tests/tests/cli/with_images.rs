@@ -28,6 +28,24 @@ fn exec_runs_the_images_programs_by_name_and_by_path() {
 }
 
 #[test]
+fn exec_treats_inherited_stdio_as_a_plain_command_does() {
+    let project = Project::new();
+    let script = r#"run() { "$0" exec --image host "$@"; }
+        seq 2 | while read n; do run echo $n; done
+        seq 2 >f; { run head -c2; echo -; cat; } <f
+        run sh -c 'echo a; echo b >&2; echo c' 2>&1
+        run cat <. 2>/dev/null; echo $?
+        run sleep 0.1 0>/dev/null; echo $?"#;
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script]).arg(cohab_tests::cohab_binary());
+    let shown = shell.current_dir(project.path("")).output().unwrap().stdout;
+    assert_eq!(
+        String::from_utf8(shown).unwrap(),
+        "1\n2\n1\n-\n2\na\nb\nc\n1\n0\n"
+    );
+}
+
+#[test]
 fn a_user_needs_an_image() {
     let project = Project::with_team("agents.a = { program = 'sh', user = 'nobody' }");
     project

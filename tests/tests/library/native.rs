@@ -59,6 +59,15 @@ async fn the_bundled_shell_runs_the_images_binaries_and_interpreters() {
     assert_eq!(text(output.stdout), "/own\npath\nname\n");
 }
 
+#[tokio::test]
+async fn a_native_process_takes_only_the_input_that_it_reads() {
+    let sandbox = with_image(|_| {}).await;
+    let script = "seq 3 >/f; while read n; do basename /$n; done </f
+        seq 3 | { sleep 0.1; head -c2; cat; }; seq 100000 | { head -c 5000 >/dev/null; wc -c; }";
+    let output = sandbox.view().exec("bundled:sh", ["-c", script]).await;
+    assert_eq!(text(output.unwrap().stdout), "1\n2\n3\n1\n2\n3\n583895\n");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_deadline_ends_a_mixed_tree_and_nothing_in_it_carries_on() {
     let sandbox = with_image(|_| {}).await;

@@ -35,6 +35,15 @@ async fn input_ends_and_no_output_is_lost() {
         let output = soon(launch.output()).await.unwrap();
         assert_eq!(usize::from(output.exit_code), input.len());
     }
+    let twice = soon(at_terminal("cat; cat; bash --norc -i").output()).await;
+    assert_eq!(twice.unwrap().exit_code, 0);
+    let unread = at_terminal("exec yes")
+        .stdout(Stdout::Stream)
+        .process()
+        .await
+        .unwrap();
+    drop(unread.stdio().take_stdout());
+    assert_eq!(soon(unread.wait()).await.unwrap(), 129);
     let expected: String = (1..=20000).map(|n| format!("{n}\r\n")).collect();
     for script in ["seq 20000", "trap '' HUP; sleep 9000 & seq 20000"].repeat(5) {
         let output = soon(at_terminal(script).output()).await.unwrap();

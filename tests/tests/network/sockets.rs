@@ -136,3 +136,19 @@ async fn a_guest_that_ends_closes_its_sockets() {
     scene.agent.stop().await;
     soon(server.until_finished(1)).await;
 }
+
+#[tokio::test]
+async fn what_a_native_client_sends_before_closing_at_once_arrives() {
+    let server = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = server.local_addr().unwrap().port();
+    let sandbox = allowing([format!("localhost:{port}")]).image("host");
+    let sandbox = sandbox.create().await.unwrap();
+    let script = format!("echo sent >/dev/tcp/127.0.0.1/{port}");
+    for _ in 0..5 {
+        sandbox.view().exec("bash", ["-c", &script]).await.unwrap();
+        let (mut client, _) = crate::soon(server.accept()).await.unwrap();
+        let mut received = Vec::new();
+        tokio::io::copy(&mut client, &mut received).await.unwrap();
+        assert_eq!(received, b"sent\n");
+    }
+}

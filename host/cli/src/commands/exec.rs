@@ -47,17 +47,24 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let session = flags.open(&host, context).await?;
     let job = async {
         let view = session.sandbox().view();
-        let wants_terminal = match args.terminal {
-            When::Auto if flags.has_image() && interactive::is_at_terminal() => view
-                .launch(name)
+        let is_native = async || {
+            view.launch(name)
                 .is_native()
                 .await
-                .map_err(exit::from_guest)?,
-            When::Auto | When::Never => false,
+                .map_err(exit::from_guest)
+        };
+        let wants_terminal = match args.terminal {
+            When::Auto => interactive::is_at_terminal() && is_native().await?,
             When::Always => true,
+            When::Never => false,
+        };
+        // The host reads ahead for a native process, whether or not that wants any input.
+        let stdin = match interactive::is_in_background() && is_native().await? {
+            true => Stdin::Null,
+            false => Stdin::Inherit,
         };
         let launch = (view.launch(name).args(guest_args))
-            .stdin(Stdin::Inherit)
+            .stdin(stdin)
             .stdout(Stdout::Inherit)
             .stderr(Stdout::Inherit);
         let launch = flags.with_secrets(args.user.apply(launch));

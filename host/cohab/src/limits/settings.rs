@@ -48,7 +48,7 @@ pub struct Limits {
     pub connections: u64,
     /// HTTP requests, connections and lookups over the sandbox's life.
     pub requests: u64,
-    /// Native processes and threads in the sandbox.
+    /// Native processes and threads in the sandbox. It needs an image.
     pub processes: u64,
     /// Processors that native processes may use, if the machine has as many. It needs an image.
     pub cpus: u64,

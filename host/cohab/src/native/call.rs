@@ -33,6 +33,9 @@ pub(super) struct CallServer {
 impl CallServer {
     /// Ends with the caller, whose death stops the component.
     pub async fn serve(self: Arc<Self>, call: Call) {
+        let Ok(_socket) = self.guest.allowance.handles.charge(1) else {
+            return;
+        };
         let (steps, queued_steps) = mpsc::channel(2);
         let (input, queued_input) = mpsc::channel(1);
         let streams = call_streams::new(&steps, queued_input, &self.guest.allowance.memory);
@@ -126,9 +129,9 @@ async fn pass_input(mut caller: CallInput, input: Sender<Vec<u8>>) {
 async fn pass_steps(mut steps: Receiver<Step>, mut caller: Reply) {
     while let Some(step) = steps.recv().await {
         let sent = match step {
-            Step::Read => caller.ask_for_input().await,
+            Step::Read(most) => caller.ask_for_input(most).await,
             Step::Write(descriptor, bytes) => caller.write(descriptor, bytes.into()).await,
-            Step::Exit(code) => caller.exit(code).await,
+            Step::Exit(code) => return drop(caller.exit(code).await),
         };
         if sent.is_err() {
             return;

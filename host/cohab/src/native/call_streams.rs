@@ -17,7 +17,8 @@ pub(super) const STDERR: u8 = 2;
 
 /// What the caller is to do next. One queue keeps stdout and stderr in order.
 pub(super) enum Step {
-    Read,
+    /// At most this many bytes.
+    Read(usize),
     Write(u8, Bytes),
     Exit(u8),
 }
@@ -68,11 +69,11 @@ impl State {
 #[async_trait]
 impl Input for CallerInput {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        if let State::Asked = self.state {
-            match self.answers.try_recv() {
-                Err(TryRecvError::Empty) => {}
-                answer => self.state = State::after(answer.ok()),
-            }
+        match self.answers.try_recv() {
+            Err(TryRecvError::Empty) => {}
+            answer if matches!(self.state, State::Asked) => self.state = State::after(answer.ok()),
+            // The caller is gone, or sent what nobody asked for.
+            _ => self.state = State::Ended,
         }
         match &mut self.state {
             State::Ended => return Err(StreamError::Closed),
@@ -83,7 +84,7 @@ impl Input for CallerInput {
                 }
                 return Ok(bytes);
             }
-            State::Idle if size > 0 && self.steps.try_send(Step::Read).is_ok() => {
+            State::Idle if size > 0 && self.steps.try_send(Step::Read(size)).is_ok() => {
                 self.state = State::Asked;
             }
             State::Idle | State::Asked => {}
@@ -92,13 +93,11 @@ impl Input for CallerInput {
     }
 
     async fn ready(&mut self) {
-        if let State::Idle = self.state {
-            // If the caller is gone, so is the sender of answers.
-            let _ = self.steps.send(Step::Read).await;
-            self.state = State::Asked;
-        }
-        if let State::Asked = self.state {
-            self.state = State::after(self.answers.recv().await);
+        match self.state {
+            // Only a read knows how much to ask for.
+            State::Idle => drop(self.steps.reserve().await),
+            State::Asked => self.state = State::after(self.answers.recv().await),
+            State::Holding(_) | State::Ended => {}
         }
     }
 }

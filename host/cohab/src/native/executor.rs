@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::events::Role;
 use crate::files::{Files, ImageStorage};
 use crate::launch::{LaunchRequest, Launcher};
-use crate::network::{Authority, Forward, Network, Proxy, ProxySettings};
+use crate::network::{Authority, Forward, Network, Proxy, ProxySettings, is_proxy_variable};
 use crate::supervisor::{Admitted, ProcessRunner, Shared};
 
 /// Where cohab's own files appear in the jail.
@@ -46,6 +46,7 @@ impl Executor {
         let (authority, own_files) = Authority::generate(network, Path::new(OWN_FILES)).await?;
         let mut spec = JailSpec::new(image.root(), storage.upper(), storage.work());
         spec.files = own_files;
+        spec.directories.push(image.working_dir().into());
         spec.programs = registered
             .iter()
             .filter(|name| *name != ASK)
@@ -79,6 +80,8 @@ impl Executor {
             network: network.clone(),
             loopback: jail.clone(),
             allowance: shared.owner.clone(),
+            log: shared.log.clone(),
+            takes_turns: shared.takes_turns(),
             authority,
             hostname,
         };
@@ -128,6 +131,8 @@ impl Executor {
         let parent = request.parent.as_ref().map(|parent| parent.role);
         if role == Role::Process && parent != Some(Role::Process) {
             let mut env = self.default_env();
+            // A native child would inherit these, in place of the proxy's.
+            env.retain(|name, _| !is_proxy_variable(name));
             env.insert("PWD".into(), directory.clone());
             env.extend(std::mem::take(&mut request.env));
             request.env = env;
@@ -157,8 +162,21 @@ impl Executor {
         launcher: Arc<dyn Launcher>,
     ) -> Result<impl ProcessRunner + use<>> {
         let guest = admitted.guest();
-        let user = self.jail.user(request.user.as_deref());
-        let home = user.map_err(|error| from_spawn(guest, error))?.home;
+        let ancestors = std::iter::successors(guest.parent.as_deref(), |g| g.parent.as_deref());
+        let inherited = || {
+            ancestors
+                .filter_map(|guest| guest.user.get())
+                .next()
+                .cloned()
+        };
+        let user = request.user.clone().or_else(inherited);
+        user.iter()
+            .for_each(|user| drop(guest.user.set(user.clone())));
+        let home = self
+            .jail
+            .user(user.as_deref())
+            .map_err(|error| from_spawn(guest, error))?
+            .home;
         let weak = Arc::downgrade(guest);
         let on_fault = move |error: Error| drop(weak.upgrade().map(|g| g.stop(error.into())));
         let (log, allowance) = (guest.log.clone(), guest.allowance.clone());
@@ -176,8 +194,8 @@ impl Executor {
         env.extend(request.env);
         command.env = env.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
         command.args = request.args.into_iter().map(Into::into).collect();
-        command.user = request.user;
         command.label = guest.name.to_string();
+        command.user = user;
         command.memory = Some(guest.shared.limits.memory);
         // The jail keeps time too, so that a stalled host cannot let the command run late.
         command.timeout = Some(guest.timeout);

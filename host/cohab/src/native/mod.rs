@@ -7,6 +7,7 @@ mod failure;
 mod image;
 mod loopback;
 mod process;
+mod stdin;
 mod stdio;
 
 pub(crate) use executor::Executor;

@@ -90,7 +90,7 @@ impl NativeProcess {
         };
         tokio::select! {
             exit = child.wait() => Ok(from_exit(guest, exit)),
-            Err(error) = connection.copy(guest) => Err(error),
+            Err(error) = connection.copy(guest, child) => Err(error),
             never = serve_calls => never,
         }
     }

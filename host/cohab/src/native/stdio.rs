@@ -8,18 +8,18 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cohab_jail::{Child, Stdio, Terminal, WindowSize};
 use futures::future::{try_join_all, try_join3};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::watch;
 
+use super::stdin::{Input, Target};
 use crate::error::{Error, Result};
-use crate::streams::{CHUNK, Sink, Source, StreamError, Streams, TerminalSize};
+use crate::streams::{CHUNK, Sink, StreamError, Streams, TerminalSize};
 use crate::supervisor::Guest;
 
 /// More than the kernel keeps between the two ends of a terminal.
 const TERMINAL_BUFFER: usize = 1 << 20;
-/// Ctrl-D, which passes on an unfinished line, or else ends the input.
-const END_OF_INPUT: u8 = 4;
+const SIGHUP: i32 = 1;
 
 /// A process's stdio before it has started, when a terminal does not exist yet.
 pub(super) enum Plan {
@@ -35,20 +35,12 @@ pub(super) struct Connection {
     window: Option<(Terminal, watch::Receiver<TerminalSize>)>,
 }
 
-struct Input {
-    source: Arc<dyn Source>,
-    writer: Option<Writer>,
-}
-
 struct Output {
     sink: Arc<dyn Sink>,
     reader: Option<Reader>,
+    /// Nobody reads the sink any more.
+    is_unread: bool,
     was_lost: bool,
-}
-
-enum Writer {
-    Pipe(Sender),
-    Terminal(Terminal),
 }
 
 pub(super) enum Reader {
@@ -73,7 +65,7 @@ impl Plan {
             _ => {
                 let (theirs, writer) = io::pipe()?;
                 let writer = Sender::from_owned_fd(writer.into())?;
-                ours.set_input(streams.stdin, Writer::Pipe(writer));
+                ours.input = Some(Input::new(streams.stdin, Target::Pipe(writer)));
                 theirs.into()
             }
         };
@@ -101,7 +93,10 @@ impl Plan {
         };
         let mut ours = Connection::default();
         if let Some(terminal) = child.take_terminal() {
-            ours.set_input(streams.stdin, Writer::Terminal(terminal.clone()));
+            ours.input = Some(Input::new(
+                streams.stdin,
+                Target::Terminal(terminal.clone()),
+            ));
             ours.add_output(Reader::Terminal(terminal.clone()), streams.stdout);
             ours.window = Some((terminal, sizes));
         }
@@ -114,23 +109,23 @@ fn window_size(TerminalSize { rows, columns }: TerminalSize) -> WindowSize {
 }
 
 impl Connection {
-    fn set_input(&mut self, source: Arc<dyn Source>, writer: Writer) {
-        let writer = Some(writer);
-        self.input = Some(Input { source, writer });
-    }
-
     fn add_output(&mut self, reader: Reader, sink: Arc<dyn Sink>) {
         self.outputs.push(Output {
             reader: Some(reader),
+            is_unread: false,
             was_lost: false,
             sink,
         });
     }
 
     /// Runs until every stream has ended, or the host fails.
-    pub async fn copy(&mut self, guest: &Guest) -> Result<()> {
+    pub async fn copy(&mut self, guest: &Guest, child: &Child) -> Result<()> {
         let input = try_join_all(self.input.iter_mut().map(|input| input.copy(guest)));
-        let outputs = try_join_all(self.outputs.iter_mut().map(|output| output.copy(guest)));
+        let outputs = try_join_all(
+            self.outputs
+                .iter_mut()
+                .map(|output| output.copy(guest, child)),
+        );
         let resize = async {
             while let Some((terminal, sizes)) = &mut self.window
                 && sizes.changed().await.is_ok()
@@ -143,9 +138,12 @@ impl Connection {
         try_join3(resize, input, outputs).await.map(drop)
     }
 
-    /// Passes on what has been written so far, and says whether all output got through.
+    /// Passes on what has been written so far, and says whether all input and output got through.
     pub async fn flush(&mut self, guest: &Arc<Guest>) -> bool {
-        let mut is_whole = true;
+        let mut is_whole = self.input.as_mut().is_none_or(|input| {
+            input.settle();
+            !input.has_failed
+        });
         for output in &mut self.outputs {
             match output.flush(guest).await {
                 Ok(got_through) => is_whole &= got_through,
@@ -162,47 +160,15 @@ impl Connection {
     }
 }
 
-impl Input {
-    async fn copy(&mut self, guest: &Guest) -> Result<()> {
-        let mut is_in_line = false;
-        while let Some(writer) = &mut self.writer {
-            self.source.ready().await;
-            let is_open = match self.source.read(CHUNK) {
-                Ok(bytes) => {
-                    is_in_line = bytes
-                        .last()
-                        .map_or(is_in_line, |last| !b"\r\n".contains(last));
-                    writer.write(&bytes).await
-                }
-                Err(StreamError::Fatal(error)) => return Err(error),
-                Err(_) => false,
-            };
-            if !is_open {
-                unless_stopped(guest).await;
-                if let Some(mut terminal @ Writer::Terminal(_)) = self.writer.take() {
-                    let keys = [END_OF_INPUT; 2];
-                    terminal.write(&keys[..=is_in_line.into()]).await;
-                }
-            }
-            tokio::task::consume_budget().await;
-        }
-        Ok(())
-    }
-}
-
-impl Writer {
-    /// False if nobody reads any more.
-    async fn write(&mut self, bytes: &[u8]) -> bool {
-        match self {
-            Self::Pipe(pipe) => pipe.write_all(bytes).await.is_ok(),
-            Self::Terminal(terminal) => terminal.write_all(bytes).await.is_ok(),
-        }
-    }
-}
-
 impl Output {
-    async fn copy(&mut self, guest: &Guest) -> Result<()> {
-        while self.copy_some(CHUNK, guest).await? > 0 {}
+    async fn copy(&mut self, guest: &Guest, child: &Child) -> Result<()> {
+        while self.copy_some(CHUNK, guest).await? > 0 {
+            // A terminal has no broken pipe.
+            if self.is_unread && matches!(self.reader, Some(Reader::Terminal(_))) {
+                guest.stall_if_stopped().await;
+                child.signal(SIGHUP);
+            }
+        }
         Ok(())
     }
 
@@ -246,9 +212,9 @@ impl Output {
             Err(StreamError::Failed(_)) => self.was_lost = true,
             Err(StreamError::Closed) => {}
         }
-        // A terminal has no broken pipe, so the process would wait for ever if nothing were read.
+        self.is_unread = true;
         if length == 0 || matches!(reader, Reader::Pipe(_)) {
-            unless_stopped(guest).await;
+            guest.stall_if_stopped().await;
             self.reader = None;
         }
         Ok(length)
@@ -271,13 +237,6 @@ impl Reader {
         while self.read(CHUNK).await.is_ok_and(|bytes| !bytes.is_empty()) {
             tokio::task::consume_budget().await;
         }
-    }
-}
-
-/// A stopped process is killed a moment later, and must not see its pipe close and carry on.
-async fn unless_stopped(guest: &Guest) {
-    if guest.exit_status().is_some() {
-        std::future::pending::<()>().await;
     }
 }
 

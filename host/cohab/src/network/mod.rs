@@ -36,7 +36,7 @@ pub use forward::Forward;
 pub use gate::Gate;
 pub(crate) use loopback::Loopback;
 pub use policy::Policy;
-pub(crate) use proxy::{Authority, Proxy, ProxyClient, ProxySettings};
+pub(crate) use proxy::{Authority, Proxy, ProxyClient, ProxySettings, is_proxy_variable};
 pub(crate) use request::Timeouts;
 pub(crate) use reservation::Reservation;
 pub(crate) use secret::Grant;

@@ -189,8 +189,11 @@ impl SandboxBuilder {
             Some(image) => Some(self.images.resolve(image, &spec.network).await?),
             None => None,
         };
-        if limits.cpus != Limits::default().cpus && spec.image.is_none() {
-            let message = "the `cpus` limit is for native processes, so it needs an image";
+        let defaults = Limits::default();
+        if image.is_none() && (limits.cpus, limits.processes) != (defaults.cpus, defaults.processes)
+        {
+            let message =
+                "the `cpus` and `processes` limits are for native processes, so they need an image";
             return Err(Error::Invalid(message.into()));
         }
         let settings = Arc::new(Settings {

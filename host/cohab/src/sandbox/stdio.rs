@@ -10,7 +10,7 @@ use crate::limits::Budget;
 use crate::state::SandboxState;
 use crate::streams::{
     Capture, Null, PipeReader, PipeWriter, SharedSink, Sink, Source, Streams, host_stderr,
-    host_stdin, host_stdout, pipe,
+    host_stdin, host_stdout, is_host_output_merged, pipe,
 };
 
 /// Where a guest's input comes from.
@@ -134,6 +134,13 @@ impl Stdio {
                 Arc::new(source)
             }
         };
+        // Two pipes from a native process would lose the order of its writes.
+        let is_one_place = |stderr: &Stdout| {
+            [stdout, *stderr] == [Stdout::Inherit; 2]
+                && state.settings.image.is_some()
+                && is_host_output_merged()
+        };
+        let stderr = stderr.filter(|stderr| !is_one_place(stderr));
         let stdout = ours.stdout.connect(state, stdout, host_stdout)?;
         let stderr = match stderr {
             Some(stderr) => ours.stderr.connect(state, stderr, host_stderr)?,

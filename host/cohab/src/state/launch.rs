@@ -116,7 +116,7 @@ impl SandboxState {
         }
         let name = excerpt(name);
         Err(Error::NotFound(format!(
-            "the image has no program {name:?}"
+            "the sandbox has no program or executable file {name:?}"
         )))
     }
 

@@ -38,6 +38,12 @@ pub(crate) fn host_stderr(memory: &Budget) -> SharedSink {
     SharedSink::new(HostStream::new(fd), fd.is_terminal(), memory)
 }
 
+/// Whether stdout and stderr lead to one place, as after `2>&1`.
+pub(crate) fn is_host_output_merged() -> bool {
+    let identity = |fd| fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
+    identity(stdio::stdout()).is_ok_and(|stdout| identity(stdio::stderr()) == Ok(stdout))
+}
+
 struct HostStream {
     fd: BorrowedFd<'static>,
     /// Chosen at the first read or write.
@@ -80,6 +86,20 @@ fn reopen(fd: BorrowedFd<'_>) -> rustix::io::Result<OwnedFd> {
         flags,
         Mode::empty(),
     )
+}
+
+/// Fails with `EINVAL` if `fd` is no pipe.
+#[cfg(target_os = "linux")]
+fn peek_pipe(fd: BorrowedFd<'_>, bytes: &mut [u8]) -> rustix::io::Result<usize> {
+    use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, tee};
+    let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+    let length = tee(fd, &writer, bytes.len(), SpliceFlags::NONBLOCK)?;
+    rustix::io::read(&reader, &mut bytes[..length])
+}
+
+#[cfg(not(target_os = "linux"))]
+fn peek_pipe(_: BorrowedFd<'_>, _: &mut [u8]) -> rustix::io::Result<usize> {
+    Err(Errno::INVAL)
 }
 
 /// Makes `call` only if `fd` is ready, with no other guest between the poll and the call.
@@ -133,6 +153,20 @@ impl HostStream {
         self.channel.get_or_insert_with(|| Channel::of(self.fd))
     }
 
+    fn received(
+        &mut self,
+        mut bytes: Vec<u8>,
+        read: rustix::io::Result<usize>,
+    ) -> StreamResult<Bytes> {
+        match read {
+            Ok(0) => return Err(StreamError::Closed),
+            Ok(length) => bytes.truncate(length),
+            Err(Errno::AGAIN | Errno::INTR) => return Ok(Bytes::new()),
+            Err(errno) => return Err(self.failure(errno, "read a guest's input")),
+        }
+        Ok(bytes.into())
+    }
+
     /// `what` completes "cannot …".
     fn failure(&mut self, errno: Errno, what: &str) -> StreamError {
         // `/dev/full` says `ENOSPC` by design, whatever the state of the host.
@@ -161,13 +195,23 @@ impl Input for HostStream {
             Channel::Reopened(own) => rustix::io::read(own, &mut bytes),
             Channel::Polled => if_ready(fd, PollFlags::IN, || rustix::io::read(fd, &mut bytes)),
         };
-        match read {
-            Ok(0) => return Err(StreamError::Closed),
-            Ok(length) => bytes.truncate(length),
-            Err(Errno::AGAIN | Errno::INTR) => return Ok(Bytes::new()),
-            Err(errno) => return Err(self.failure(errno, "read a guest's input")),
-        }
-        Ok(bytes.into())
+        self.received(bytes, read)
+    }
+
+    fn peek(&mut self, size: usize) -> Option<StreamResult<Bytes>> {
+        let (fd, mut bytes) = (self.fd, vec![0; size]);
+        let flags = RecvFlags::DONTWAIT | RecvFlags::PEEK;
+        let read = match self.channel() {
+            Channel::File => fs::tell(fd).and_then(|at| rustix::io::pread(fd, &mut bytes, at)),
+            Channel::Socket => net::recv(fd, &mut bytes, flags).map(|read| read.0),
+            _ => match peek_pipe(fd, &mut bytes) {
+                Err(Errno::INVAL) => return None,
+                // `nohup` leaves a stdin that is not open for reading.
+                Err(Errno::BADF) => Ok(0),
+                read => read,
+            },
+        };
+        Some(self.received(bytes, read))
     }
 
     async fn ready(&mut self) {

@@ -9,7 +9,7 @@ mod stdio;
 mod stream;
 
 pub(crate) use capture::Capture;
-pub(crate) use inherited::{host_stderr, host_stdin, host_stdout};
+pub(crate) use inherited::{host_stderr, host_stdin, host_stdout, is_host_output_merged};
 pub use owner::{PipeReader, PipeWriter};
 pub(crate) use pipe::pipe;
 pub(crate) use shared::{Input, Output, SharedSink, SharedSource};

@@ -126,6 +126,14 @@ impl Source for ReadEnd {
         Ok(taken.into())
     }
 
+    fn peek(&self, size: usize) -> StreamResult<Bytes> {
+        let state = self.0.pipe.state.lock();
+        if state.bytes.is_empty() && state.broken {
+            return Err(StreamError::Closed);
+        }
+        Ok(state.bytes.iter().take(size).copied().collect())
+    }
+
     async fn ready(&self) {
         self.0.until(State::is_readable).await;
     }

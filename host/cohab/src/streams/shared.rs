@@ -18,6 +18,11 @@ pub(crate) trait Input: Send {
     /// Up to `size` bytes, or none if they have yet to come.
     fn read(&mut self, size: usize) -> StreamResult<Bytes>;
 
+    /// The same, left in place for other processes. None if the stream cannot do that.
+    fn peek(&mut self, _size: usize) -> Option<StreamResult<Bytes>> {
+        None
+    }
+
     async fn ready(&mut self);
 }
 
@@ -41,14 +46,15 @@ pub(crate) trait Output: Send {
 }
 
 pub(crate) struct SharedSource {
-    stream: AsyncMutex<Box<dyn Input>>,
+    /// With what has been read from it for a peek.
+    stream: AsyncMutex<(Box<dyn Input>, Bytes)>,
     terminal: bool,
 }
 
 impl SharedSource {
     pub fn new(stream: impl Input + 'static, terminal: bool) -> Self {
         Self {
-            stream: AsyncMutex::new(Box::new(stream)),
+            stream: AsyncMutex::new((Box::new(stream), Bytes::new())),
             terminal,
         }
     }
@@ -57,14 +63,32 @@ impl SharedSource {
 #[async_trait]
 impl Source for SharedSource {
     fn read(&self, size: usize) -> StreamResult<Bytes> {
-        match self.stream.try_lock() {
-            Ok(mut stream) => stream.read(size),
+        match self.stream.try_lock().as_deref_mut() {
+            Ok((stream, held)) if held.is_empty() => stream.read(size),
+            Ok((_, held)) => Ok(held.split_to(size.min(held.len()))),
             Err(_) => Ok(Bytes::new()),
         }
     }
 
+    fn peek(&self, size: usize) -> StreamResult<Bytes> {
+        let mut locked = self.stream.try_lock();
+        let Ok((stream, held)) = locked.as_deref_mut() else {
+            return Ok(Bytes::new());
+        };
+        if held.is_empty() {
+            match stream.peek(size) {
+                Some(seen) => return seen,
+                None => *held = stream.read(size)?,
+            }
+        }
+        Ok(held.slice(..size.min(held.len())))
+    }
+
     async fn ready(&self) {
-        self.stream.lock().await.ready().await;
+        let (stream, held) = &mut *self.stream.lock().await;
+        if held.is_empty() {
+            stream.ready().await;
+        }
     }
 
     fn is_terminal(&self) -> bool {

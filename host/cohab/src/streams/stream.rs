@@ -67,6 +67,9 @@ pub(crate) trait Source: Send + Sync {
     /// Up to `size` bytes, or none if they have yet to come.
     fn read(&self, size: usize) -> StreamResult<Bytes>;
 
+    /// Like [`read`](Self::read), but the next read gets the same bytes.
+    fn peek(&self, size: usize) -> StreamResult<Bytes>;
+
     /// Waits until there is something to read, or the end.
     async fn ready(&self) {}
 
@@ -88,6 +91,10 @@ impl Source for Null {
     fn read(&self, _: usize) -> StreamResult<Bytes> {
         Err(StreamError::Closed)
     }
+
+    fn peek(&self, size: usize) -> StreamResult<Bytes> {
+        self.read(size)
+    }
 }
 
 /// Input that is known in advance.
@@ -98,5 +105,9 @@ impl Source for Mutex<Bytes> {
             0 => Err(StreamError::Closed),
             length => Ok(rest.split_to(size.min(length))),
         }
+    }
+
+    fn peek(&self, size: usize) -> StreamResult<Bytes> {
+        Mutex::new(self.lock().clone()).read(size)
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Guest {
     pub log: Recorder,
     /// Its network work runs only during its turns, and until it has a status.
     pub activity: Activity,
+    /// The user that its launch named. Its native descendants run as that user too.
+    pub user: OnceLock<String>,
     pub(super) depth: u64,
     /// Set as soon as it is known how the guest ends. The guest does nothing more after that.
     status: SetOnce<ExitStatus>,
@@ -74,6 +76,7 @@ impl Guest {
             status: SetOnce::new(),
             ended: Arc::default(),
             hold: OnceLock::new(),
+            user: OnceLock::new(),
             clock: Clock::new(),
             children: Mutex::default(),
             call: Mutex::default(),
@@ -210,6 +213,14 @@ impl Guest {
             Poll::Ready(Err(status.clone()))
         })
         .await
+    }
+
+    /// Never returns if the guest has been stopped. A native process is killed a moment later, and
+    /// must not see its pipe close meanwhile and carry on.
+    pub async fn stall_if_stopped(&self) {
+        if self.exit_status().is_some() {
+            std::future::pending::<()>().await;
+        }
     }
 
     fn panicked(&self, panic: &(dyn std::any::Any + Send)) -> Error {

@@ -68,6 +68,10 @@ impl Shared {
         }
     }
 
+    pub fn takes_turns(&self) -> bool {
+        self.turns.is_some()
+    }
+
     pub(super) fn next_message_id(&self) -> u64 {
         self.messages_sent.fetch_add(1, Relaxed) + 1
     }

@@ -73,9 +73,10 @@ impl CallInput {
 pub struct Reply(OwnedWriteHalf);
 
 impl Reply {
-    /// Makes the caller read from its stdin once.
-    pub async fn ask_for_input(&mut self) -> io::Result<()> {
-        self.send(CallStep::Read).await
+    /// Makes the caller read from its stdin once, and at most `most` bytes.
+    pub async fn ask_for_input(&mut self, most: usize) -> io::Result<()> {
+        let most = most.clamp(1, MAX_INPUT as usize);
+        self.send(CallStep::Read(most as u32)).await
     }
 
     /// Makes the caller write to its descriptor 1 or 2.

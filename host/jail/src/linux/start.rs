@@ -300,6 +300,13 @@ fn below(spec: &JailSpec, mounts: &[wire::Mount], ids: Ids) -> Vec<Entry> {
             .iter()
             .map(|mount| Entry::Directory(mount.path.clone(), 0o755)),
     );
+    // Before the others, whose modes then stand.
+    let directories = spec
+        .directories
+        .iter()
+        .filter_map(|path| relative(path).ok());
+    let directories = directories.filter(|path| !path.is_empty());
+    entries.splice(..0, directories.map(|path| Entry::Directory(path, 0o755)));
     entries.push(Entry::Directory("tmp".into(), 0o1777));
     if ids == Ids::Single
         && layers(spec)

@@ -22,7 +22,7 @@ async fn a_call_carries_everything_and_returns_the_hosts_code() {
     assert_eq!(call.args, ["x", ""]);
     assert!(call.env.contains(&("A".into(), "b".into())));
     for expected in ["question\n", ""] {
-        call.reply.ask_for_input().await.unwrap();
+        call.reply.ask_for_input(100).await.unwrap();
         assert_eq!(call.input.next().await.unwrap(), expected.as_bytes());
     }
     call.reply.write(1, b"QUESTION\n".into()).await.unwrap();

@@ -30,6 +30,15 @@ pub(super) struct Client {
 }
 
 impl Client {
+    pub fn new(access: Access, on_fault: impl Fn(Error) + Send + Sync + 'static) -> Self {
+        Self {
+            access,
+            command: SetOnce::new(),
+            cut_off: CancellationToken::new(),
+            on_fault: Box::new(on_fault),
+        }
+    }
+
     pub fn report(&self, failure: &Failure) {
         tracing::debug!("a native guest's connection failed: {failure}");
         if let Failure::Host(error) = failure {

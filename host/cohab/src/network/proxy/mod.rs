@@ -15,3 +15,4 @@ mod variables;
 pub(crate) use authority::Authority;
 pub(crate) use clients::ProxyClient;
 pub(crate) use server::{Proxy, ProxySettings};
+pub(crate) use variables::is_proxy_variable;

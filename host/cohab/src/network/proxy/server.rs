@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, SetOnce};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -21,11 +21,15 @@ use crate::network::access::Access;
 use crate::network::activity::Activity;
 use crate::network::failure::Failure;
 use crate::network::forward::{ACCEPT_PAUSE, Forward};
+use crate::network::gate::Attempt;
 use crate::network::loopback::{Loopback, PrivateLoopback};
+use crate::network::policy::Denial;
 use crate::network::reservation::Reservation;
 use crate::network::secret::{Grant, random_token};
 use crate::network::state::Network;
 
+/// Not 127.0.0.1, since apt mistakes an HTTPS server at its proxy's address for the proxy.
+const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 /// About what the host holds for a connection that has no request under way.
 const CONNECTION_BYTES: usize = 64 << 10;
 /// Clients keep idle connections, so the proxy takes this many more than the `connections` limit.
@@ -42,6 +46,9 @@ pub(crate) struct ProxySettings {
     pub hostname: String,
     /// The sandbox's budgets, which pay for connections, since those do not start with a name.
     pub allowance: Allowance,
+    /// The sandbox's own, for a connection whose command is not known.
+    pub log: Recorder,
+    pub takes_turns: bool,
 }
 
 /// Serves one jail.
@@ -59,6 +66,8 @@ struct Shared {
     loopback: Arc<PrivateLoopback>,
     allowance: Allowance,
     connections: Semaphore,
+    log: Recorder,
+    takes_turns: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -77,7 +86,7 @@ impl Proxy {
         });
         let mut listeners = reserve_ports(&loopback).await?;
         let failed = |cause| Error::io("cannot listen for the sandbox's proxy", cause);
-        let listener = loopback.sockets.listen((Ipv4Addr::LOCALHOST, 0).into());
+        let listener = loopback.sockets.listen((ADDRESS, 0).into());
         let listener = listener.await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
         listeners.push((listener, Port::Proxy));
@@ -90,6 +99,8 @@ impl Proxy {
             network: network.clone(),
             loopback: loopback.clone(),
             allowance: settings.allowance,
+            log: settings.log,
+            takes_turns: settings.takes_turns,
             connections: Semaphore::new(connections.min(1 << 20) as usize),
         });
         let stop = CancellationToken::new();
@@ -131,12 +142,8 @@ impl Proxy {
             ..
         } = &*self.shared;
         let network = network.clone();
-        let client = Client {
-            access: Access::new(network, recorder, allowance, grants, Activity::default()),
-            command: SetOnce::new(),
-            cut_off: CancellationToken::new(),
-            on_fault: Box::new(on_fault),
-        };
+        let access = Access::new(network, recorder, allowance, grants, Activity::default());
+        let client = Client::new(access, on_fault);
         let password = random_token()?;
         let url = format!("http://{USER}:{password}@{}", self.address);
         let variables = variables(&url, &self.no_proxy, &authority.files);
@@ -232,12 +239,34 @@ impl Shared {
     /// Such a connection has no credentials, so it is traced to the command that holds its other end.
     async fn serve_reserved(&self, stream: TcpStream, port: u16) -> io::Result<()> {
         let (from, to) = (stream.peer_addr()?, stream.local_addr()?);
-        let Some(command) = self.loopback.sockets.command_holding(from, to).await? else {
-            return Ok(());
+        let client = match self.loopback.sockets.command_holding(from, to).await? {
+            Some(command) => self.clients.with_command(command).await,
+            None => None,
         };
-        if let Some(client) = self.clients.with_command(command).await {
-            serve_direct(stream, (to.ip(), port).into(), &client, &self.authority).await;
+        let destination = SocketAddr::from((to.ip(), port));
+        if let Some(client) = client.or_else(|| self.untraced_client(destination)) {
+            serve_direct(stream, destination, &client, &self.authority).await;
         }
         Ok(())
+    }
+
+    /// For a client that has sent all it had and closed already. It has no name and no secrets.
+    fn untraced_client(&self, destination: SocketAddr) -> Option<Arc<Client>> {
+        if self.takes_turns {
+            let denial = Denial::outright("it was closed before its turn could be checked");
+            Attempt::new(&self.log, "connect", &destination).record(Some(denial));
+            return None;
+        }
+        let (network, allowance) = (self.network.clone(), self.allowance.clone());
+        let access = Access::new(
+            network,
+            self.log.clone(),
+            allowance,
+            Vec::new(),
+            Activity::default(),
+        );
+        let others = self.clients.clone();
+        let on_fault = move |error| others.report(Failure::Host(error));
+        Some(Arc::new(Client::new(access, on_fault)))
     }
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 const PROXY: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
 const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
 
-/// The first serves OpenSSL, Go, uv and httpx. Node's also serves npm.
-const CA_BUNDLE: [&str; 7] = [
+/// The first serves OpenSSL, Go, uv and httpx. npm's own overrides a `cafile` in an npmrc.
+const CA_BUNDLE: [&str; 8] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -15,7 +15,10 @@ const CA_BUNDLE: [&str; 7] = [
     "PIP_CERT",
     "CARGO_HTTP_CAINFO",
     "NODE_EXTRA_CA_CERTS",
+    "npm_config_cafile",
 ];
+
+const APT_CONFIG: &str = "APT_CONFIG";
 
 const SWITCHES: [(&str, &str); 2] = [
     ("NODE_USE_ENV_PROXY", "1"),
@@ -47,6 +50,13 @@ impl TrustFiles {
     }
 }
 
+/// Whether [`variables`] sets this one.
+pub(crate) fn is_proxy_variable(name: &str) -> bool {
+    let switches = SWITCHES.map(|(name, _)| name);
+    let groups: [&[&str]; 5] = [&PROXY, &NO_PROXY, &CA_BUNDLE, &[APT_CONFIG], &switches];
+    groups.iter().any(|names| names.contains(&name))
+}
+
 /// The variables for the proxy at `url`, which clients skip for the hosts in `no_proxy`.
 pub(super) fn variables(url: &str, no_proxy: &str, files: &TrustFiles) -> Vec<(String, String)> {
     let bundle = files.bundle.to_string_lossy();
@@ -54,7 +64,7 @@ pub(super) fn variables(url: &str, no_proxy: &str, files: &TrustFiles) -> Vec<(S
     (PROXY.map(|name| (name, url)).into_iter())
         .chain(NO_PROXY.map(|name| (name, no_proxy)))
         .chain(CA_BUNDLE.map(|name| (name, &*bundle)))
-        .chain([("APT_CONFIG", &*apt_config)])
+        .chain([(APT_CONFIG, &*apt_config)])
         .chain(SWITCHES)
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .collect()

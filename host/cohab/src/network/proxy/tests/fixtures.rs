@@ -148,16 +148,18 @@ impl Scene {
         }
         let (outside, inside) = (Ports::default(), Ports::default());
         let network = Network::with_dialer(&settings, limits, outside.fork()).unwrap();
+        let log = EventLog::new("test".into());
         let proxy = Proxy::start(ProxySettings {
             authority: authority_in(trust.path(), &network).await,
             network: network.clone(),
             loopback: Arc::new(inside.clone()),
             hostname: "sandbox".into(),
             allowance: plenty(),
+            log: log.recorder(None),
+            takes_turns: false,
         });
         let proxy = proxy.await.unwrap();
         proxy.share_loopback();
-        let log = EventLog::new("test".into());
         Self {
             proxy,
             events: log.subscribe(),
