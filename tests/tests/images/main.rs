@@ -34,6 +34,10 @@ fn every_test_passes_as_an_ordinary_user() {
     let mut copy = Command::new("install");
     copy.args([env::current_exe().unwrap(), cohab_tests::cohab_binary()]);
     home::succeed(copy.arg(&release));
+    let mut copy = Command::new("install");
+    copy.arg("-Dt")
+        .arg(copies.path().join("guests/wasm32-wasip2/release"));
+    home::succeed(copy.arg(cohab_tests::guest("probe_process")));
     let name = env::current_exe().unwrap().file_name().unwrap().to_owned();
     let mut tests = Command::new(release.join(name));
     tests.uid(65_534).gid(65_534).current_dir(copies.path());

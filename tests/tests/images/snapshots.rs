@@ -84,6 +84,47 @@ async fn files_keep_their_owners_and_new_ones_are_the_default_users() {
 }
 
 #[tokio::test]
+async fn a_sparse_file_stays_sparse() {
+    let home = Home::new();
+    home.sh("mkdir work; truncate -s 5M work/f; echo middle >> work/f; truncate -s 20M work/f");
+    let sandbox = host(&home)
+        .sandbox()
+        .dir(home.path("work"))
+        .create()
+        .await
+        .unwrap();
+    sandbox.snapshot("sparse").await.unwrap();
+    let kib = home.sh("cmp work/f store/layers/*/fs/f; du -sk store | cut -f1");
+    assert!(kib.parse::<u32>().unwrap() < 1024, "{kib}");
+}
+
+#[tokio::test]
+async fn the_first_stores_snapshots_open_and_can_be_saved() {
+    let (home, other) = (Home::new(), Home::new());
+    home.write(
+        "sample.tar",
+        include_bytes!("../../released/samples/store-1-snapshots.tar"),
+    );
+    home.sh("tar xpf sample.tar --no-same-owner");
+    let items = home.store.list().await.unwrap();
+    let mut kinds = Vec::from_iter(items.iter().map(|it| (it.names.join(" "), it.cached)));
+    kinds.sort();
+    let expected = [("", false), ("", true), ("task:1", false)];
+    assert_eq!(
+        kinds,
+        expected.map(|(name, cached)| (name.to_owned(), cached))
+    );
+    let digest = home.json(&["save", "task:1", "-o", "task.tar"])["digest"].clone();
+    let builder = host(&other)
+        .sandbox()
+        .image(home.path("task.tar").to_str().unwrap());
+    let sandbox = builder.create().await.unwrap();
+    assert_eq!(sandbox.view().read("/text").await.unwrap(), b"first");
+    assert_eq!(sandbox.view().read("/more").await.unwrap(), b"second");
+    assert_eq!(other.json(&["ls"])[0]["digest"], digest);
+}
+
+#[tokio::test]
 async fn no_image_from_elsewhere_gets_the_hosts_programs() {
     let home = Home::new();
     let mut image = TestImage::versioned("1");

@@ -52,6 +52,10 @@ impl FileError {
     }
 }
 
+pub(super) fn cannot_prepare(error: impl Into<FileError>) -> Error {
+    error.into().for_owner("cannot prepare the sandbox's files")
+}
+
 fn make_a_workspace() -> String {
     format!("make a workspace in {}", env::temp_dir().display())
 }

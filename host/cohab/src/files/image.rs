@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::access::FileAccess;
 use super::attributes::copy_attributes;
 use super::copy::{Style, copy_tree, copy_tree_except};
-use super::error::{FileError, FileResult};
+use super::error::{FileError, FileResult, cannot_prepare};
 use super::handle::{Handle, NewOwner, Rules, switching_user};
 use super::host_path::HostDir;
 use super::journal::inventory;
@@ -85,10 +85,6 @@ enum Origin {
     /// With the directory to copy on top of the image, if there is one.
     New(Option<HostDir>),
     Fork,
-}
-
-pub(super) fn cannot_prepare(error: impl Into<FileError>) -> Error {
-    error.into().for_owner("cannot prepare the sandbox's files")
 }
 
 impl ImageStorage {

@@ -9,6 +9,7 @@
 
 mod access;
 mod attributes;
+mod bare_overlay;
 mod change;
 mod copy;
 mod device;
@@ -45,6 +46,7 @@ mod walk;
 mod wasm_image;
 
 pub(crate) use access::{FileAccess, WritePermit};
+pub(crate) use bare_overlay::WasmImage;
 pub use change::{Change, ChangeKind};
 pub(crate) use device::Device;
 pub(crate) use dir::Dir;
@@ -61,4 +63,3 @@ pub(crate) use owners::Owners;
 pub(crate) use path::GuestPath;
 pub(crate) use shared::Files;
 pub(crate) use sys::survive_file_size_limit;
-pub(crate) use wasm_image::WasmImage;

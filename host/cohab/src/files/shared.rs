@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
+use super::bare_overlay::BareOverlay;
 use super::dir::Dir;
 use super::handle::Base;
 use super::host_path::Route;
@@ -20,7 +21,6 @@ use super::path::GuestPath;
 use super::recount::Recount;
 use super::storage::Sweep;
 use super::volume::Volume;
-use super::wasm_image::BareOverlay;
 use super::{storage, sys};
 use crate::error::{Error, Result};
 use crate::limits::Limits;

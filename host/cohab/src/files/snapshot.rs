@@ -98,9 +98,11 @@ fn pack(
     if let Some(root) = scratch.and_then(|volume| volume.handle()) {
         let path = Path::new(SCRATCH);
         let added = packer.layer.add(path, SCRATCH_INFO, Content::Directory);
-        added
-            .and_then(|()| packer.layer.clear(path))
-            .map_err(Error::from_store)?;
+        added.map_err(Error::from_store)?;
+        // With no layer below there is no mark, which some file systems could not store.
+        if files.bare_overlay.is_some() {
+            packer.layer.clear(path).map_err(Error::from_store)?;
+        }
         packer.tree(&root, Tree::Scratch, |_| false)?;
     }
     Ok(())

@@ -4,22 +4,19 @@
 //! the machine allows one, and else a copy of the image. Only the host writes to either, so the
 //! journal and the ledger serve both, and they behave alike.
 
-use std::io;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Mode};
+use rustix::fs::AtFlags;
 use tokio_util::sync::CancellationToken;
 
+use super::bare_overlay::{BareOverlay, WasmImage};
 use super::copy::{Style, copy_tree};
-use super::error::{FileError, FileResult};
-use super::handle::{Handle, NewOwner, Rules, SwitchUser};
-use super::image::cannot_prepare;
+use super::error::{FileError, FileResult, cannot_prepare};
+use super::handle::Handle;
+use super::image::occupied_root;
 use super::layers::is_opaque;
 use super::layout::{Layout, Workspace, protect_read_only, refuse_hiding};
 use super::ledger::Quota;
-use super::overlay::{ROOT_MODE, StorageDir, UPPER, WORK};
 use super::path::GuestPath;
 use super::shared::{Files, off_thread, shutting_down};
 use super::volume::{SCRATCH, Volume};
@@ -27,26 +24,6 @@ use super::walk::{self, Cursor, Step, Walk};
 use super::{storage, sys};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-
-/// Mounts an overlay of layers, with the upper and work directories that a directory holds.
-type Mount = fn(&[PathBuf], &Path, [&Path; 2]) -> io::Result<(OwnedFd, SwitchUser)>;
-
-#[derive(Clone, Debug)]
-pub(crate) struct WasmImage {
-    /// The lowest comes first.
-    pub layers: Vec<PathBuf>,
-    /// An overlay would part a file's names when it is first written, which a copy does not.
-    pub has_hard_links: bool,
-    pub mount: Mount,
-}
-
-/// What lies behind a workspace that is an overlay, in a sandbox without a jail.
-#[derive(Debug)]
-pub(super) struct BareOverlay {
-    image: WasmImage,
-    pub upper: Handle,
-    pub home: StorageDir,
-}
 
 impl Files {
     pub async fn from_wasm_image(
@@ -79,7 +56,7 @@ fn open(
         Workspace::Empty | Workspace::InPlace(_) => None,
     };
     if volumes.first().is_some_and(Volume::is_workspace) {
-        return Err(super::image::occupied_root());
+        return Err(occupied_root());
     }
     let (workspace, overlay) = match BareOverlay::mount(image, None, cancel)? {
         Some((workspace, overlay)) => (workspace, Some(overlay)),
@@ -112,45 +89,6 @@ fn open(
     volumes.insert(0, workspace);
     protect_read_only(&mut volumes);
     Ok((volumes, overlay))
-}
-
-impl BareOverlay {
-    /// Starts with a copy of `changes`. None if the workspace must be a copy instead.
-    fn mount(
-        image: &WasmImage,
-        changes: Option<&Handle>,
-        cancel: &CancellationToken,
-    ) -> Result<Option<(Volume, Self)>> {
-        if image.has_hard_links {
-            return Ok(None);
-        }
-        // No other user has files here, so there is nothing to reclaim.
-        let home = StorageDir::create(|_| Ok(())).map_err(cannot_prepare)?;
-        home.make_dir(WORK, Mode::RWXU).map_err(cannot_prepare)?;
-        let upper = home.make_dir(UPPER, ROOT_MODE).map_err(cannot_prepare)?;
-        if let Some(changes) = changes {
-            copy_tree(changes.clone(), upper.clone(), Style::Exact, "/", cancel)?;
-        }
-        let mounted = (image.mount)(&image.layers, home.path(), [UPPER, WORK].map(Path::new));
-        let refused = |error: &io::Error| tracing::debug!("copying the image instead: {error}");
-        let Ok((root, switch_user)) = mounted.inspect_err(refused) else {
-            return Ok(None);
-        };
-        let rules = Rules {
-            new_owner: NewOwner::Jail(switch_user),
-            ..Rules::PRIVATE
-        };
-        let image = image.clone();
-        Ok(Some((
-            Volume::overlay(rules.apply_to(root)),
-            Self { image, upper, home },
-        )))
-    }
-
-    /// The workspace for a fork. None if it must be a copy instead.
-    pub fn fork(&self, cancel: &CancellationToken) -> Result<Option<(Volume, Self)>> {
-        Self::mount(&self.image, Some(&self.upper), cancel)
-    }
 }
 
 /// A workspace that holds what an overlay of the image would show.

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::{ErrorKind as IoKind, Read};
+use std::io::{self, ErrorKind as IoKind, Read, Seek, Write};
 use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
@@ -21,6 +21,8 @@ use crate::tar_reader::copy_to_store;
 
 /// A jail maps the ids below this one.
 const MAPPED_IDS: u32 = 65_536;
+/// The shortest run of zeros that is worth a hole.
+const HOLE_BYTES: usize = 4096;
 
 pub(crate) struct Tree {
     root: PathBuf,
@@ -70,8 +72,11 @@ impl Tree {
         }
         let on_disk = self.make_room(&path)?;
         let file = File::create_new(&on_disk).in_store(&on_disk)?;
-        if copy_to_store(data, file, &on_disk, &mut self.buffer)? != size {
+        if copy_to_store(data, WithHoles(&file), &on_disk, &mut self.buffer)? != size {
             return Err(Error::damaged("the archive is cut short"));
+        }
+        if size >= HOLE_BYTES as u64 {
+            file.set_len(size).in_store(&on_disk)?;
         }
         self.set_metadata(&on_disk, &entry)?;
         self.record(path, entry)
@@ -273,6 +278,27 @@ impl Tree {
             last_modification: time,
         };
         rustix::fs::utimensat(CWD, on_disk, &times, AtFlags::SYMLINK_NOFOLLOW).in_store(on_disk)
+    }
+}
+
+/// Skips long runs of zeros, so that a guest's sparse file takes no more room in a snapshot. The
+/// file's length must be set afterwards.
+struct WithHoles<'a>(&'a File);
+
+impl Write for WithHoles<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const ZEROS: [u8; HOLE_BYTES] = [0; HOLE_BYTES];
+        let is_zero = |part: &[u8]| *part == ZEROS[..part.len()];
+        if bytes.len() < HOLE_BYTES || !bytes.chunks(HOLE_BYTES).all(is_zero) {
+            return self.0.write(bytes);
+        }
+        self.0
+            .seek_relative(bytes.len() as i64)
+            .map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
