@@ -179,3 +179,15 @@ async def test_every_guest_starts_in_a_working_directory_that_no_layer_holds(tmp
 async def test_a_user_is_kept_through_a_component(box):
     script = "probe-process process program:id -un"
     assert (await box.exec(sh(script), user="nobody")).stdout == "nobody\n"
+        greeting(address)
+
+
+async def test_a_directory_with_a_dockerfile_is_built(debian, tmp_path):
+    dockerfile = tmp_path / "Dockerfile"
+    dockerfile.write_text(f"FROM {debian}\nCOPY hello /bin/\nRUN chmod +x /usr/bin/hello\n")
+    (tmp_path / "hello").write_text("#!/bin/sh\necho hello")
+    async with cohab.Sandbox(image=tmp_path) as box:
+        assert (await box.exec(["hello"])).stdout == "hello\n"
+    dockerfile.write_text(f"FROM {debian}\nRUN exit 3\n")
+    with pytest.raises(cohab.AgentError, match=r"line 2: RUN exit 3: it exited with code 3"):
+        await cohab.Sandbox(image=tmp_path).open()

@@ -280,7 +280,7 @@ fn anything_else_is_refused_by_name_and_line_before_a_step_runs() {
         ("FROM host\n".repeat(1001).into(), "at most 1000"),
         (
             format!("FROM scratch\n{}", "ENV A=x$A$A\n".repeat(40)).into(),
-            "limit of 1 MiB",
+            "limit of 4 MiB",
         ),
     ];
     for (text, why) in cases {

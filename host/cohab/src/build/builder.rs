@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use cohab_images::{Base, Reference, Source};
 
 use super::aliases::Aliases;
+use super::args::Args;
 use super::context::Context;
 use super::run::{OnProgress, Runner};
 use super::spec::ImageBuild;
@@ -68,6 +69,7 @@ impl ImageBuilder {
         let build = Build {
             spec,
             context: &context,
+            args: Args::new(&context.dockerfile, &spec.args)?,
             store,
             bases: &Nested {
                 builder: self,

@@ -4,9 +4,11 @@
 //! sandbox may in turn start from a Dockerfile, which it reaches through `sandbox::ResolveImage`.
 
 mod aliases;
+mod args;
 mod builder;
 mod context;
 mod dockerfile;
+mod graph;
 mod instruction;
 mod run;
 mod settings;

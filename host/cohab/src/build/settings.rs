@@ -140,7 +140,10 @@ impl Settings {
                     .flat_map(|it| it.split_whitespace())
                 {
                     let exposed = self.stored.exposed_ports.get_or_insert_default();
-                    exposed.extend(parse_ports(ports)?.map(|port| (port, json!({}))));
+                    for port in parse_ports(ports)? {
+                        scope.spend(port.len())?;
+                        exposed.insert(port, json!({}));
+                    }
                 }
             }
             Setting::Volume(paths) => {

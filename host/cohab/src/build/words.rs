@@ -2,12 +2,14 @@
 
 use std::iter::Peekable;
 use std::str::Chars;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::env::Env;
 use crate::error::{Error, Result, excerpt};
 
 /// Each `ENV A=$A$A` would double the memory that a build takes.
-const LONGEST_VALUE: usize = 1 << 20;
+const MOST_EXPANDED: usize = 4 << 20;
 const DEEPEST_NESTING: usize = 32;
 const LARGEST_PATTERN: usize = 256;
 
@@ -34,9 +36,39 @@ pub(super) fn split(text: &str, escape: char) -> Vec<&str> {
 pub(super) struct Scope {
     pub variables: Env,
     pub escape: char,
+    /// The bytes that all the scopes of one build have expanded.
+    spent: Arc<AtomicUsize>,
 }
 
 impl Scope {
+    pub fn new(escape: char) -> Self {
+        Self {
+            variables: Env::new(),
+            escape,
+            spent: Arc::default(),
+        }
+    }
+
+    /// Another scope of the same build.
+    pub fn with(&self, variables: Env) -> Self {
+        Self {
+            variables,
+            escape: self.escape,
+            spent: self.spent.clone(),
+        }
+    }
+
+    /// Counts text that is not in the Dockerfile itself.
+    pub fn spend(&self, bytes: usize) -> Result<()> {
+        if self.spent.fetch_add(bytes, Relaxed).saturating_add(bytes) <= MOST_EXPANDED {
+            return Ok(());
+        }
+        let limit = MOST_EXPANDED >> 20;
+        Err(Error::Invalid(format!(
+            "the Dockerfile expands to more than the limit of {limit} MiB"
+        )))
+    }
+
     /// Replaces variables, and removes quotes and escapes.
     pub fn word(&self, text: &str) -> Result<String> {
         self.expander(text).until(&[], Quoting::Bare)
@@ -127,7 +159,6 @@ impl Expander<'_> {
                     (_, next) => output.extend([c].into_iter().chain(next)),
                 },
             }
-            check_length(output.len())?;
         }
         Ok(output)
     }
@@ -137,6 +168,7 @@ impl Expander<'_> {
         if self.input.next_if_eq(&'{').is_none() {
             let name = self.name();
             let value = self.scope.variables.get(&name).cloned();
+            self.scope.spend(value.as_ref().map_or(0, String::len))?;
             let is_literal = name.is_empty().then(|| "$".to_owned());
             return Ok(is_literal.or(value).unwrap_or_default());
         }
@@ -158,6 +190,7 @@ impl Expander<'_> {
         }
         let value = self.scope.variables.get(&name).map(String::as_str);
         let text = value.unwrap_or_default();
+        self.scope.spend(text.len())?;
         let has_colon = self.input.next_if_eq(&':').is_some();
         let value = value.filter(|value| !has_colon || !value.is_empty());
         match self.input.next_if(|c| *c != '}') {
@@ -210,7 +243,7 @@ impl Expander<'_> {
             1
         };
         let count = regex.find_iter(text).take(most).count();
-        check_length(count.saturating_mul(replacement.len()))?;
+        self.scope.spend(count.saturating_mul(replacement.len()))?;
         Ok(regex.replacen(text, most, replacement).into_owned())
     }
 
@@ -232,16 +265,6 @@ impl Expander<'_> {
         let missing = || Error::Invalid(format!("a closing {end} is missing"));
         self.input.next_if_eq(&end).map(drop).ok_or_else(missing)
     }
-}
-
-fn check_length(bytes: usize) -> Result<()> {
-    if bytes <= LONGEST_VALUE {
-        return Ok(());
-    }
-    let limit = LONGEST_VALUE >> 20;
-    Err(Error::Invalid(format!(
-        "a value is longer than the limit of {limit} MiB"
-    )))
 }
 
 /// In these patterns only `*` and `?` are special.

@@ -94,6 +94,7 @@ impl FileCopy {
     pub(crate) fn select(&self, importer: Importer) -> Result<Selection> {
         let Importer { layout, job } = importer;
         match &self.from {
+            _ if self.sources.is_empty() => Ok(Selection(Vec::new())),
             CopyFrom::Context { path, ignore } => {
                 let origin = match ignore.is_empty() {
                     true => "the context",
