@@ -106,6 +106,15 @@ impl Host {
         Ok(self.1.build(&build).await?.digest().to_string())
     }
 
+    /// Whether a build or a snapshot has been stored under `name`. Such a name means that image, even
+    /// beside a directory of the same name that holds a Dockerfile.
+    ///
+    /// # Errors
+    /// [`Error::Infrastructure`] if the store fails.
+    pub fn has_image_tag(&self, name: &str) -> Result<bool> {
+        self.1.has_tag(name)
+    }
+
     /// An image's variables, user, entry point and other settings.
     ///
     /// # Errors

@@ -13,7 +13,7 @@ const ARCHIVE_ENDINGS: [&str; 9] = [
 ];
 
 /// A value such as `python` means a directory of that name only if it holds one of these.
-const SIGNS_OF_AN_IMAGE: [&str; 4] = ["oci-layout", "bin/sh", "usr/bin", "Dockerfile"];
+const SIGNS_OF_AN_IMAGE: [&str; 3] = ["oci-layout", "bin/sh", "usr/bin"];
 
 /// Where an image comes from.
 ///
@@ -119,6 +119,7 @@ fn is_path(value: &str, base: &Path) -> bool {
         || value.ends_with('/')
         || ARCHIVE_ENDINGS.iter().any(|end| lower.ends_with(end))
         || SIGNS_OF_AN_IMAGE.iter().any(holds)
+        || (value.parse::<Reference>().is_err() && is_build_context(&base.join(value)))
 }
 
 /// Takes a relative path from the current directory.

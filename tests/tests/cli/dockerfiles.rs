@@ -438,3 +438,21 @@ fn a_tasks_dockerfile_cannot_name_the_host_or_a_path_outside() {
             .says(&["Dockerfile, line", "a task"]);
     }
 }
+
+#[test]
+fn a_bare_name_means_the_directory_until_an_image_has_that_name() {
+    let project = with_dockerfile("FROM host\nARG V=directory\nENV V=$V");
+    let team = "sandbox.image = 'app'\nagents.a = { program = 'printenv', args = ['V'] }";
+    project.write("team.toml", team);
+    let expect = |value: &str| {
+        let ran = project.run(&["exec", "--image", "app", "printenv", "V"]);
+        assert_eq!(ran.exits(0).stdout(), value);
+        assert_eq!(project.run_team(0)["agents"]["a"]["stdout"], value);
+    };
+    expect("directory\n");
+    let build = ["image", "build", "-t", "app", "--build-arg", "V=tag", "app"];
+    project.run(&build).exits(0);
+    expect("tag\n");
+    project.run(&["image", "rm", "app"]).exits(0);
+    expect("directory\n");
+}

@@ -30,14 +30,31 @@ pub(crate) struct ImageBuilder {
 #[async_trait]
 impl ResolveImage for ImageBuilder {
     async fn resolve(&self, value: &str, network: &NetworkSpec) -> Result<Image> {
+        let mut source = value.parse().map_err(Error::from_store)?;
+        let directory = Source::Path(value.into());
+        if let (Source::Registry(_), Some(_)) = (&source, directory.build_context())
+            && !self.has_tag(value)?
+        {
+            source = directory;
+        }
         let mut spec = ImageBuild::new("");
         spec.network = network.clone();
-        self.find(value.parse().map_err(Error::from_store)?, spec, 0)
-            .await
+        self.find(source, spec, 0).await
     }
 }
 
 impl ImageBuilder {
+    pub fn has_tag(&self, name: &str) -> Result<bool> {
+        let Ok(name) = name.parse() else {
+            return Ok(false);
+        };
+        self.host
+            .images
+            .store()?
+            .has_tag(&name)
+            .map_err(Error::from_store)
+    }
+
     pub async fn build(&self, spec: &ImageBuild) -> Result<cohab_images::Image> {
         let tag = spec.tag.as_deref().map(Reference::for_tag).transpose();
         let tag = tag.map_err(Error::from_store)?;

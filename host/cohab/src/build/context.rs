@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use cohab_images::{CopyFrom, Reference, Source};
+use cohab_images::{CopyFrom, Source};
 
 use super::dockerfile::Dockerfile;
 use super::spec::ImageBuild;
@@ -56,12 +56,7 @@ impl Context {
             true => Source::parse_confined(value, &self.root),
             false => Source::parse(value, &self.root),
         };
-        let source = source.map_err(Error::from_store)?;
-        // `FROM node` is Docker's, even beside a directory `node` that has a Dockerfile.
-        Ok(match (source.build_context(), value.parse::<Reference>()) {
-            (Some(_), Ok(reference)) => Source::Registry(reference),
-            _ => source,
-        })
+        source.map_err(Error::from_store)
     }
 }
 

@@ -44,6 +44,12 @@ impl Store {
         self.remember(&name.to_string(), image, Origin::Local)
     }
 
+    /// Whether [`tag`](Self::tag) has given `name` to an image.
+    pub fn has_tag(&self, name: &Reference) -> Result<bool> {
+        let found = Name::find(self.shared.layout()?, &name.to_string())?;
+        Ok(found.is_some_and(|name| name.origin == Origin::Local))
+    }
+
     /// Returns the image that is cached under `key`, or else awaits `make` and caches its image.
     ///
     /// Callers with one key, in any process, take turns, so only one makes the image. If it fails,

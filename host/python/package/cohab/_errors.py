@@ -27,7 +27,7 @@ class InvalidError(CohabError, ValueError):
 
 
 class AgentError(CohabError):
-    """An agent answered with this error, and lives on."""
+    """An agent answered with this error, and lives on. Or a step of a build exited with one."""
 
 
 class ForkedProcessError(CohabError):

@@ -27,13 +27,22 @@ impl Team {
             return Ok(None);
         };
         let name = template.render(task, &EntryResults::new())?;
-        let source = if template.is_literal() {
-            Source::parse(&name, &self.base)
-        } else {
-            Source::parse_confined(&name, &self.base)
+        let parse = |value: &str| {
+            let source = if template.is_literal() {
+                Source::parse(value, &self.base)
+            } else {
+                Source::parse_confined(value, &self.base)
+            };
+            source.with_context(|| format!("{}: image", template.place))
         };
-        let source = source.with_context(|| format!("{}: image", template.place))?;
-        let build = source.build_context().map(|context| {
+        let source = parse(&name)?;
+        // A name such as `app` can be a directory too.
+        let directory = match source {
+            Source::Registry(_) => parse(&format!("./{name}")).ok(),
+            _ => Some(source.clone()),
+        };
+        let context = directory.as_ref().and_then(Source::build_context);
+        let build = context.map(|context| {
             let mut build = ImageBuild::new(context);
             build.network = self.sandbox.spec.network.clone();
             build.confined = !template.is_literal();
@@ -52,9 +61,11 @@ impl TaskImage {
     /// Pulls, imports or builds it if need be, and returns its digest, or `host`.
     pub async fn resolve(&self, host: &Host) -> Result<String> {
         Ok(match &self.build {
-            Some(build) => host.build_image(build.clone()).await?,
-            None if self.is_confined => resolve_confined(host, &self.source).await?,
-            None => host.resolve_image(&self.source.to_string()).await?,
+            Some(build) if !host.has_image_tag(&self.name)? => {
+                host.build_image(build.clone()).await?
+            }
+            _ if self.is_confined => resolve_confined(host, &self.source).await?,
+            _ => host.resolve_image(&self.source.to_string()).await?,
         })
     }
 
