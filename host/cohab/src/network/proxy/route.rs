@@ -18,7 +18,14 @@ pub(super) async fn route(access: &Access, hosts: &[Host], port: u16) -> Result<
         return Ok(Route::Tunnel(guest));
     }
     let policy = access.network.policy();
-    let tunnel = (hosts.iter()).find(|host| policy.check_tunnel(host, port).is_ok());
+    // `*` admits the name `localhost` but none of its addresses, so it must not hide a rule that does.
+    let leads_somewhere = |host: &Host, scheme| {
+        let (name, addresses) = (host.to_string(), host.loopback_addresses());
+        let is_allowed = |ip: &_| policy.check_answer(&name, *ip, scheme, Some(port)).is_ok();
+        *host != Host::localhost() || addresses.iter().any(is_allowed)
+    };
+    let tunnel = (hosts.iter())
+        .find(|host| policy.check_tunnel(host, port).is_ok() && leads_somewhere(host, None));
     let origins = hosts.iter().flat_map(|host| {
         [Scheme::Https, Scheme::Http].map(|scheme| Origin {
             scheme,
@@ -29,6 +36,7 @@ pub(super) async fn route(access: &Access, hosts: &[Host], port: u16) -> Result<
     let has_secret = |origin: &Origin| access.grants.lock().iter().any(|g| g.is_for(origin));
     let intercepted = origins
         .filter(|origin| policy.check_request(origin).is_ok())
+        .filter(|origin| leads_somewhere(&origin.host, Some(origin.scheme)))
         .find(|origin| tunnel.is_none() || has_secret(origin));
     if let Some(origin) = intercepted {
         return Ok(Route::Intercept(origin.host, port));

@@ -83,6 +83,7 @@ async fn a_reserved_port_leads_to_the_host_even_past_the_proxy() {
     for (allow, secret_rule, scheme) in [
         ("localhost:8000", "", "http"),
         ("127.0.0.1:8000", "", "http"),
+        ("* http://localhost:8000", "", "http"),
         ("localhost", "http://localhost:8000", "http"),
         ("https://localhost:8000", "localhost", "https"),
     ] {
