@@ -179,7 +179,6 @@ async def test_every_guest_starts_in_a_working_directory_that_no_layer_holds(tmp
 async def test_a_user_is_kept_through_a_component(box):
     script = "probe-process process program:id -un"
     assert (await box.exec(sh(script), user="nobody")).stdout == "nobody\n"
-        greeting(address)
 
 
 async def test_a_directory_with_a_dockerfile_is_built(debian, tmp_path):

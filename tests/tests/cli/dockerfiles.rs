@@ -219,7 +219,7 @@ fn a_failed_step_shows_its_output_and_is_not_cached() {
     project.write("app/Dockerfile", "FROM host\nRUN sleep 1000");
     build(&project, &["--timeout", "100ms"]).refuses(&["line 2", "timed out"]);
     project.write("app/Dockerfile", "FROM scratch\nRUN true");
-    build(&project, &[]).refuses(&["line 2", "no program \"/bin/sh\""]);
+    build(&project, &[]).refuses(&["line 2", "no program", "/bin/sh"]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod dockerfiles;
 mod doctor;
 mod exec;
 mod harbor;
+mod harbor_set;
 mod infrastructure;
 mod large_input;
 mod network;
