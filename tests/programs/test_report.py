@@ -357,7 +357,6 @@ def test_a_rollouts_diff_is_shown_as_text(cohab, tmp_path, show):
     team.write_text("sandbox.files = 'start'\n" + shell_team({"a": f"echo '{MARKUP}' > page"}))
     assert cohab("run", team, "--out", out, "--diff").returncode == 0
     page = show(out)
-    page.locator("#table tbody tr").first.click()
     page.wait_for_selector(".diff")
     assert page.locator(".diff .ok").last.text_content() == f"+{MARKUP}\n"
     assert page.locator(".diff .bad").last.text_content() == "-old\n"
@@ -365,8 +364,8 @@ def test_a_rollouts_diff_is_shown_as_text(cohab, tmp_path, show):
 
 def test_harbor_tasks_show_their_verifier_and_those_that_were_skipped(repository, show):
     page = show(repository / "tests/released/samples/harbor-1/batch")
-    assert "1 of 2 rollouts are recorded" in page.inner_text(".notice")
-    assert page.inner_text("dl") == "third\n`gpus` is not supported"
-    page.locator("#table tbody tr").first.click()
     assert lanes(page) == [(0, "(owner)"), (0, "solver"), (0, "verifier")]
     assert page.locator(".card h3").all_inner_texts()[2:5] == ["solver", "Verifier", "Changes"]
+    page.get_by_role("link", name="All rollouts").click()
+    assert "1 of 2 rollouts are recorded" in page.inner_text(".notice")
+    assert page.inner_text("dl") == "third\n`gpus` is not supported"

@@ -341,5 +341,5 @@ fn bash_completes_flags() {
         .current_dir(project.path(""))
         .output()
         .unwrap();
-    assert_eq!(output.stdout, b"--tasks\n");
+    assert_eq!(output.stdout, b"--tasks --task-env\n");
 }

@@ -9,6 +9,9 @@ use crate::project::{Project, Ran, Running};
 /// It runs the task's text as a script.
 const TEAM: &str = "agents.agent = { program = 'bash', args = ['-c', '{{instruction}}'] }\n";
 const REWARD: &str = "/logs/verifier/reward.txt";
+/// It waits, as a job may not have become `sleep` yet.
+const COUNT_SLEEPERS: &str =
+    "timeout 30 sh -c 'until pgrep -x sleep; do :; done'; pgrep -cfx 'sleep 100'";
 const OFFLINE: &str = "[environment]\nnetwork_mode = 'no-network'\n";
 
 fn add(project: &Project, id: &str, config: &str, agent: &str, tests: &str) {
@@ -300,7 +303,7 @@ fn the_teams_rules_are_added_and_each_phase_has_its_policy() {
     project.write("team.toml", TEAM);
     project.write(
         "tasks/t/tests/test.sh",
-        format!("pgrep -c sleep > {REWARD}"),
+        format!("{COUNT_SLEEPERS} > {REWARD}"),
     );
     for (config, allow) in [
         ("", json!(["*"])),
@@ -412,7 +415,7 @@ fn the_entrypoint_and_the_healthcheck_come_before_the_agent() {
     let project = one_task(
         config,
         "cat first ready",
-        &format!("pgrep -cfx 'sleep 100' > {REWARD}"),
+        &format!("{COUNT_SLEEPERS} > {REWARD}"),
     );
     let dockerfile =
         "FROM base\nWORKDIR /app\nCOPY start .\nENTRYPOINT [\"sh\", \"start\"]\nCMD [\"false\"]";

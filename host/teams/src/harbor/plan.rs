@@ -295,7 +295,7 @@ fn limits(written: &config::Environment) -> Result<Vec<(Limit, String)>> {
         .filter_map(|(limit, size)| Some((limit, format!("{}MiB", size?))))
         .collect();
     if let Some(Number(cpus)) = written.cpus {
-        limits.push(("cpus".parse()?, cpus.ceil().to_string()));
+        limits.push((Limit::Cpus, cpus.ceil().to_string()));
     }
     for (limit, text) in &limits {
         LimitsSpec::default().set(*limit, text)?;

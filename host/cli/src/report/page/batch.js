@@ -86,10 +86,11 @@ function card(title, entries) {
 
 /** @param {string} diff */
 function diffView(diff) {
+  const colours = new Map(Object.entries({ "+": "ok", "-": "bad", "@": "faint" }));
   const lines = el("pre", "diff", diff === "" && "Nothing changed.");
   // Neighbouring lines of one kind share an element, so that a long diff stays light.
   for (const [run] of diff.matchAll(/(?:\+[^\n]*\n)+|(?:-[^\n]*\n)+|[^\n]*\n/g)) {
-    lines.append(el("span", { "+": "ok", "-": "bad", "@": "faint" }[run[0]], run));
+    lines.append(el("span", colours.get(run.charAt(0)), run));
   }
   return el("div", "cards", el("div", "card padded", el("h3", "", "Changes"), lines));
 }
