@@ -7,7 +7,7 @@ JS_LINTERS := $(TOOLS)/js-linters
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 # Tests need no annotations. The binding and the guests are checked against their own imports.
 HOST_PYTHON = $(filter-out host/python/% guests/programs/python/% guests/examples/python/% \
-	tests/programs/% tests/python/% tests/scripts/%,$(call sources,'*.py'))
+	tests/harbor/% tests/programs/% tests/python/% tests/scripts/%,$(call sources,'*.py'))
 SHELL_SCRIPTS = $(shell grep -lE '^\#!.*[/ ](ba)?sh$$' $(call sources,scripts .ci fuzz/instrument '*.sh'))
 
 .PHONY: lint-python lint-js lint-shell format-scripts

@@ -69,7 +69,7 @@ pub fn build(setup: &Setup, handles: &mut impl Iterator<Item = Fd>) -> Result<Tr
             .and_then(|()| attach(&tree, &mount_point(&root, &mount.path)?))
             .context(format!("mount /{}", text(&mount.path)))?;
         if !mount.read_only {
-            writable.push(Writable::new(tree, mount.private));
+            writable.push(Writable::new(tree, false));
         }
     }
     bind_read_only(b"above/.cohab", &root, b".cohab").context("mount /.cohab")?;

@@ -210,8 +210,6 @@ structs! {
         source: Source,
         path: Bytes,
         read_only: bool,
-        /// Whether files from before the jail count against the disk limit.
-        private: bool,
     }
 
     Owner {

@@ -24,8 +24,6 @@ pub struct JailSpec {
     pub upper: PathBuf,
     /// The overlay's scratch directory. It has the same parent as `upper`.
     pub work: PathBuf,
-    /// A directory to show as `/tmp`. Without one, `/tmp` is part of the overlay.
-    pub tmp: Option<PathBuf>,
     /// Directories of the host to show.
     pub mounts: Vec<Mount>,
     /// Files to lay over the image. They are not in `upper` unless a command changes them, and
@@ -58,7 +56,6 @@ impl JailSpec {
             root,
             upper,
             work,
-            tmp: None,
             mounts: Vec::new(),
             files: Vec::new(),
             directories: Vec::new(),
@@ -147,7 +144,7 @@ pub struct Limits {
     pub processes: Option<u32>,
     /// Processors.
     pub cpus: Option<u32>,
-    /// Bytes in the upper directory, in `/tmp`, and in changed files of writable mounts.
+    /// Bytes in the upper directory and in changed files of writable mounts.
     pub disk: Option<u64>,
 }
 

@@ -1,15 +1,15 @@
 //! The commands that still have a process, by their labels.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::watch;
 
 use super::driver::{Link, Progress};
 use super::wire::Request;
 
-#[derive(Clone, Debug, Default)]
-pub struct Census(Arc<Mutex<Vec<Member>>>);
+#[derive(Debug, Default)]
+pub struct Census(Mutex<Vec<Member>>);
 
 #[derive(Clone, Debug)]
 struct Member {

@@ -16,7 +16,6 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::call::{CallReader, Waiting};
-use super::census::Census;
 use super::cgroup::Cgroup;
 use super::channel::{self, Packet};
 use super::init_process::InitProcess;
@@ -53,7 +52,6 @@ struct Outgoing {
 pub struct Link {
     queue: mpsc::UnboundedSender<Outgoing>,
     last_id: Arc<AtomicU64>,
-    pub census: Census,
 }
 
 impl Link {
@@ -115,7 +113,6 @@ pub fn spawn(
     let link = Link {
         queue,
         last_id: Arc::default(),
-        census: Census::default(),
     };
     // SAFETY: each owns one descriptor, and keeps it open until it is dropped.
     let (control, exit) = unsafe {

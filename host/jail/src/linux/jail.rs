@@ -11,6 +11,7 @@ use std::sync::Arc;
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::call::CallReader;
+use super::census::Census;
 use super::child::Child;
 use super::driver::{self, Link};
 use super::file_owner::FileOwner;
@@ -37,6 +38,7 @@ use crate::spec::{Ids, JailSpec, User};
 pub struct Jail {
     init: Arc<InitProcess>,
     link: Link,
+    census: Census,
     overlay: OwnedFd,
     mapping: Mapping,
     user: User,
@@ -55,6 +57,7 @@ impl Jail {
         Ok(Self {
             init,
             link,
+            census: Census::default(),
             overlay: started.overlay,
             mapping: started.mapping,
             user: started.user,
@@ -97,7 +100,7 @@ impl Jail {
     /// command is killed.
     pub async fn spawn(&self, command: Command) -> Result<Child, SpawnError> {
         let user = self.user(command.user.as_deref())?;
-        spawn::spawn(&self.link, &self.mapping, &user, command).await
+        spawn::spawn(&self.link, &self.census, &self.mapping, &user, command).await
     }
 
     /// Whether `program` names an executable file, given a `PATH` and a working directory.
@@ -168,12 +171,12 @@ impl Jail {
 
     /// The labels of the commands that have exited and left a process behind.
     pub fn with_jobs(&self) -> Vec<String> {
-        self.link.census.with_jobs()
+        self.census.with_jobs()
     }
 
     /// The labels of the running commands that have a file of the overlay open for writing.
     pub async fn writers(&self) -> io::Result<Vec<String>> {
-        self.link.census.writers(&self.link).await
+        self.census.writers(&self.link).await
     }
 
     /// Kills every process, without waiting.

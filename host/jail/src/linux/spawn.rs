@@ -11,6 +11,7 @@ use rustix::fs::{FileType, Mode};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::census::Census;
 use super::channel;
 use super::child::Child;
 use super::driver::{Link, Progress, Waiter};
@@ -27,6 +28,7 @@ const MAX_EXTRA: usize = 32;
 
 pub async fn spawn(
     link: &Link,
+    census: &Census,
     mapping: &Mapping,
     user: &User,
     mut command: Command,
@@ -38,7 +40,7 @@ pub async fn spawn(
     let id = link.new_id();
     let (started, result) = oneshot::channel();
     let (sender, progress) = watch::channel(Progress::default());
-    link.census.add(id, command.label.clone(), progress.clone());
+    census.add(id, command.label.clone(), progress.clone());
     let (queue, calls) = mpsc::unbounded_channel();
     let waiter = Waiter::Command {
         started: Some(started),

@@ -250,18 +250,8 @@ fn mounts(spec: &JailSpec, sources: &mut Sources) -> Result<Vec<wire::Mount>> {
                 source,
                 path: relative(&path)?,
                 read_only: true,
-                private: false,
             });
         }
-    }
-    if let Some(tmp) = &spec.tmp {
-        let source = sources.open(tmp, Usage::Private)?;
-        mounts.push(wire::Mount {
-            source,
-            path: "tmp".into(),
-            read_only: false,
-            private: true,
-        });
     }
     let mut parents_first: Vec<_> = spec.mounts.iter().collect();
     parents_first.sort_by_key(|mount| &mount.path);
@@ -282,7 +272,6 @@ fn mounts(spec: &JailSpec, sources: &mut Sources) -> Result<Vec<wire::Mount>> {
             source,
             path,
             read_only,
-            private: false,
         });
     }
     Ok(mounts)
@@ -324,10 +313,6 @@ fn above(spec: &JailSpec) -> Result<Vec<Entry>> {
         "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\t{name}\n"
     );
     let mut entries = Vec::from(RESERVED.map(|name| Entry::Directory(name.into(), 0o755)));
-    if spec.tmp.is_some() {
-        // The image's own /tmp could be a link.
-        entries.push(Entry::Directory("tmp".into(), 0o1777));
-    }
     entries.push(Entry::File("etc/hosts".into(), hosts.into()));
     entries.push(Entry::File(
         "etc/hostname".into(),

@@ -77,17 +77,9 @@ async fn the_host_shares_the_overlay_and_sees_none_of_its_mounts() {
         let file = rustix::fs::openat(jail.root(), "etc/note", flags, 0o600.into()).unwrap();
         fs::File::from(file).write_all(b"host ").unwrap();
     }
-    let script =
-        "stat -c %u:%g /etc/note; echo jail >> /etc/note; touch /tmp/x; mv /etc/note /root";
+    let script = "stat -c %u:%g /etc/note; echo jail >> /etc/note; mv /etc/note /root";
     assert_eq!(shell(&jail, script).await, "0:0");
-    for path in [
-        "proc/1",
-        "proc/self",
-        "sys/kernel",
-        "dev/null",
-        "tmp/x",
-        "../upper",
-    ] {
+    for path in ["proc/1", "proc/self", "sys/kernel", "dev/null", "../upper"] {
         assert_eq!(
             read_through(&jail, path).unwrap_err().kind(),
             std::io::ErrorKind::NotFound,
@@ -206,13 +198,13 @@ async fn no_mount_point_is_reached_through_a_link() {
         let error = Jail::start(spec).await.unwrap_err();
         assert!(matches!(error, StartError::Invalid(_)), "{path}: {error}");
     }
-    for name in ["proc", "dev", "sys", "etc", "tmp", ".cohab"] {
+    for name in ["proc", "dev", "sys", "etc", ".cohab"] {
         symlink(&outside, image.join(name)).unwrap();
     }
     let jail = Jail::start(scratch.layered(&["image"])).await.unwrap();
     shell(
         &jail,
-        "test -c /dev/null && test -d /proc/1 && test -f /etc/hosts && touch /tmp/x",
+        "test -c /dev/null && test -d /proc/1 && test -f /etc/hosts",
     )
     .await;
     assert_eq!(fs::read_dir(outside).unwrap().count(), 0);

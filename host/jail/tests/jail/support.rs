@@ -1,7 +1,6 @@
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::Read;
 use std::ops::Deref;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,11 +29,7 @@ impl Scratch {
     }
 
     pub fn spec(&self, root: Root) -> JailSpec {
-        let mut spec = JailSpec::new(root, self.directory("upper"), self.directory("work"));
-        let tmp = self.directory("tmp");
-        fs::set_permissions(&tmp, Permissions::from_mode(0o1777)).unwrap();
-        spec.tmp = Some(tmp);
-        spec
+        JailSpec::new(root, self.directory("upper"), self.directory("work"))
     }
 
     /// A jail of the named layers, with the machine's programs mounted on them.
