@@ -10,8 +10,6 @@ pub const CONTROL_FD: i32 = 3;
 pub const MAX_PACKET: usize = 4096;
 /// The most descriptors in one packet.
 pub const MAX_HANDLES: usize = 64;
-/// The most bytes that a client reads from its stdin at once.
-pub const MAX_INPUT: u32 = 64 << 10;
 
 /// The first byte of a packet from the host: a request follows in this packet.
 pub const INLINE: u8 = 0;

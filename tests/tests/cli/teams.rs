@@ -128,7 +128,7 @@ fn an_agent_that_is_cut_short_after_its_reply_is_not_ok() {
             "sandbox.limits.timeout = '3s'
              [agents]
              first = {{ program = 'probe', message = 'echo done' }}
-             second = {{ program = 'probe', message = 'catch {{ask first {script}}}' }}
+             second = {{ program = 'probe', message = 'catch {{ask first {script}}}', after = ['first'] }}
              wait = {{ program = 'probe', message = 'sleep 1500', after = ['second'] }}"
         ));
         let first = &project.run_team(1)["agents"]["first"];

@@ -12,12 +12,14 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::wire::{self, CallStep, MAX_INPUT, Wire};
+use super::wire::{self, CallStep, Wire};
 
 /// The most calls that are being read or have not been taken. A client beyond them exits with 126.
 const MAX_WAITING: usize = 256;
 /// The most bytes of arguments and variables in a call.
 const MAX_BYTES: u32 = 1 << 20;
+/// The most bytes that a client reads from its stdin at once.
+const MAX_INPUT: u32 = 64 << 10;
 
 /// A process has run one of `JailSpec::programs`, and waits for the host to do the work.
 ///
