@@ -183,7 +183,8 @@ fn a_runtime_that_shuts_down_ends_its_guests() {
         (sandbox, spinner, view.agent("probe").await.unwrap())
     });
     runtime().block_on(async {
-        assert!(matches!(soon(spinner.wait()).await, Err(Error::Closed(_))));
+        let ended = soon(spinner.wait()).await;
+        assert!(matches!(ended, Err(Error::Closed(_))), "{ended:?}");
         assert!(matches!(idle.ask("echo").await, Err(Error::Closed(_))));
         soon(sandbox.close()).await.unwrap();
     });

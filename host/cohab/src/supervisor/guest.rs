@@ -11,6 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::clock::{self, Clock};
 use super::exit_status::ExitStatus;
@@ -206,6 +207,11 @@ impl Guest {
             match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx))) {
                 Ok(Poll::Pending) => {}
                 Ok(done) => return done,
+                // Its timers panic then, which is no fault of the host's.
+                Err(_) if is_runtime_shutting_down() => {
+                    let status = ExitStatus::stopped(&self.name, "because its runtime shut down");
+                    return Poll::Ready(Err(status));
+                }
                 Err(panic) => return Poll::Ready(Err(self.panicked(&*panic).into())),
             }
             let status = ready!(stopped.as_mut().poll(cx));
@@ -368,6 +374,12 @@ impl Guest {
     pub fn gone(&self) -> Error {
         Error::Closed(format!("{} has ended", self.name))
     }
+}
+
+/// A runtime that is shutting down cancels a new task at once.
+fn is_runtime_shutting_down() -> bool {
+    let probe = AbortOnDropHandle::new(tokio::spawn(std::future::pending::<()>()));
+    probe.is_finished()
 }
 
 impl Deadline for Guest {

@@ -158,8 +158,10 @@ async fn git_clones_a_private_repository_with_a_placeholder_for_its_password() {
 
 #[tokio::test]
 async fn a_launch_that_is_cut_off_loses_its_tunnels_and_gets_no_more() {
-    let mut limits = Limits::default();
-    limits.connections = 1;
+    let limits = Limits {
+        connections: 1,
+        ..Limits::default()
+    };
     let mut scene = Scene::limited("a.test", "", &limits).await;
     let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
     scene.outside.add(22, server.local_addr().unwrap());
