@@ -1,11 +1,13 @@
 # Compares the bundled programs with the real ones. `make differential CASES='sed awk/printf*'` picks cases.
+# GENERATED is the number of generated cases for each program, and SEED is the seed of the first.
 
 .PHONY: differential reference-tools
 
 test: differential
 
 differential: build reference-tools
-	COHAB=$(COHAB) python3 tests/differential/run.py $(foreach filter,$(CASES),'$(filter)')
+	COHAB=$(COHAB) python3 -B tests/differential/run.py $(GENERATED:%=--generated %) $(SEED:%=--seed %) \
+		$(foreach filter,$(CASES),'$(filter)')
 
 # Debian's base system has the other GNU tools, but its awk is mawk.
 reference-tools:

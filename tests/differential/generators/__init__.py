@@ -1,0 +1,16 @@
+"""Scripts made from a seed. Each ends by itself, and has one right outcome."""
+
+from collections.abc import Callable
+
+from . import awk, grep, shell
+from .dice import Dice
+
+GENERATORS: dict[str, Callable[[Dice], str]] = {
+    "shell": shell.script,
+    "awk": awk.script,
+    "grep": grep.script,
+}
+
+
+def generate(program: str, seed: int) -> str:
+    return GENERATORS[program](Dice(f"{program} {seed}"))
