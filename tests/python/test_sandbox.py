@@ -67,6 +67,9 @@ async def test_file_operations(box, tmp_path):
     assert await box.read_text("/a/z.txt") == "one\r\ntwo"
     assert await box.stat("a/z.txt") == ("file", 8)
     assert (await box.stat("a/c")).kind == "directory"
+    assert await box.mode("a/z.txt") == 0o644
+    await box.chmod("a/z.txt", 0o4750)
+    assert await box.mode("a/z.txt") == 0o750
     await box.copy_out("a", tmp_path / "out")
     await box.remove("a")
     await box.copy_in(tmp_path / "out", "back")

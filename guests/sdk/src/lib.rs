@@ -26,8 +26,10 @@ mod command;
 mod error;
 mod handler;
 pub mod http;
+pub mod modes;
 mod pipe;
 pub mod program;
+pub mod stdio;
 
 /// What this guest may know about its sandbox, and `emit` for its event log.
 pub mod context {

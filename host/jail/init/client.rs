@@ -42,6 +42,8 @@ fn call_host(arguments: Vec<Bytes>, environment: Vec<Bytes>) -> Result<Ending> {
         arguments,
         environment,
         directory,
+        // Setting it is the only way to read it, and this process creates no file.
+        umask: call!(nr::UMASK, 0)? as u32,
     };
 
     // A refusal closes the socket, which should end in a message and not in SIGPIPE.

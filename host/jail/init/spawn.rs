@@ -72,6 +72,9 @@ impl Spawner {
             const TIOCSCTTY: usize = 0x540e;
             processes::tag_self(id, self.key)?;
             call!(nr::SETSID)?;
+            if let Some(mask) = spawn.umask {
+                call!(nr::UMASK, mask)?;
+            }
             let mut sources = Vec::new();
             if let Some(terminal) = terminal {
                 call!(nr::IOCTL, terminal.raw(), TIOCSCTTY, 0)?;

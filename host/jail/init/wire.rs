@@ -225,6 +225,8 @@ structs! {
         arguments: Vec<Bytes>,
         environment: Vec<Bytes>,
         directory: Bytes,
+        /// In place of the init's own.
+        umask: Option<u32>,
         /// The ids to change to, where the jail has more than one.
         credentials: Option<Credentials>,
         is_root: bool,
@@ -254,6 +256,7 @@ structs! {
         arguments: Vec<Bytes>,
         environment: Vec<Bytes>,
         directory: Bytes,
+        umask: u32,
     }
 }
 

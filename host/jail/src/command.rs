@@ -27,6 +27,8 @@ pub struct Command {
     pub env: Vec<(OsString, OsString)>,
     /// The working directory. It is `/` by default.
     pub directory: PathBuf,
+    /// The bits that its new files lack, in place of `0o022`.
+    pub umask: Option<u32>,
     /// `USER[:GROUP]`, by name or number, in place of the jail's default.
     pub user: Option<String>,
     /// Descriptors 0 to 2.
@@ -49,6 +51,7 @@ impl Command {
             args: Vec::new(),
             env: Vec::new(),
             directory: "/".into(),
+            umask: None,
             user: None,
             stdio: Stdio::Null,
             extra: Vec::new(),

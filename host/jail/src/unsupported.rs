@@ -150,6 +150,7 @@ pub struct Call {
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub directory: PathBuf,
+    pub umask: u32,
     pub input: CallInput,
     pub reply: Reply,
 }

@@ -119,6 +119,14 @@ impl View {
         })
     }
 
+    fn mode(&self, path: String) -> PyResult<Call> {
+        self.on_files(async move |view| Ok(view.metadata(&path).await?.mode))
+    }
+
+    fn chmod(&self, path: String, mode: u32) -> PyResult<Call> {
+        self.on_files(async move |view| view.set_mode(&path, mode).await)
+    }
+
     fn mkdir(&self, path: String) -> PyResult<Call> {
         self.on_files(async move |view| view.create_dir(&path).await)
     }

@@ -7,6 +7,7 @@ mod events;
 mod faults;
 mod fork;
 mod image;
+mod modes;
 mod mounts;
 mod owner;
 mod paths;

@@ -61,6 +61,10 @@ pub(crate) enum Record {
     FileDelete {
         path: String,
     },
+    FileMode {
+        path: String,
+        mode: u32,
+    },
     Network {
         action: &'static str,
         destination: String,
@@ -141,6 +145,7 @@ impl Record {
             Self::FileClose { .. } => "file.close",
             Self::FileRename { .. } => "file.rename",
             Self::FileDelete { .. } => "file.delete",
+            Self::FileMode { .. } => "file.mode",
             Self::Network { .. } => "network",
             Self::Limit { .. } => "limit",
             Self::Reset {} => "reset",
@@ -157,6 +162,7 @@ impl Record {
             Self::FileCreate { path, .. }
             | Self::FileOpen { path }
             | Self::FileClose { path, .. }
+            | Self::FileMode { path, .. }
             | Self::FileDelete { path } => (Class::File, path.len()),
             Self::FileRename { from, to } => (Class::File, from.len() + to.len()),
             Self::Network {

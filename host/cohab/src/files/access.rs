@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use rustix::fs::Mode;
 use rustix::io::Errno;
 use tokio::sync::RwLockReadGuard;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,9 @@ use super::shared::{Files, off_thread};
 use crate::error::Error;
 use crate::events::{Record, Recorder};
 use crate::limits::Limit;
+
+/// That of the owner and of the guests that it launches, whatever the host process has.
+pub(crate) const DEFAULT_UMASK: u32 = 0o022;
 
 /// A lease on the sandbox, which keeps it from closing.
 pub(crate) type Hold = Arc<dyn Send + Sync>;
@@ -29,6 +33,7 @@ struct Inner {
     recorder: Recorder,
     /// A bit for each [`Limit`] that was reported.
     reported: AtomicU32,
+    umask: AtomicU32,
     _hold: Hold,
 }
 
@@ -51,12 +56,26 @@ impl FileAccess {
             files,
             recorder,
             reported: AtomicU32::new(0),
+            umask: AtomicU32::new(DEFAULT_UMASK),
             _hold: hold,
         }))
     }
 
     pub fn files(&self) -> &Files {
         &self.0.files
+    }
+
+    pub fn umask(&self) -> u32 {
+        self.0.umask.load(Relaxed)
+    }
+
+    pub fn set_umask(&self, mask: u32) {
+        self.0.umask.store(mask & 0o777, Relaxed);
+    }
+
+    /// `mode` less the umask.
+    pub(super) fn masked(&self, mode: Mode) -> Mode {
+        mode - Mode::from_raw_mode(self.umask() as _)
     }
 
     pub(super) fn ledger(&self) -> &Ledger {

@@ -1,6 +1,6 @@
 //! The differences between a workspace and what it started as.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use super::metadata::FileKind;
@@ -50,7 +50,7 @@ pub struct Change {
 pub enum ChangeKind {
     /// Nothing was there at the start.
     Added,
-    /// It was written to or replaced, even if with the same bytes.
+    /// It was written to or replaced, even if with the same bytes, or its mode was changed.
     Modified,
     /// Nothing is there now.
     Deleted,
@@ -75,22 +75,36 @@ impl fmt::Display for ChangeKind {
 
 /// What was at each path that may have changed, and what is there now.
 #[derive(Default)]
-pub(super) struct Comparison(BTreeMap<GuestPath, (Option<FileKind>, Option<FileKind>)>);
+pub(super) struct Comparison {
+    kinds: BTreeMap<GuestPath, (Option<FileKind>, Option<FileKind>)>,
+    /// No other directory counts as modified.
+    dir_modes: HashSet<GuestPath>,
+}
 
 impl Comparison {
     pub fn was(&mut self, path: GuestPath, kind: FileKind) {
-        self.0.entry(path).or_default().0 = Some(kind);
+        self.kinds.entry(path).or_default().0 = Some(kind);
     }
 
     pub fn is(&mut self, path: GuestPath, kind: FileKind) {
-        self.0.entry(path).or_default().1 = Some(kind);
+        self.kinds.entry(path).or_default().1 = Some(kind);
+    }
+
+    /// For a directory that was there and still is.
+    pub fn has_new_mode(&mut self, path: GuestPath) {
+        let kind = Some(FileKind::Directory);
+        self.kinds.insert(path.clone(), (kind, kind));
+        self.dir_modes.insert(path);
     }
 
     /// Sorted by path.
     pub fn into_changes(self) -> Vec<Change> {
-        let changes = self.0.into_iter().filter_map(|(path, states)| {
+        let changes = self.kinds.into_iter().filter_map(|(path, states)| {
             let (kind, file_kind) = match states {
-                (None, None) | (Some(FileKind::Directory), Some(FileKind::Directory)) => {
+                (None, None) => return None,
+                (Some(FileKind::Directory), Some(FileKind::Directory))
+                    if !self.dir_modes.contains(&path) =>
+                {
                     return None;
                 }
                 (None, Some(is)) => (ChangeKind::Added, is),

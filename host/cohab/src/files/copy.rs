@@ -24,7 +24,9 @@ use crate::error::Result;
 /// What a copy keeps of the original.
 #[derive(Clone, Copy)]
 pub(super) enum Style<'a> {
-    /// Files, directories and links, all of which their owner can change.
+    /// Files, directories and links, with their modes less the set-id bits.
+    WithModes,
+    /// The same, but their owner can change them all, since modes stop native programs.
     Writable,
     /// The same, for programs on the host to read. No link in it leads out of it: one that might
     /// becomes a file that holds its target. `root` is where guests see the tree.
@@ -33,6 +35,16 @@ pub(super) enum Style<'a> {
     Exact,
     /// Exact copies of the directories, which hold new names for the same files.
     Linked,
+}
+
+impl Style<'_> {
+    /// The mode for the copy of a regular file.
+    pub fn file_mode(self, original: &Status) -> Mode {
+        match self {
+            Self::WithModes => original.mode & sys::PLAIN_BITS,
+            _ => (original.mode & sys::DIR_MODE) | Mode::RUSR | Mode::WUSR,
+        }
+    }
 }
 
 /// Says whether to leave out the directory at a relative path, given the directory that holds it.
@@ -121,6 +133,10 @@ impl<'a> Copier<'a> {
                         }
                         _ => sys::set_times(self.to.dir(), &name, &status.times())?,
                     }
+                    if let Style::WithModes = self.style {
+                        let copy = sys::open_dir(self.to.dir(), &name)?;
+                        sys::set_mode(copy, status.mode & sys::PLAIN_BITS)?;
+                    }
                 }
             }
         }
@@ -162,7 +178,7 @@ impl<'a> Copier<'a> {
     fn file(&mut self, Found { name, status }: &Found) -> FileResult<()> {
         let (from, to) = (self.walk.dir(), self.to.dir());
         if status.links <= 1 {
-            return copy_file(from, name, to, name);
+            return copy_file((from, name), (to, name), self.style);
         }
         let staging = match &mut self.hard_links {
             Some(staging) => staging,
@@ -171,7 +187,7 @@ impl<'a> Copier<'a> {
         let kept = format!("{}-{}", status.id.device, status.id.inode);
         let kept = (&staging.dir, OsStr::new(&kept));
         if self.staged.insert(status.id) {
-            copy_file(from, name, kept.0, kept.1)?;
+            copy_file((from, name), kept, self.style)?;
         }
         // The kept name takes up one of the links that the file system allows, so the last real
         // name may have to take its place.
@@ -262,18 +278,22 @@ fn replacing<T>(
 }
 
 pub(super) fn copy_file(
-    from: &Handle,
-    name: &OsStr,
-    to: &Handle,
-    new_name: &OsStr,
+    (from, name): sys::Name<'_>,
+    (to, new_name): sys::Name<'_>,
+    style: Style<'_>,
 ) -> FileResult<()> {
     let (source, status) = sys::open_file(from, name, OFlags::RDONLY)?;
     let copy = replacing(to, new_name, || sys::create_file(to, new_name))?;
-    copy_contents(&source, &status, &copy)
+    copy_contents(&source, &status, &copy, style)
 }
 
 /// Fills the empty file `to`, and gives it the mode and times of `from`.
-pub(super) fn copy_contents(from: &File, status: &Status, to: &File) -> FileResult<()> {
+pub(super) fn copy_contents(
+    from: &File,
+    status: &Status,
+    to: &File,
+    style: Style<'_>,
+) -> FileResult<()> {
     if status.size > 0 && !sys::reflink(from, to) {
         if status.allocated < status.size {
             copy_sparse(from, status.size, to)?;
@@ -281,8 +301,7 @@ pub(super) fn copy_contents(from: &File, status: &Status, to: &File) -> FileResu
             io::copy(&mut from.take(status.size), &mut &*to)?;
         }
     }
-    // Guests have no `chmod`, so a copy must be theirs to change.
-    fs::fchmod(to, (status.mode & sys::DIR_MODE) | Mode::RUSR | Mode::WUSR)?;
+    fs::fchmod(to, style.file_mode(status))?;
     Ok(fs::futimens(to, &status.times())?)
 }
 

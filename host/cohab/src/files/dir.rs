@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rustix::fs::Mode;
 use rustix::io::Errno;
 
 use super::error::FileResult;
@@ -37,6 +38,11 @@ impl Dir {
             return Err(Errno::ROFS.into());
         }
         Ok(())
+    }
+
+    /// See [`Volume::shown_root_mode`].
+    pub(super) fn shown_mode(&self) -> Option<Mode> {
+        (self.path == self.volume.at).then(|| self.volume.shown_root_mode())?
     }
 
     pub(super) fn path_in_volume(&self) -> &str {

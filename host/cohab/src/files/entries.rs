@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Timestamps};
+use rustix::fs::{AtFlags, Mode, Timestamps};
 use rustix::io::Errno;
 
 use super::access::WritePermit;
@@ -13,15 +13,19 @@ use super::dir::Dir;
 use super::error::FileResult;
 use super::handle::Handle;
 use super::ledger::Records;
-use super::metadata::FileKind;
+use super::metadata::{FileKind, IMPLIED_DIR_MODE};
 use super::resolve::{Entry, Place, check_path};
 use super::sys::{self, DeferredFree};
 use crate::events::Record;
 
 impl WritePermit<'_> {
     pub fn make_dir(&self, base: &Dir, path: &str) -> FileResult<()> {
+        self.make_dir_with_mode(base, path, self.masked(sys::DIR_MODE))
+    }
+
+    pub(super) fn make_dir_with_mode(&self, base: &Dir, path: &str, mode: Mode) -> FileResult<()> {
         let mut entry = self.new_entry(base, path)?;
-        let make = |dir: &Handle, name: &str| sys::make_dir(dir, name, sys::DIR_MODE);
+        let make = |dir: &Handle, name: &str| sys::make_dir_exactly(dir, name, mode);
         let records = &mut self.ledger().lock();
         self.create(records, &mut entry, FileKind::Directory, 0, make)
     }
@@ -118,7 +122,7 @@ impl WritePermit<'_> {
             path = path.join(name);
             if sys::lookup(&handle, name)?.is_none() {
                 let reserved = self.reserve(&self.ledger().names, 1)?;
-                sys::make_dir(&handle, name, sys::DIR_MODE)?;
+                sys::make_dir_exactly(&handle, name, IMPLIED_DIR_MODE)?;
                 reserved.spend(1);
                 if dir.volume.is_workspace() {
                     records.journal.note(&path, None);

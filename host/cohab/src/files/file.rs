@@ -1,6 +1,7 @@
 //! An open file, which is read and written within the quota.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -9,7 +10,7 @@ use rustix::fs::{self, Timestamps};
 use rustix::io::Errno;
 
 use super::access::{FileAccess, WritePermit};
-use super::copy::copy_contents;
+use super::copy::{Style, copy_contents};
 use super::error::FileResult;
 use super::handle::link_to;
 use super::ledger::{Records, Resizing};
@@ -113,6 +114,10 @@ impl OpenFile {
         self.id
     }
 
+    pub fn is_on_read_only_mount(&self) -> bool {
+        self.volume.read_only
+    }
+
     pub fn was_created(&self) -> bool {
         self.purpose.created
     }
@@ -184,12 +189,13 @@ impl OpenFile {
         permit: &WritePermit<'_>,
         source: &File,
         status: &Status,
+        style: Style<'_>,
     ) -> FileResult<()> {
         let fill = |size| {
             if size > 0 {
                 fs::ftruncate(&self.file, 0)?;
             }
-            copy_contents(source, status, &self.file)?;
+            copy_contents(source, status, &self.file, style)?;
             self.written.fetch_add(status.size, Relaxed);
             Ok(())
         };
@@ -261,6 +267,14 @@ impl OpenFile {
             return Err(Errno::ROFS.into());
         }
         Ok(fs::futimens(&self.file, times)?)
+    }
+
+    pub fn set_mode(&self, permit: &WritePermit<'_>, mode: u32) -> FileResult<()> {
+        if self.volume.read_only {
+            return Err(Errno::ROFS.into());
+        }
+        let (records, at) = (&mut permit.ledger().lock(), (&*self.volume, &self.path));
+        permit.change_mode(records, self.file.as_fd(), at, mode)
     }
 
     /// Waits until the file is on the disk, unless it is a temporary one.

@@ -1,6 +1,6 @@
 //! An open directory, and how calls below it get past what native processes leave there.
 //!
-//! WASI has no modes, and root in a jail ignores them, so in a sandbox's own directories no mode may
+//! No mode stops a wasm guest, and root in a jail ignores them, so where guests write no mode may
 //! stop the host either. A host that is an ordinary user owns those files but cannot ignore their
 //! modes. When a call is refused, it widens the mode, calls again, and puts the mode back.
 
@@ -35,7 +35,7 @@ pub(super) struct OpenDir {
 /// How to work in a directory. Those that are opened from it inherit this.
 #[derive(Clone, Debug)]
 pub(super) struct Rules {
-    /// It is the sandbox's own, and not the user's or an image's.
+    /// It is the sandbox's own or a writable mount, where guests decide the modes.
     pub overrides_modes: bool,
     /// Any name can change at any moment, with no lock held.
     pub has_native_writers: bool,
@@ -113,6 +113,17 @@ pub(super) trait Base: AsFd {
     }
 }
 
+impl OpenDir {
+    /// The same directory, below which no mode stops a call.
+    pub fn overriding_modes(&self) -> Result<Handle> {
+        let rules = Rules {
+            overrides_modes: true,
+            ..self.rules.clone()
+        };
+        Ok(rules.apply_to(rustix::io::fcntl_dupfd_cloexec(&self.fd, 0)?))
+    }
+}
+
 impl AsFd for OpenDir {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
@@ -142,13 +153,14 @@ pub(super) fn link_to(file: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
+/// Otherwise one thread could put a mode back while another relies on it, or has just changed it.
+pub(super) static WIDENING: ReentrantMutex<()> = ReentrantMutex::new(());
+
 fn with_wider_modes<T>(
     dir: BorrowedFd<'_>,
     name: &OsStr,
     call: &dyn Fn() -> Result<T>,
 ) -> Result<T> {
-    // Otherwise one thread could put a mode back while another still relies on it.
-    static WIDENING: ReentrantMutex<()> = ReentrantMutex::new(());
     let _widening = WIDENING.lock();
     let _dir = WiderMode::of(dir)?;
     match call() {

@@ -29,6 +29,8 @@ pub(super) struct Journal {
     noted: HashMap<GuestPath, Option<FileKind>>,
     /// The files that were written to while they had several names.
     linked: HashSet<FileId>,
+    /// The directories from the start whose modes were changed. What they hold may be untouched.
+    dir_modes: HashSet<GuestPath>,
 }
 
 impl Journal {
@@ -37,6 +39,7 @@ impl Journal {
             is_off,
             noted: HashMap::new(),
             linked: HashSet::new(),
+            dir_modes: HashSet::new(),
         }
     }
 
@@ -76,6 +79,13 @@ impl Journal {
         }
     }
 
+    /// The directory at `path` has been given another mode.
+    pub fn note_dir_mode(&mut self, path: &GuestPath) {
+        if self.is_untouched(path) && !path.is_root() {
+            self.dir_modes.insert(path.clone());
+        }
+    }
+
     /// The file no longer exists.
     pub fn forget(&mut self, id: FileId) {
         self.linked.remove(&id);
@@ -102,6 +112,9 @@ impl Journal {
         for path in self.other_names(root, cancel)? {
             comparison.was(path.clone(), FileKind::File);
             comparison.is(path, FileKind::File);
+        }
+        for path in self.dir_modes.iter().filter(|path| self.is_untouched(path)) {
+            comparison.has_new_mode(path.clone());
         }
         Ok(comparison.into_changes())
     }

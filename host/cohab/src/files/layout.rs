@@ -172,7 +172,10 @@ impl<'a> Named<'a> {
 
     fn open(&self) -> Result<Volume> {
         let failed = |errno| cannot_open(self.host, errno);
-        let dir = self.route.open().map_err(failed)?;
+        let mut dir = self.route.open().map_err(failed)?;
+        if self.usage == Usage::Writable {
+            dir.handle = dir.handle.overriding_modes().map_err(failed)?;
+        }
         if sys::is_procfs(&dir.handle).map_err(failed)? {
             return Err(Error::Denied(format!(
                 "cannot give guests {}, since /proc shows the host's variables and memory",
@@ -204,10 +207,14 @@ pub(super) fn private_copy(
 ) -> Result<Volume> {
     let mut copy = Volume::temporary(original.at.clone());
     copy.is_scratch = original.is_scratch;
+    let on_disk = || Some(sys::status(original.handle()?).ok()?.mode & sys::PLAIN_BITS);
+    if let Some(mode) = original.shown_root_mode().or_else(on_disk) {
+        copy.show_root_mode(mode);
+    }
     if let Some(from) = original.handle() {
         let made = copy.make_handle();
         let to = made.map_err(|error| error.for_owner(format!("cannot copy {name}")))?;
-        copy_tree(from, to, Style::Writable, name, cancel)?;
+        copy_tree(from, to, Style::WithModes, name, cancel)?;
     }
     Ok(copy)
 }

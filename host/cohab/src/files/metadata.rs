@@ -6,6 +6,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{FileType, Mode, Stat, Timespec, Timestamps};
 
+/// That of a directory that is there before anyone has made it.
+pub(super) const IMPLIED_DIR_MODE: Mode = Mode::from_raw_mode(0o755);
+
 /// What a directory entry is.
 ///
 /// ```
@@ -102,6 +105,8 @@ pub struct Metadata {
     pub size: u64,
     /// When its contents last changed.
     pub modified: SystemTime,
+    /// Its permission bits, such as `0o644`.
+    pub mode: u32,
 }
 
 /// Tells files apart, whatever their names.
@@ -144,7 +149,10 @@ impl Status {
         Self {
             id: FileId::of_path(path),
             file_type,
-            mode: Mode::RWXU,
+            mode: match file_type {
+                FileType::Directory => IMPLIED_DIR_MODE,
+                _ => Mode::from_raw_mode(0o666),
+            },
             links: 1,
             size: 0,
             allocated: 0,
@@ -198,6 +206,7 @@ impl From<Status> for Metadata {
             kind: status.kind(),
             size: status.size,
             modified: UNIX_EPOCH.checked_add(since_epoch).unwrap_or(UNIX_EPOCH),
+            mode: status.mode.bits() as _,
         }
     }
 }

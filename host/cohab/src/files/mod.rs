@@ -26,6 +26,7 @@ mod layout;
 mod ledger;
 mod listing;
 mod metadata;
+mod modes;
 mod open;
 mod overlay;
 mod owner;
@@ -45,7 +46,7 @@ mod volume;
 mod walk;
 mod wasm_image;
 
-pub(crate) use access::{FileAccess, WritePermit};
+pub(crate) use access::{DEFAULT_UMASK, FileAccess, WritePermit};
 pub(crate) use bare_overlay::WasmImage;
 pub use change::{Change, ChangeKind};
 pub(crate) use device::Device;

@@ -69,8 +69,8 @@ impl WritePermit<'_> {
     }
 
     fn create_file(&self, mut entry: Entry, options: OpenOptions) -> FileResult<OpenFile> {
-        let flags = options.flags() | OFlags::CREATE | OFlags::EXCL;
-        let make = |dir: &Handle, name: &str| sys::open_file(dir, name, flags);
+        let (flags, mode) = (options.flags(), self.masked(sys::FILE_MODE));
+        let make = |dir: &Handle, name: &str| sys::open_new_file(dir, name.as_ref(), flags, mode);
         let records = &mut self.ledger().lock();
         let opened = self.create(records, &mut entry, FileKind::File, 0, make)?;
         let purpose = Purpose {

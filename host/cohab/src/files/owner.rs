@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, Mode};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
@@ -78,6 +78,15 @@ impl FileAccess {
         let owned = path.to_owned();
         let done = self.change_off_thread(move |permit| permit.make_dirs(&owned).map(drop));
         for_owner(done.await, "create", path)
+    }
+
+    pub async fn set_mode(&self, path: &str, mode: u32) -> Result<()> {
+        let owned = path.to_owned();
+        let set = move |permit: &WritePermit<'_>| match mode {
+            ..=0o7777 => permit.set_mode(&permit.files().root(), &owned, mode),
+            _ => Err(Errno::INVAL.into()),
+        };
+        for_owner(self.change_off_thread(set).await, "set the mode of", path)
     }
 
     pub async fn remove(&self, path: &str) -> Result<()> {
@@ -174,13 +183,13 @@ impl WritePermit<'_> {
             found => return found,
         }
         for name in path.split('/').filter(|name| !name.is_empty()) {
-            dir = self.make_or_find_dir(&dir, name)?;
+            dir = self.make_or_find_dir(&dir, name, self.masked(sys::DIR_MODE))?;
         }
         Ok(dir)
     }
 
-    pub(super) fn make_or_find_dir(&self, base: &Dir, name: &str) -> FileResult<Dir> {
-        match self.make_dir(base, name) {
+    pub(super) fn make_or_find_dir(&self, base: &Dir, name: &str, mode: Mode) -> FileResult<Dir> {
+        match self.make_dir_with_mode(base, name, mode) {
             Ok(()) | Err(FileError::Os(Errno::EXIST)) => self.files().find_dir(base, name),
             Err(error) => Err(error),
         }

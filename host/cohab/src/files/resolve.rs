@@ -142,6 +142,7 @@ impl Files {
         if dir.implied {
             // It must not seem to be another directory once it is on disk.
             status.id = FileId::of_path(dir.path.as_str());
+            status.mode = dir.shown_mode().unwrap_or(status.mode);
         }
         Ok(status)
     }

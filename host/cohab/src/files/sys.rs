@@ -10,7 +10,7 @@ use std::sync::{Arc, Once};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timestamps};
 use rustix::io::{Errno, Result};
 
-use super::handle::{Base, Handle, LOCATE, Rules, link_to};
+use super::handle::{Base, Handle, LOCATE, Rules, WIDENING, link_to};
 use super::metadata::{FileId, Status};
 
 /// The bytes of a path in one call, with its terminator, as on Linux.
@@ -22,6 +22,9 @@ pub(super) const MAX_LINKS: usize = 40;
 /// Before the umask.
 pub(super) const FILE_MODE: Mode = Mode::from_raw_mode(0o666);
 pub(super) const DIR_MODE: Mode = Mode::from_raw_mode(0o777);
+
+/// All but the set-id bits.
+pub(super) const PLAIN_BITS: Mode = Mode::from_raw_mode(0o1777);
 
 /// Freeing more bytes than this takes too long for an async thread.
 pub(super) const LARGE: u64 = 4 << 20;
@@ -107,6 +110,39 @@ pub(super) fn make_dir(dir: &Handle, name: impl AsRef<OsStr>, mode: Mode) -> Res
     dir.create(name, || fs::mkdirat(dir, name, mode))
 }
 
+/// Like [`make_dir`], whatever this process's umask.
+pub(super) fn make_dir_exactly(dir: &Handle, name: impl AsRef<OsStr>, mode: Mode) -> Result<()> {
+    let name = name.as_ref();
+    make_dir(dir, name, mode)?;
+    if let Ok(made) = open_dir(dir, name) {
+        status(&made).map(|status| restore_masked(&made, &status, mode))?;
+    }
+    Ok(())
+}
+
+/// Gives a new file the bits of `mode` that this process's umask took.
+fn restore_masked(file: impl AsFd, made: &Status, mode: Mode) {
+    // Some file systems have no modes, and the file is no less usable there.
+    if !made.mode.contains(mode)
+        && let Err(error) = set_mode(file, made.mode | mode)
+    {
+        tracing::debug!("cannot give a new file its mode: {error}");
+    }
+}
+
+/// Says whether the mode was another. `file` may have been opened only to refer to it.
+pub(super) fn set_mode(file: impl AsFd, mode: Mode) -> Result<bool> {
+    let _widening = WIDENING.lock();
+    if status(&file)?.mode == mode {
+        return Ok(false);
+    }
+    match fs::fchmod(&file, mode) {
+        Err(Errno::BADF) => fs::chmod(link_to(&file), mode),
+        set => set,
+    }
+    .map(|()| true)
+}
+
 pub(super) fn make_symlink(target: &Path, dir: &Handle, name: impl AsRef<OsStr>) -> Result<()> {
     let name = name.as_ref();
     dir.create(name, || fs::symlinkat(target, dir, name))
@@ -190,9 +226,7 @@ pub(super) fn open_file(
     flags: OFlags,
 ) -> Result<(File, Status)> {
     let name = name.as_ref();
-    let file = if flags.contains(OFlags::CREATE) {
-        dir.create(name, || fs::openat(&dir, name, flags | CAREFUL, FILE_MODE))?
-    } else if dir.rules().has_native_writers {
+    let file = if dir.rules().has_native_writers {
         // The name may just have been given to a FIFO, so see what it is before opening it.
         let located = open(&dir, name, LOCATE | CAREFUL)?;
         regular_status(&located)?;
@@ -202,6 +236,20 @@ pub(super) fn open_file(
         open(&dir, name, flags | CAREFUL)?
     };
     let status = regular_status(&file)?;
+    Ok((file.into(), status))
+}
+
+/// Makes and opens a regular file with this mode, whatever this process's umask.
+pub(super) fn open_new_file(
+    dir: &Handle,
+    name: &OsStr,
+    flags: OFlags,
+    mode: Mode,
+) -> Result<(File, Status)> {
+    let flags = flags | OFlags::CREATE | OFlags::EXCL | CAREFUL;
+    let file = dir.create(name, || fs::openat(dir, name, flags, mode))?;
+    let status = regular_status(&file)?;
+    restore_masked(&file, &status, mode);
     Ok((file.into(), status))
 }
 

@@ -111,6 +111,13 @@ impl ExclusivePermit<'_> {
         Ok(())
     }
 
+    fn import_style(&self) -> Style<'static> {
+        match self.files().overlay {
+            Some(_) => Style::Writable,
+            None => Style::WithModes,
+        }
+    }
+
     /// On failure, `from` is left naming the file that failed.
     fn import(&self, from: &mut PathBuf, to: &str, cancel: &CancellationToken) -> FileResult<()> {
         let source = from.canonicalize()?;
@@ -125,7 +132,7 @@ impl ExclusivePermit<'_> {
                 let (file, status) = sys::open_file(CWD, &source, OFlags::RDONLY)?;
                 self.make_parents(to)?;
                 self.put_file(&self.files().root(), to, |copy| {
-                    copy.fill(self, &file, &status)
+                    copy.fill(self, &file, &status, self.import_style())
                 })
             }
             _ => Err(Errno::NXIO.into()),
@@ -157,13 +164,19 @@ impl ExclusivePermit<'_> {
                         self.clear(&dir, text, false, cancel)?;
                         above.push(WayBack::Up(self.files().dir_status(&dir)?.id));
                     }
-                    dir = self.make_or_find_dir(&dir, text)?;
+                    let mode = match self.import_style() {
+                        Style::WithModes => status.mode & sys::PLAIN_BITS,
+                        _ => self.masked(sys::DIR_MODE),
+                    };
+                    dir = self.make_or_find_dir(&dir, text, mode)?;
                     walk.enter(found)?;
                 }
                 FileType::RegularFile => {
                     let (file, status) = sys::open_file(walk.dir(), name, OFlags::RDONLY)?;
                     self.clear(&dir, text, true, cancel)?;
-                    self.put_file(&dir, text, |copy| copy.fill(self, &file, &status))?;
+                    self.put_file(&dir, text, |copy| {
+                        copy.fill(self, &file, &status, self.import_style())
+                    })?;
                 }
                 FileType::Symlink => {
                     let target = sys::read_link(walk.dir(), name)?;
@@ -233,7 +246,8 @@ fn export_file(entry: &Entry, to: &Path) -> FileResult<()> {
     let parent = make_host_dir(parent)?;
     match sys::lookup(&parent, name)?.map(|existing| existing.file_type) {
         None | Some(FileType::RegularFile | FileType::Symlink) => {
-            copy_file(&entry.dir()?, OsStr::new(entry.name()), &parent, name)
+            let from = (&entry.dir()?, OsStr::new(entry.name()));
+            copy_file(from, (&parent, name), Style::Writable)
         }
         Some(FileType::Directory) => Err(Errno::ISDIR.into()),
         // Such as the host's `/dev/null`, which must not be replaced.

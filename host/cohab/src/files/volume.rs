@@ -6,13 +6,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
-use rustix::fs::{self, Gid, Uid};
+use rustix::fs::{self, Gid, Mode, Uid};
 use rustix::io::Errno;
 
 use super::error::{FileError, FileResult};
 use super::handle::{Base, Handle, NewOwner, Rules};
 use super::host_path::HostDir;
-use super::metadata::FileId;
+use super::metadata::{FileId, IMPLIED_DIR_MODE};
 use super::path::GuestPath;
 use super::storage::TempDir;
 use super::sys;
@@ -35,6 +35,7 @@ pub(super) struct Volume {
     /// How often a directory in here has been renamed.
     dir_moves: AtomicU64,
     root: Mutex<Root>,
+    shown_root_mode: Mutex<Mode>,
 }
 
 #[derive(Debug)]
@@ -60,6 +61,7 @@ impl Volume {
     pub fn scratch() -> Self {
         let mut volume = Self::temporary(GuestPath::ROOT.join(SCRATCH));
         volume.is_scratch = true;
+        volume.show_root_mode(sys::PLAIN_BITS);
         volume
     }
 
@@ -122,6 +124,7 @@ impl Volume {
             protected: Vec::new(),
             dir_moves: AtomicU64::new(0),
             root: Mutex::new(root),
+            shown_root_mode: Mutex::new(IMPLIED_DIR_MODE),
         }
     }
 
@@ -145,6 +148,17 @@ impl Volume {
     /// Whether what it holds goes when the sandbox does.
     pub fn is_temporary(&self) -> bool {
         matches!(*self.root.lock(), Root::Temporary(_) | Root::Private(_))
+    }
+
+    /// The mode that guests see and change, where it is not the one on disk: there, that of a
+    /// temporary root keeps the host's other users out.
+    pub fn shown_root_mode(&self) -> Option<Mode> {
+        let is_hidden = matches!(*self.root.lock(), Root::Unmade | Root::Temporary(_));
+        is_hidden.then(|| *self.shown_root_mode.lock())
+    }
+
+    pub fn show_root_mode(&self, mode: Mode) {
+        *self.shown_root_mode.lock() = mode;
     }
 
     /// None while nothing is open.

@@ -67,7 +67,7 @@ fn open(
         copy_tree(
             source,
             root.clone(),
-            Style::Writable,
+            Style::WithModes,
             &path.to_string_lossy(),
             cancel,
         )?;
@@ -82,7 +82,7 @@ fn open(
         if saved.is_some() {
             let from = sys::open_dir(&root, SCRATCH).map_err(cannot_prepare)?;
             let to = scratch.make_handle().map_err(cannot_prepare)?;
-            copy_tree(from, to, Style::Writable, at.as_str(), cancel)?;
+            copy_tree(from, to, Style::WithModes, at.as_str(), cancel)?;
         }
         volumes.push(scratch);
     }
@@ -97,12 +97,14 @@ fn copy_of(image: &WasmImage, cancel: &CancellationToken) -> Result<Volume> {
     let root = copy.make_handle().map_err(cannot_prepare)?;
     let failed = |error: FileError| -> Error { error.for_owner("cannot copy the image") };
     for layer in &image.layers {
-        let layer = sys::open_host_dir(layer).map_err(|errno| failed(errno.into()))?;
+        // A snapshot can hold files that their owner may not read.
+        let layer = sys::open_host_dir(layer).and_then(|layer| layer.overriding_modes());
+        let layer = layer.map_err(|errno| failed(errno.into()))?;
         remove_hidden(&layer, &root, cancel).map_err(failed)?;
         copy_tree(
             layer,
             root.clone(),
-            Style::Writable,
+            Style::WithModes,
             "the image's /",
             cancel,
         )?;

@@ -196,6 +196,7 @@ impl Executor {
         command.args = request.args.into_iter().map(Into::into).collect();
         command.label = guest.name.to_string();
         command.user = user;
+        command.umask = Some(request.umask);
         command.memory = Some(guest.shared.limits.memory);
         // The jail keeps time too, so that a stalled host cannot let the command run late.
         command.timeout = Some(guest.timeout);

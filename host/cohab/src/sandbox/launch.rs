@@ -250,6 +250,7 @@ impl Launch {
             parent: state.caller(),
             args: self.args,
             cwd: self.cwd,
+            umask: crate::files::DEFAULT_UMASK,
             user: self.user,
             terminal: self.terminal.map(|sizes| sizes.subscribe()),
             timeout: self.timeout.unwrap_or(state.settings.limits.timeout),

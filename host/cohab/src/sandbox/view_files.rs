@@ -48,6 +48,14 @@ impl View {
         self.state.note_fault(files.create_dir(path.as_ref()).await)
     }
 
+    /// Sets the permission bits of what `path` leads to, such as `0o755`. The set-user-id and
+    /// set-group-id bits are never set.
+    pub async fn set_mode(&self, path: impl AsRef<str>, mode: u32) -> Result<()> {
+        let files = self.borrow_files("set_mode")?;
+        self.state
+            .note_fault(files.set_mode(path.as_ref(), mode).await)
+    }
+
     /// Removes a file, a link, or a directory with all that it holds.
     pub async fn remove(&self, path: impl AsRef<str>) -> Result<()> {
         self.state

@@ -6,6 +6,7 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
@@ -19,18 +20,18 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::shared::{Input, Output, SharedSink, SharedSource};
-use super::stream::{StreamError, StreamResult};
+use super::stream::{FileBehind, FileFacts, StreamError, StreamResult};
 use crate::error::Error;
 use crate::limits::Budget;
 
 pub(crate) fn host_stdin() -> SharedSource {
     let fd = stdio::stdin();
-    SharedSource::new(HostStream::new(fd), fd.is_terminal())
+    SharedSource::new(HostStream::new(fd), fd.is_terminal()).with_file(HostFile::behind(fd))
 }
 
 pub(crate) fn host_stdout(memory: &Budget) -> SharedSink {
     let fd = stdio::stdout();
-    SharedSink::new(HostStream::new(fd), fd.is_terminal(), memory)
+    SharedSink::new(HostStream::new(fd), fd.is_terminal(), memory).with_file(HostFile::behind(fd))
 }
 
 pub(crate) fn host_stderr(memory: &Budget) -> SharedSink {
@@ -42,6 +43,38 @@ pub(crate) fn host_stderr(memory: &Budget) -> SharedSink {
 pub(crate) fn is_host_output_merged() -> bool {
     let identity = |fd| fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
     identity(stdio::stdout()).is_ok_and(|stdout| identity(stdio::stderr()) == Ok(stdout))
+}
+
+/// A regular file. What comes before `start` was not given to the guest.
+struct HostFile {
+    fd: BorrowedFd<'static>,
+    start: u64,
+}
+
+impl HostFile {
+    fn behind(fd: BorrowedFd<'static>) -> Option<Arc<dyn FileBehind>> {
+        let is_file = FileType::from_raw_mode(fs::fstat(fd).ok()?.st_mode).is_file();
+        let start = fs::tell(fd).ok().filter(|_| is_file)?;
+        Some(Arc::new(Self { fd, start }))
+    }
+}
+
+impl FileBehind for HostFile {
+    fn facts(&self) -> Option<FileFacts> {
+        let stat = fs::fstat(self.fd).ok()?;
+        Some(FileFacts {
+            device: stat.st_dev as _,
+            inode: stat.st_ino as _,
+            size: (stat.st_size as u64).saturating_sub(self.start),
+        })
+    }
+
+    fn seek(&self, offset: i64) -> Option<u64> {
+        let to = fs::tell(self.fd).ok()?.checked_add_signed(offset)?;
+        let position = to.checked_sub(self.start)?;
+        fs::seek(self.fd, fs::SeekFrom::Start(to)).ok()?;
+        Some(position)
+    }
 }
 
 struct HostStream {

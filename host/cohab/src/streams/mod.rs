@@ -14,4 +14,6 @@ pub use owner::{PipeReader, PipeWriter};
 pub(crate) use pipe::pipe;
 pub(crate) use shared::{Input, Output, SharedSink, SharedSource};
 pub(crate) use stdio::{Streams, TerminalSize};
-pub(crate) use stream::{CHUNK, Null, Sink, Source, StreamError, StreamResult};
+pub(crate) use stream::{
+    CHUNK, FileBehind, FileFacts, Null, Sink, Source, StreamError, StreamResult,
+};

@@ -3,13 +3,14 @@
 //! Whoever waits on the stream holds its lock. Others then find it not ready, which is true.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Mutex as AsyncMutex;
 
-use super::stream::{Sink, Source, StreamError, StreamResult};
+use super::stream::{FileBehind, FileFacts, Sink, Source, StreamError, StreamResult};
 use crate::limits::{Budget, Charge};
 
 /// Input with one owner.
@@ -49,6 +50,7 @@ pub(crate) struct SharedSource {
     /// With what has been read from it for a peek.
     stream: AsyncMutex<(Box<dyn Input>, Bytes)>,
     terminal: bool,
+    file: Option<Arc<dyn FileBehind>>,
 }
 
 impl SharedSource {
@@ -56,7 +58,12 @@ impl SharedSource {
         Self {
             stream: AsyncMutex::new((Box::new(stream), Bytes::new())),
             terminal,
+            file: None,
         }
+    }
+
+    pub fn with_file(self, file: Option<Arc<dyn FileBehind>>) -> Self {
+        Self { file, ..self }
     }
 }
 
@@ -94,12 +101,28 @@ impl Source for SharedSource {
     fn is_terminal(&self) -> bool {
         self.terminal
     }
+
+    fn file(&self) -> Option<FileFacts> {
+        self.file.as_ref()?.facts()
+    }
+
+    fn seek(&self, offset: i64) -> Option<u64> {
+        let file = self.file.as_ref()?;
+        let mut locked = self.stream.try_lock();
+        let Ok((_, held)) = locked.as_deref_mut() else {
+            return file.seek(offset);
+        };
+        let position = file.seek(offset.checked_sub_unsigned(held.len() as u64)?)?;
+        held.clear();
+        Some(position)
+    }
 }
 
 pub(crate) struct SharedSink {
     stream: AsyncMutex<Box<dyn Output>>,
     backlog: Mutex<Backlog>,
     terminal: bool,
+    file: Option<Arc<dyn FileBehind>>,
 }
 
 /// What was written and has yet to be passed on.
@@ -123,7 +146,12 @@ impl SharedSink {
                 failure: None,
             }),
             terminal,
+            file: None,
         }
+    }
+
+    pub fn with_file(self, file: Option<Arc<dyn FileBehind>>) -> Self {
+        Self { file, ..self }
     }
 
     /// Passes on what the stream will take now, and says whether that was everything.
@@ -211,6 +239,10 @@ impl Sink for SharedSink {
         self.ready().await;
         self.backlog.lock().take_failure()?;
         self.stream.lock().await.flush().await
+    }
+
+    fn file(&self) -> Option<FileFacts> {
+        self.file.as_ref()?.facts()
     }
 
     fn is_terminal(&self) -> bool {

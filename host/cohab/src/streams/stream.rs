@@ -31,6 +31,21 @@ impl From<Error> for StreamError {
 /// The most that one read or write moves.
 pub(crate) const CHUNK: usize = 64 << 10;
 
+/// Which regular file a stream reads or writes, and its size.
+pub(crate) struct FileFacts {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+}
+
+/// The regular file behind a stream.
+pub(crate) trait FileBehind: Send + Sync {
+    fn facts(&self) -> Option<FileFacts>;
+
+    /// Moves the stream's position by `offset`, and gives the new one.
+    fn seek(&self, offset: i64) -> Option<u64>;
+}
+
 /// Where output goes. It closes when its last owner drops it.
 #[async_trait]
 pub(crate) trait Sink: Send + Sync {
@@ -59,6 +74,10 @@ pub(crate) trait Sink: Send + Sync {
     fn is_terminal(&self) -> bool {
         false
     }
+
+    fn file(&self) -> Option<FileFacts> {
+        None
+    }
 }
 
 /// Where input comes from.
@@ -75,6 +94,15 @@ pub(crate) trait Source: Send + Sync {
 
     fn is_terminal(&self) -> bool {
         false
+    }
+
+    fn file(&self) -> Option<FileFacts> {
+        None
+    }
+
+    /// See [`FileBehind::seek`].
+    fn seek(&self, _offset: i64) -> Option<u64> {
+        None
     }
 }
 

@@ -17,7 +17,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 use super::handles::{OnBroken, Reader, Writer};
 use super::stream_adapters::{WasiInput, WasiOutput};
 use crate::limits::Budget;
-use crate::streams::{SharedSink, SharedSource, Sink, Source, Streams};
+use crate::streams::{FileBehind, SharedSink, SharedSource, Sink, Source, Streams};
 
 pub(crate) struct StdioCtx {
     pub streams: Streams,
@@ -26,6 +26,8 @@ pub(crate) struct StdioCtx {
     /// that stream itself, so a chain of launches builds no chain of wrappers.
     sources: HashMap<u32, Weak<Arc<dyn Source>>>,
     sinks: HashMap<u32, Weak<Arc<dyn Sink>>>,
+    /// The files behind the streams that are not shared yet, by table index.
+    files: HashMap<u32, Weak<dyn FileBehind>>,
 }
 
 type Input = Resource<DynInputStream>;
@@ -38,7 +40,13 @@ impl StdioCtx {
             on_broken,
             sources: HashMap::new(),
             sinks: HashMap::new(),
+            files: HashMap::new(),
         }
+    }
+
+    /// Only the stream at `index` may keep `file` alive.
+    pub fn note_file(&mut self, index: u32, file: Weak<dyn FileBehind>) {
+        self.files.insert(index, file);
     }
 
     pub fn open_stdin(&mut self, table: &mut ResourceTable) -> Result<Input> {
@@ -85,7 +93,8 @@ impl StdioCtx {
         }
         let slot = table.get_mut(handle)?;
         let stream = std::mem::replace(slot, Box::new(ClosedInputStream));
-        let source = Arc::new(SharedSource::new(WasiInput(stream), false));
+        let file = self.files.remove(&handle.rep()).and_then(|it| it.upgrade());
+        let source = Arc::new(SharedSource::new(WasiInput(stream), false).with_file(file));
         *slot = self.reader(handle, source.clone());
         Ok(source)
     }
@@ -102,7 +111,8 @@ impl StdioCtx {
         }
         let slot = table.get_mut(handle)?;
         let stream = std::mem::replace(slot, Box::new(ClosedOutputStream));
-        let sink = Arc::new(SharedSink::new(WasiOutput(stream), false, memory));
+        let file = self.files.remove(&handle.rep()).and_then(|it| it.upgrade());
+        let sink = Arc::new(SharedSink::new(WasiOutput(stream), false, memory).with_file(file));
         *slot = self.writer(handle, sink.clone(), OnBroken::Fail);
         Ok(sink)
     }

@@ -72,6 +72,7 @@ impl GuestState {
             Role::Agent => OnBroken::Fail,
             Role::Process => OnBroken::Exit,
         };
+        files.set_umask(request.umask);
         let grants = request.grants;
         let access = Access::new(
             network,

@@ -42,6 +42,8 @@ pub struct Call {
     pub env: Vec<(OsString, OsString)>,
     /// The caller's working directory, by its own word.
     pub directory: PathBuf,
+    /// The caller's umask, by its own word.
+    pub umask: u32,
     /// What the caller has read from its stdin.
     pub input: CallInput,
     /// Tells the caller what to do.
@@ -153,6 +155,7 @@ async fn read(connection: OwnedFd, programs: &[String]) -> io::Result<Call> {
         args: args.collect(),
         env: env.collect(),
         directory: OsString::from_vec(call.directory).into(),
+        umask: call.umask,
         input,
         reply: Reply(writer),
     })

@@ -129,6 +129,7 @@ fn describe(command: &Command, mapping: &Mapping, user: &User) -> Result<wire::S
         arguments,
         environment,
         directory,
+        umask: command.umask,
         credentials: mapping.kind.has_other_users().then(|| wire::Credentials {
             uid: user.uid,
             gid: user.gid,

@@ -164,6 +164,14 @@ class View:
         """What is at `path`."""
         return Stat(*await finish(self._native.stat(os.fspath(path))))
 
+    async def mode(self, path: AnyPath) -> int:
+        """The permission bits of what is at `path`, such as `0o644`."""
+        return await finish(self._native.mode(os.fspath(path)))
+
+    async def chmod(self, path: AnyPath, mode: int) -> None:
+        """Sets the permission bits. The set-user-id and set-group-id bits are never set."""
+        await finish(self._native.chmod(os.fspath(path), mode))
+
     async def mkdir(self, path: AnyPath) -> None:
         """Makes a directory and its parents."""
         await finish(self._native.mkdir(os.fspath(path)))

@@ -176,6 +176,8 @@ class View(_Blocking[_view.View]):
     write = _blocking(_view.View.write)
     listdir = _blocking(_view.View.listdir)
     stat = _blocking(_view.View.stat)
+    mode = _blocking(_view.View.mode)
+    chmod = _blocking(_view.View.chmod)
     mkdir = _blocking(_view.View.mkdir)
     remove = _blocking(_view.View.remove)
     rename = _blocking(_view.View.rename)

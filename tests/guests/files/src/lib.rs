@@ -8,7 +8,7 @@ use std::fs::{self, File, FileTimes};
 use std::io::{self, Read, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use cohab_guest::{Answer, Handler, Request};
+use cohab_guest::{Answer, Handler, Request, modes};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 use wasip2::filesystem::types::{self, DescriptorFlags, OpenFlags, PathFlags};
@@ -56,6 +56,21 @@ impl Caller {
             ["stat", path] => return fs::metadata(path).map(describe),
             ["lstat", path] => return fs::symlink_metadata(path).map(describe),
             ["inode", path] => return Ok(rustix::fs::stat(path)?.st_ino.to_string()),
+            ["mode", path] => return Ok(format!("{:o}", modes::get(path)?)),
+            ["link-mode", path] => return Ok(format!("{:o}", modes::get_link(path)?)),
+            ["open-mode", handle] => {
+                return Ok(format!("{:o}", modes::get_open(&self.named[handle])?));
+            }
+            ["modes-in", path] => {
+                let mode = |entry: io::Result<fs::DirEntry>| modes::get(entry?.path());
+                let modes = fs::read_dir(path)?.map(|entry| Ok(format!("{:o}", mode(entry)?)));
+                return Ok(modes.collect::<io::Result<Vec<_>>>()?.join(" "));
+            }
+            ["sh", ref script @ ..] => {
+                let shell = cohab_guest::Command::new("sh").args(["-c", &script.join(" ")]);
+                return Ok(String::from_utf8_lossy(&shell.output()?.stdout).into());
+            }
+            ["writable", path] => return Ok(modes::is_writable(path)?.to_string()),
             ["readlink", path] => return Ok(fs::read_link(path)?.display().to_string()),
             ["realpath", path] => return Ok(fs::canonicalize(path)?.display().to_string()),
             ["preopens"] => {
@@ -75,6 +90,9 @@ impl Caller {
                 .append(true)
                 .open(path)?
                 .write_all(text.as_bytes())?,
+            ["chmod", path, mode] => modes::set(path, octal(mode))?,
+            ["fchmod", handle, mode] => modes::set_open(&self.named[handle], octal(mode))?,
+            ["umask", mask] => modes::set_umask(octal(mask)),
             ["mkdir", path] => fs::create_dir(path)?,
             ["rmdir", path] => fs::remove_dir(path)?,
             ["unlink", path] => fs::remove_file(path)?,
@@ -140,6 +158,10 @@ impl Caller {
             }
         }
     }
+}
+
+fn octal(text: &str) -> u32 {
+    u32::from_str_radix(text, 8).expect("an octal number")
 }
 
 fn number(text: &str) -> u64 {

@@ -15,7 +15,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 use super::context::FilesystemView;
 use super::convert;
 use super::descriptor::{Descriptor, DirStream, Target, get, push};
-use super::streams::{Discard, MAX_TRANSFER, Reader, Writer, read_device};
+use super::streams::{Cursor, Discard, MAX_TRANSFER, Reader, Writer, read_device};
 use crate::files::{Device, Dir, OpenOptions, Opened, Position, Status};
 
 type Fd = Resource<types::Descriptor>;
@@ -42,12 +42,25 @@ impl FilesystemView<'_> {
         Ok(files.status_at(self.dir(fd)?, path, follows(flags))?)
     }
 
+    fn push_file_stream<S: Send + 'static>(
+        &mut self,
+        stream: S,
+        cursor: &Arc<Cursor>,
+    ) -> FsResult<Resource<S>> {
+        let handle = self.table.push(stream)?;
+        let file = Arc::downgrade(cursor);
+        self.stdio.note_file(handle.rep(), file);
+        Ok(handle)
+    }
+
     fn writer(&mut self, fd: &Fd, position: Position) -> FsResult<Resource<DynOutputStream>> {
         let descriptor = self.descriptor(fd)?;
         let stream: DynOutputStream = match descriptor.for_access(DescriptorFlags::WRITE)? {
             Target::File(file) => {
-                let (memory, cost) = (self.ctx.allowance.memory.clone(), descriptor.cost.clone());
-                Box::new(Writer::new(file.clone(), position, memory, cost))
+                let cursor = Cursor::new(file.clone(), 0, descriptor.cost.clone());
+                let memory = self.ctx.allowance.memory.clone();
+                let writer = Box::new(Writer::new(cursor.clone(), position, memory));
+                return self.push_file_stream::<DynOutputStream>(writer, &cursor);
             }
             Target::Device(Device::Stdout) => {
                 return self.stdio.open_stdout(self.table).map_err(FsError::trap);
@@ -150,11 +163,11 @@ impl types::HostDescriptor for FilesystemView<'_> {
     fn read_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynInputStream>> {
         let descriptor = self.descriptor(&fd)?;
         let reader = match descriptor.for_access(DescriptorFlags::READ)? {
-            Target::File(file) => Reader::File {
-                file: file.clone(),
-                offset,
-                _cost: descriptor.cost.clone(),
-            },
+            Target::File(file) => {
+                let cursor = Cursor::new(file.clone(), offset, descriptor.cost.clone());
+                let reader = Box::new(Reader::File(cursor.clone()));
+                return self.push_file_stream::<DynInputStream>(reader, &cursor);
+            }
             Target::Dir(_) => return Err(ErrorCode::IsDirectory.into()),
             Target::Device(Device::Stdin) => {
                 return self.stdio.open_stdin(self.table).map_err(FsError::trap);

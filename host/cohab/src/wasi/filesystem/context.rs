@@ -8,7 +8,7 @@ use crate::wasi::stdio::StdioCtx;
 
 /// One guest's use of the files.
 pub(crate) struct FilesystemCtx {
-    pub(super) access: FileAccess,
+    pub access: FileAccess,
     pub(super) allowance: Allowance,
 }
 

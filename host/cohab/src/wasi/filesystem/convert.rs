@@ -93,11 +93,15 @@ pub(super) fn descriptor_stat(status: Status) -> DescriptorStat {
     }
 }
 
-/// C libraries take `lower` as the inode number and know no devices, so it must tell those apart.
-pub(super) fn metadata_hash(id: FileId) -> MetadataHashValue {
+/// The number that guests see. C libraries know no devices, so it must tell those apart.
+pub(crate) fn inode(id: FileId) -> u64 {
     const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+    id.inode ^ id.device.wrapping_mul(SPREAD)
+}
+
+pub(super) fn metadata_hash(id: FileId) -> MetadataHashValue {
     MetadataHashValue {
-        lower: id.inode ^ id.device.wrapping_mul(SPREAD),
+        lower: inode(id),
         upper: id.device,
     }
 }

@@ -4,12 +4,14 @@ mod calls;
 mod context;
 mod convert;
 mod descriptor;
+mod modes;
 mod streams;
 
 use wasmtime::component::{HasData, Linker};
 use wasmtime_wasi::p2::bindings::filesystem::{preopens, types};
 
 pub(crate) use context::{FilesystemCtx, FilesystemView};
+pub(crate) use convert::inode;
 
 struct Filesystem;
 

@@ -2,6 +2,7 @@
 //! holds writers back. Then the stream keeps it, and is not ready until it has been made.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use rustix::io::Errno;
@@ -10,6 +11,7 @@ use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, Stream
 use super::descriptor::Cost;
 use crate::files::{Device, FileError, FileResult, OpenFile, Position, WritePermit};
 use crate::limits::{Budget, Charge};
+use crate::streams::{FileBehind, FileFacts};
 
 /// The bytes in one read or write, which keeps either short enough for an async thread.
 pub(super) const MAX_TRANSFER: usize = 4 << 20;
@@ -29,12 +31,42 @@ pub(super) fn read_device(device: Device, length: usize) -> FileResult<Vec<u8>> 
     }
 }
 
+/// One stream's hold on its file.
+pub(super) struct Cursor {
+    file: Arc<OpenFile>,
+    /// Where a [`Reader`] reads next.
+    offset: AtomicU64,
+    _cost: Arc<Cost>,
+}
+
+impl Cursor {
+    pub fn new(file: Arc<OpenFile>, offset: u64, cost: Arc<Cost>) -> Arc<Self> {
+        Arc::new(Self {
+            file,
+            offset: AtomicU64::new(offset),
+            _cost: cost,
+        })
+    }
+}
+
+impl FileBehind for Cursor {
+    fn facts(&self) -> Option<FileFacts> {
+        let status = self.file.status().ok()?;
+        Some(FileFacts {
+            device: status.id.device,
+            inode: status.id.inode,
+            size: status.size,
+        })
+    }
+
+    fn seek(&self, offset: i64) -> Option<u64> {
+        let moved = |from: u64| from.checked_add_signed(offset);
+        moved(self.offset.try_update(Relaxed, Relaxed, moved).ok()?)
+    }
+}
+
 pub(super) enum Reader {
-    File {
-        file: Arc<OpenFile>,
-        offset: u64,
-        _cost: Arc<Cost>,
-    },
+    File(Arc<Cursor>),
     Device(Device),
 }
 
@@ -50,9 +82,10 @@ impl InputStream for Reader {
             return Ok(Bytes::new());
         }
         let bytes = match self {
-            Self::File { file, offset, .. } => {
-                let bytes = file.read(size.min(MAX_TRANSFER), *offset)?;
-                *offset = offset.saturating_add(bytes.len() as u64);
+            Self::File(cursor) => {
+                let offset = cursor.offset.load(Relaxed);
+                let bytes = cursor.file.read(size.min(MAX_TRANSFER), offset)?;
+                cursor.offset.fetch_add(bytes.len() as u64, Relaxed);
                 bytes
             }
             Self::Device(device) => read_device(*device, size)?,
@@ -91,32 +124,30 @@ impl OutputStream for Discard {
 }
 
 pub(super) struct Writer {
-    file: Arc<OpenFile>,
+    cursor: Arc<Cursor>,
     position: Position,
     memory: Budget,
     /// A write that waits for a permit. No task makes it, so it cannot outlive its guest.
     delayed: Option<(Bytes, Charge)>,
     /// Why the delayed write failed, until the guest has been told.
     failure: Option<FileError>,
-    _cost: Arc<Cost>,
 }
 
 impl Writer {
-    pub fn new(file: Arc<OpenFile>, position: Position, memory: Budget, cost: Arc<Cost>) -> Self {
+    pub fn new(cursor: Arc<Cursor>, position: Position, memory: Budget) -> Self {
         Self {
-            file,
+            cursor,
             position,
             memory,
             delayed: None,
             failure: None,
-            _cost: cost,
         }
     }
 
     /// Makes the delayed write, if there is one.
     fn finish(&mut self, permit: &WritePermit<'_>) {
         if let Some((bytes, _)) = self.delayed.take() {
-            self.failure = write(&self.file, permit, &bytes, &mut self.position).err();
+            self.failure = write(&self.cursor.file, permit, &bytes, &mut self.position).err();
         }
     }
 }
@@ -138,7 +169,7 @@ fn write(
 impl Pollable for Writer {
     async fn ready(&mut self) {
         if self.delayed.is_some() {
-            let access = self.file.access().clone();
+            let access = self.cursor.file.access().clone();
             let permit = access.permit().await;
             self.finish(&permit);
         }
@@ -151,9 +182,9 @@ impl OutputStream for Writer {
         if bytes.len() > self.check_write()? {
             return Err(StreamError::trap("wrote more than check-write allowed"));
         }
-        let access = self.file.access();
+        let access = self.cursor.file.access();
         if let Some(permit) = access.try_permit() {
-            write(&self.file, &permit, &bytes, &mut self.position)?;
+            write(&self.cursor.file, &permit, &bytes, &mut self.position)?;
         } else if !bytes.is_empty() {
             let charge = self.memory.charge(bytes.len() as u64);
             let charge = charge.map_err(|error| access.refuse(Errno::NOMEM, error))?;
@@ -168,7 +199,7 @@ impl OutputStream for Writer {
 
     fn check_write(&mut self) -> StreamResult<usize> {
         if self.delayed.is_some() {
-            let access = self.file.access().clone();
+            let access = self.cursor.file.access().clone();
             let Some(permit) = access.try_permit() else {
                 return Ok(0);
             };

@@ -11,6 +11,7 @@ wasmtime::component::bindgen!({
         "cohab:sandbox/guests.[method]process.wait": async | trappable,
         "cohab:sandbox/guests.[method]agent.send": async | trappable,
         "cohab:sandbox/guests.[method]reply.wait": async | trappable,
+        "cohab:sandbox/modes.set": async | trappable,
         default: trappable,
     },
     with: {
