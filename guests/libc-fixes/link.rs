@@ -3,6 +3,7 @@
 pub fn main() {
     println!("cargo::rerun-if-changed=../../libc-fixes/link.rs");
     for function in [
+        "lseek",
         "write",
         "io_error_error_drop_own",
         "__wasilibc_find_relpath_alloc",

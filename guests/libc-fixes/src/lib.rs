@@ -1,5 +1,6 @@
-//! Mends two ways in which wasi-libc departs from POSIX. A program opts in with
+//! Mends three ways in which wasi-libc departs from POSIX. A program opts in with
 //! `use libc_fixes as _;` and `link.rs` as its build script.
 
 mod empty_path;
+mod stream_seek;
 mod write_errno;
