@@ -10,14 +10,18 @@ COMPONENTIZE_PY := VIRTUAL_ENV=$(PYTHON_BUILD)/no-packages $(TOOLS)/venv/bin/com
 PYTHON_WORLD := --wit-path $(PYTHON_BUILD)/wit --world python
 AGENT_WORLD := --wit-path wit --world agent
 
-.PHONY: python3 examples lint-python-guests
+.PHONY: python3 python3-codec examples lint-python-guests
 
 programs: python3
 test-guests: examples
 lint: lint-python-guests
 
-python3: $(PROGRAMS)/python3.wasm $(PROGRAMS)/python3.aliases
+python3: $(PROGRAMS)/python3.wasm $(PROGRAMS)/python3.aliases python3-codec
 examples: $(WASM)/example_python.wasm $(WASM)/example_js.wasm
+
+python3-codec: c-toolchain
+	cargo build $(GUEST) -p python3-codec
+	@$(call bundle,$(WASM)/python3-codec.wasm)
 
 # WASI's own definitions come from the crate that implements them in the host.
 $(PYTHON_BUILD)/wit/python.wit: $(PYTHON_GUEST)/wit/python.wit wit/sandbox.wit
@@ -28,9 +32,17 @@ $(PYTHON_BUILD)/wit/python.wit: $(PYTHON_GUEST)/wit/python.wit wit/sandbox.wit
 		&& cp "$${manifest%/*}"/wit/deps/*.wit wit/sandbox.wit $(@D)/deps
 	cp $< $@
 
-$(PROGRAMS)/python3.wasm: $(PYTHON_SOURCES) $(PYTHON_BUILD)/wit/python.wit $(TOOLS)/venv/ready
+$(PYTHON_BUILD)/packages/ready: $(PYTHON_GUEST)/requirements.txt $(TOOLS)/venv/ready
+	rm -rf $(@D)
+	$(TOOLS)/venv/bin/pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+		--target $(@D) --requirement $<
+	touch $@
+
+$(PROGRAMS)/python3.wasm: $(PYTHON_SOURCES) $(PYTHON_BUILD)/wit/python.wit \
+		$(PYTHON_BUILD)/packages/ready
 	rm -rf $(PYTHON_BUILD)/app
-	mkdir -p $(PYTHON_BUILD)/app $(@D)
+	mkdir -p $(PYTHON_BUILD)/app/bundled $(@D)
+	cp -R $(PYTHON_BUILD)/packages/pip $(PYTHON_BUILD)/app/bundled
 	cp -R $(PYTHON_GUEST)/cohab_snapshot.py $(PYTHON_GUEST)/cohab_python \
 		$(TOOLS)/venv/lib/python3*/site-packages/tzdata $(PYTHON_BUILD)/app
 	$(COMPONENTIZE_PY) $(PYTHON_WORLD) componentize --python-path $(PYTHON_BUILD)/app cohab_snapshot \
@@ -39,9 +51,9 @@ $(PROGRAMS)/python3.wasm: $(PYTHON_SOURCES) $(PYTHON_BUILD)/wit/python.wit $(TOO
 		$(PYTHON_BUILD)/python3.wasm
 	mv $(PYTHON_BUILD)/python3.wasm $@
 
-$(PROGRAMS)/python3.aliases:
+$(PROGRAMS)/python3.aliases: make/python-guest.mk
 	mkdir -p $(@D)
-	echo python > $@
+	printf '%s\n' python pip pip3 > $@
 
 $(WASM)/example_python.wasm: guests/examples/python/note_taker.py $(PYTHON_BUILD)/wit/python.wit \
 		$(TOOLS)/venv/ready

@@ -6,7 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from package_index import package_index
 from scripted_model import scripted_model
+from servers import self_signed
 
 # Generous, since the first run of a program compiles it, perhaps on a loaded machine.
 TIMEOUT = 600
@@ -77,6 +79,30 @@ def cohab(tmp_path):
 def wasm():
     """The directory of the built example and test guests."""
     return required_path("COHAB_WASM")
+
+
+@pytest.fixture(scope="session")
+def wheels():
+    """The files that wheels.txt names."""
+    return sorted(required_path("COHAB_WHEELS").glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    """A server's context for 127.0.0.1, whose `certificate` is the file to trust."""
+    return self_signed(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture(scope="session")
+def index(wheels, tls):
+    with package_index({path.name: path.read_bytes() for path in wheels}, tls) as url:
+        yield url
+
+
+@pytest.fixture
+def pip_flags(index, tls):
+    """Lets a sandbox's pip install from `index`."""
+    return ["--allow", index, "--ca", tls.certificate, f"--env=PIP_INDEX_URL={index}/simple"]
 
 
 @pytest.fixture(scope="session")

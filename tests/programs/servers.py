@@ -1,7 +1,9 @@
 """An HTTP server on loopback, for the length of a `with` block."""
 
 import socket
+import ssl
 import struct
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -57,6 +59,20 @@ class Handler(BaseHTTPRequestHandler):
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
+
+
+def self_signed(directory):
+    key, certificate = directory / "key.pem", directory / "certificate.pem"
+    options = """
+        req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+    """
+    command = ["openssl", *options.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    context.certificate = certificate
+    return context
 
 
 @contextmanager

@@ -1,16 +1,16 @@
 """The bundled python3, where it has no native twin to compare with. See also tests/differential."""
 
+import bz2
 import json
+import lzma
 import shutil
 import socket
-import ssl
-import subprocess
 import threading
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
-from servers import Handler, Server, serving
+from servers import serving
 
 BINARY = bytes(range(256)) * 8192
 
@@ -73,15 +73,15 @@ def test_the_standard_library_imports(cohab):
     """
     other_systems = "msvcrt nt winreg winsound"
     ruled_out = """
-        bz2 ctypes curses ensurepip fcntl grp idlelib lzma mmap pty readline resource ssl
-        syslog termios tkinter tty turtle turtledemo venv
+        ctypes curses ensurepip fcntl grp idlelib mmap pty readline resource
+        syslog termios tkinter tty turtle turtledemo
     """
     assert python(cohab, code).split() == sorted(f"{other_systems} {ruled_out}".split())
 
 
 def test_the_environment_holds_nothing_from_the_build(cohab):
     code = "import os, sys; print(dict(os.environ), sys.path)"
-    expected = "{'A': 'é'} ['', '/python/lib/python3.14']\n"
+    expected = "{'A': 'é'} ['', '/.python/lib/python3.14']\n"
     assert python(cohab, code, flags=["--env", "A=é"]) == expected
 
 
@@ -103,7 +103,7 @@ def test_a_module_of_the_user_hides_one_that_the_snapshot_holds(cohab):
         ("import shutil; shutil.disk_usage('.')", "size of a disk"),
         ("import os; os.fork()", "WASI has no fork"),
         ("import signal; signal.alarm(1)", "WASI has no signals"),
-        ("import ssl", "the host does TLS"),
+        ("import ssl; ssl.create_default_context().wrap_socket(None)", "host does TLS"),
         ("import ctypes", "cannot load native code"),
         ("import package.fast", "fast.cpython-314-x86_64-linux-gnu.so is a native extension"),
         ("import subprocess; subprocess.run('./native')", "only scripts with #!"),
@@ -127,13 +127,6 @@ def test_an_unsupported_option_is_named(cohab, option):
     assert f"option {option} is not supported" in done.stderr
 
 
-@pytest.mark.parametrize("installer", ["pip", "venv"])
-def test_installers_point_to_pythonpath(cohab, installer):
-    done = cohab.exec("python3", "-m", installer)
-    assert done.returncode == 1
-    assert "PYTHONPATH" in done.stderr
-
-
 @pytest.mark.parametrize(
     "expression",
     [
@@ -142,16 +135,21 @@ def test_installers_point_to_pythonpath(cohab, installer):
         "json.dumps(nested)",
         "json.loads('[' * 100_000)",
         "pickle.dumps(nested)",
+        "isinstance(1, deepen(int, lambda kind: (kind,)))",
+        "issubclass(int, deepen(int, lambda kind: (kind,)))",
+        "str(deepen('', ValueError))",
+        "deepen(ValueError(), lambda error: ExceptionGroup('', [error])).split(KeyError)",
         "(through_c := lambda _: list(map(through_c, [0])))(0)",
+        "(kind := type('T', (), {}), setattr(kind, '__call__', kind()), kind()())",
         "type('T', (), {'__getattr__': lambda self, name: self.again})().first",
     ],
 )
 def test_deep_recursion_through_c_is_an_exception_and_not_a_trap(cohab, expression):
     code = f"""
         import json, pickle, sys
-        def deepen(value):
+        def deepen(value, wrap=lambda value: [value]):
             for _ in range(100_000):
-                value = [value]
+                value = wrap(value)
             return value
         nested = deepen([])
         sys.setrecursionlimit(1_000_000)
@@ -163,11 +161,96 @@ def test_deep_recursion_through_c_is_an_exception_and_not_a_trap(cohab, expressi
     assert python(cohab, code) == "caught\n"
 
 
-def test_a_write_past_the_disk_limit_fails_and_names_the_likely_cause(cohab):
-    code = "with open('/tmp/f', 'wb') as file: file.write(bytes(1 << 21))"
-    done = cohab.exec("python3", "-c", code, flags=["--disk", "1MiB"])
-    assert done.returncode == 1
-    assert "disk full" in done.stderr
+def test_deep_source_is_an_exception_and_not_a_trap(cohab):
+    code = """
+        import ast
+        N = 20_000
+        sources = ["1" + "+1" * N, "a" + ".b" * N, "f" + "()" * N, "a" + "[0]" * N, "-" * N + "1"]
+        sources += ["not " * N + "1", "lambda: " * N + "1", "1 if 1 else " * N + "1"]
+        sources += ["2**" * N + "2", "if a: pass\\n" + "elif a: pass\\n" * N]
+        sources += ["x: a" + ".b" * N]
+        tree = ast.Constant(1)
+        for _ in range(N):
+            tree = ast.UnaryOp(ast.USub(), tree, lineno=1, col_offset=0)
+        for source in [*sources, ast.Expression(tree)]:
+            for step in ast.parse, lambda source: compile(source, "", "exec"):
+                try:
+                    step(source) if isinstance(source, str) else compile(source, "", "eval")
+                except (RecursionError, MemoryError):
+                    print("caught")
+        print(eval("1" + "+1" * 1000))
+    """
+    assert python(cohab, code) == "caught\n" * 24 + "1001\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        """python3 -c 'fill(open("/tmp/f", "wb"))'""",
+        """python3 -c 'fill(open("/tmp/f", "ab", buffering=0))'""",
+        """python3 -c 'fill(open(1, "wb", buffering=0))' >/tmp/f""",
+    ],
+)
+def test_each_write_past_the_disk_limit_gives_enospc(cohab, script):
+    fill = """
+        import builtins, errno, sys
+        def fill(file):
+            for _ in range(2):
+                try:
+                    file.write(bytes(1 << 21))
+                except OSError as error:
+                    print(errno.errorcode[error.errno], file=sys.stderr)
+        builtins.fill = fill
+    """
+    (cohab.workspace / "sitecustomize.py").write_text(dedent(fill))
+    done = cohab.exec("sh", "-c", script, flags=["--disk", "1MiB", "--env", "PYTHONPATH=/"])
+    assert done.stderr.splitlines().count("ENOSPC") == 2, done.stderr
+
+
+def test_a_read_only_mount_is_not_writable_and_keeps_its_modes(cohab, tmp_path):
+    (tmp_path / "kept").mkdir(0o750)
+    code = """
+        import errno, os
+        print(os.access("/kept", os.W_OK), os.access("/kept", os.R_OK), os.access("/", os.W_OK))
+        try:
+            os.chmod("/kept", 0o700)
+        except OSError as error:
+            print(errno.errorcode[error.errno], error.filename, oct(os.stat("/kept").st_mode))
+        open("f", "w").close()
+        os.chmod("f", 0o6711)
+    """
+    printed = python(cohab, code, flags=["--dir-ro", f"{tmp_path}/kept::/kept"])
+    assert printed == "False True True\nEROFS /kept 0o40750\n"
+    assert (cohab.workspace / "f").stat().st_mode == 0o100711
+
+
+def test_compressed_files_are_those_of_a_native_python(cohab):
+    for module in bz2, lzma:
+        (cohab.workspace / module.__name__).write_bytes(module.compress(BINARY))
+    code = """
+        import bz2, lzma
+        for module in bz2, lzma:
+            data = module.open(module.__name__).read()
+            # Never closed.
+            globals()[f"kept_{module.__name__}"] = file = module.open(module.__name__, "wb")
+            file.write(data[::-1])
+    """
+    python(cohab, code)
+    for module in bz2, lzma:
+        assert module.decompress((cohab.workspace / module.__name__).read_bytes()) == BINARY[::-1]
+
+
+def test_a_compressor_past_the_memory_limit_raises_and_abandoned_ones_are_freed(cohab):
+    code = """
+        import bz2, lzma
+        for _ in range(50):
+            bz2.BZ2Decompressor()
+        try:
+            lzma.compress(b"", preset=9)
+        except MemoryError:
+            print("no memory")
+    """
+    assert python(cohab, code, flags=["--memory", "256MiB", "--limit", "guests=8"]) == "no memory\n"
 
 
 def test_a_time_zone_is_not_ignored_in_silence(cohab):
@@ -315,27 +398,12 @@ def test_the_network_policy_denies_by_default(cohab, host):
     assert [event["allowed"] for event in cohab.events("network")] == [False]
 
 
-def test_https_is_checked_by_the_host(cohab, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    options = """
-        req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-    """
-    command = ["openssl", *options.split(), "-keyout", key, "-out", certificate]
-    subprocess.run(command, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    with Server(("127.0.0.1", 0), Handler) as server:
-        server.respond = lambda http: http.reply(200, b"private")
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"https://127.0.0.1:{server.server_port}"
+def test_https_is_checked_by_the_host(cohab, tls):
+    with serving(lambda http: http.reply(200, b"private"), tls) as address:
+        url = f"https://{address}"
         code = f"import urllib.request as r; print(r.urlopen({url!r}).read())"
-        try:
-            trusted = python(cohab, code, flags=["--allow", url, "--ca", certificate])
-            untrusted = cohab.exec("python3", "-c", code, flags=["--allow", url])
-        finally:
-            server.shutdown()
+        trusted = python(cohab, code, flags=["--allow", url, "--ca", tls.certificate])
+        untrusted = cohab.exec("python3", "-c", code, flags=["--allow", url])
     assert trusted == "b'private'\n"
     assert "URLError" in untrusted.stderr
     assert "certificate is not trusted" in untrusted.stderr

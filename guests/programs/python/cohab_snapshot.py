@@ -5,6 +5,8 @@ run starts from that snapshot, at `Run.run`. So whatever is done on import costs
 must keep no environment, clock reading or random state.
 """
 
+import sys
+
 from cohab_python import library, preload
 
 library.install()
@@ -14,10 +16,19 @@ with preload.recording():
     # Before the library's modules are imported, since they look at what `os` offers.
     posix.install()
 
-    from cohab_python import adapters, interpreter
+    from cohab_python import compression
+    from cohab_python.http import tls
+
+    # Likewise, they look at whether `bz2`, `lzma` and `ssl` import.
+    compression.install()
+    sys.modules["_ssl"] = tls
+
+    from cohab_python import adapters, environment, interpreter, packages
     from wit_world import exports
 
+    environment.install()
     adapters.install()
+    packages.install()
     preload.import_common_modules()
 preload.park()
 

@@ -1,4 +1,4 @@
-"""Mends three faults of the prebuilt CPython in a finished component: mend.py INPUT OUTPUT.
+"""Mends faults of the prebuilt CPython in a finished component: mend.py INPUT OUTPUT.
 
 CPython guards against deep recursion by watching the stack in linear memory. But most of a
 WebAssembly frame is on the engine's own stack, which overflows first, and that is a trap. Freeing a
@@ -7,6 +7,7 @@ long linked list was enough. So the functions that recurse are made to use the w
 Its SQLite is built with no source of randomness, so `random()` gave the same numbers in every run.
 
 Its C library takes an empty path for the working directory, so `shutil.rmtree("")` emptied that.
+It loses its place in a file that is both read and written, and gives EIO for any failed write.
 """
 
 import sys
@@ -23,6 +24,24 @@ STACK_CHARGES = {
     "scan_once_unicode": 256,
     "encoder_listencode_obj": 256,
     "save": 256,
+    "PyObject_Str": 256,
+    "_PyObject_Call": 128,
+    "_PyObject_MakeTpCall": 128,
+    "collect_exception_group_leaf_ids": 256,
+    "object_recursive_isinstance": 256,
+    "object_issubclass": 256,
+    "abstract_issubclass": 256,
+    "exceptiongroup_split_recursive": 256,
+    "_Py_make_parameters": 256,
+    "_Py_subs_parameters": 256,
+    # The parser, and each pass over its tree.
+    **{f"{rule}_rule": 128 for rule in ("expression", "inversion", "factor", "elif_stmt")},
+    **{
+        f"{step}_{node}": 256
+        for step in ("ast2obj", "obj2ast", "astfold", "symtable_visit")
+        for node in ("expr", "stmt", "pattern")
+    },
+    **{f"validate_{node}": 256 for node in ("expr", "stmts", "pattern", "constant")},
 }
 
 CUSTOM, CORE_MODULE = 0, 1
@@ -31,7 +50,14 @@ FUNCTION_NAMES = 1
 END, CALL, DROP, LOCAL_GET = b"\x0b", b"\x10", b"\x1a", b"\x20"
 GLOBAL_GET, GLOBAL_SET, I32_CONST, I32_ADD, I32_SUB = b"\x23", b"\x24", b"\x41", b"\x6a", b"\x6b"
 IF_ZERO_BYTE, RETURN, MINUS_ONE = b"\x2d\0\0\x45\x04\x40", b"\x0f", b"\x7f"
-NO_LOCALS = b"\0"
+LOCAL_SET, LOCAL_TEE, I32_STORE, I64_CONST = b"\x21", b"\x22", b"\x36\x02", b"\x42"
+I32_LOAD, I32_EQ, I32_LT, I32_GT = b"\x28\x02", b"\x46", b"\x48", b"\x4a"
+I32_AND, I32_OR, I32_XOR = b"\x71", b"\x72", b"\x73"
+IF, ELSE, I64_GE, I64_FROM_I32 = b"\x04\x40", b"\x05", b"\x59", b"\xac"
+NO_LOCALS, ONE_I32, TWO_I32_ONE_I64 = b"\0", b"\1\1\x7f", b"\2\2\x7f\1\x7e"
+# Offsets in the C library's record of an open file, and its constants.
+FLAGS, READ_STREAM, WRITE_STREAM = 16, 20, 24
+O_APPEND, SEEK_CUR, SEEK_END, EIO, EPIPE = 1, 1, 2, 29, 64
 HEADER_SIZE = 8
 
 
@@ -44,6 +70,19 @@ def number(value: int) -> bytes:
 
 def sized(content: bytes) -> bytes:
     return number(len(content)) + content
+
+
+def local(index: int) -> bytes:
+    return LOCAL_GET + number(index)
+
+
+def constant(value: int) -> bytes:
+    return I32_CONST + number(value)
+
+
+def field(offset: int) -> bytes:
+    """Loads from the record that the first argument points to."""
+    return local(0) + I32_LOAD + number(offset)
 
 
 class Reader:
@@ -128,7 +167,9 @@ class Module:
             sys.exit(f"mend.py: expected one function named {name}, but found {len(found)}")
         return found[0] - first
 
-    def _wrap(self, name: str, before: bytes, after: bytes = b"") -> None:
+    def _wrap(
+        self, name: str, before: bytes, after: bytes = b"", locals: bytes = NO_LOCALS
+    ) -> None:
         """Moves a function to the end, and puts one that calls it in its place."""
         position = self._position(name)
         moved = len(self._imported_functions) + len(self._bodies)
@@ -136,7 +177,7 @@ class Module:
         self._bodies.append(self._bodies[position])
         _, parameters, _ = self._signatures[self._types[position]]
         arguments = b"".join(LOCAL_GET + number(index) for index in range(len(parameters)))
-        self._bodies[position] = NO_LOCALS + before + arguments + CALL + number(moved) + after + END
+        self._bodies[position] = locals + before + arguments + CALL + number(moved) + after + END
 
     def charge_stack(self, name: str, size: int) -> None:
         pointer = number(self._imported_globals.index(b"__stack_pointer"))
@@ -148,6 +189,51 @@ class Module:
         refuse = I32_CONST + MINUS_ONE + RETURN
         check = LOCAL_GET + number(0) + IF_ZERO_BYTE + refuse + END
         self._wrap("__wasilibc_find_relpath_alloc", check)
+
+    def _call(self, name: str) -> bytes:
+        return CALL + number(len(self._imported_functions) + self._position(name))
+
+    def _expect(self, name: str, *pieces: bytes) -> None:
+        if not all(piece in self._bodies[self._position(name)] for piece in pieces):
+            sys.exit(f"mend.py: {name} is not the function that it was")
+
+    def keep_file_positions(self) -> None:
+        """A file has an offset and two streams with their own, and the three drift apart."""
+        self._expect("file_fcntl_setfl", field(FLAGS))
+        self._expect("file_close_streams", field(READ_STREAM), field(WRITE_STREAM))
+        reopen = local(0) + self._call("file_close_streams")
+        appends = field(FLAGS) + constant(O_APPEND) + I32_AND
+        self._wrap("file_get_read_stream", field(WRITE_STREAM) + IF + reopen + END)
+        # Appending moves the offset when it writes, and not, as here, on each seek or tell.
+        to_end = appends + IF + local(0) + self._call("file_seek_end") + DROP + END
+        self._wrap("file_get_write_stream", field(READ_STREAM) + IF + reopen + END + to_end)
+        saved = 3
+        store = I32_STORE + number(FLAGS)
+        from_end = local(2) + constant(SEEK_END) + I32_EQ + IF + reopen + END
+        save = field(FLAGS) + LOCAL_SET + number(saved)
+        not_appending = local(0) + field(FLAGS) + appends + I32_XOR + store
+        restore = local(0) + local(saved) + store
+        self._wrap("file_seek", from_end + save + not_appending, restore, ONE_I32)
+
+    def report_write_errors(self) -> None:
+        """Repeats a failed `write` to a file with `pwrite`, which gives the true cause."""
+        result, cause, offset = 3, 4, 5
+        errno = self._call("__errno_location")
+        seek = constant(SEEK_CUR) + self._call("__lseek")
+        zero = I64_CONST + number(0)
+        code = [
+            LOCAL_TEE + number(result) + constant(0) + I32_LT + IF,
+            errno + I32_LOAD + number(0) + LOCAL_TEE + number(cause) + constant(EIO) + I32_EQ,
+            # A stream that has failed once is closed.
+            local(cause) + constant(EPIPE) + I32_EQ + I32_OR + IF,
+            local(0) + zero + seek + LOCAL_TEE + number(offset) + zero + I64_GE + IF,
+            local(0) + local(1) + local(2) + local(offset) + self._call("pwrite"),
+            LOCAL_TEE + number(result) + constant(0) + I32_GT + IF,
+            local(0) + local(result) + I64_FROM_I32 + seek + DROP + END,
+            ELSE + errno + local(cause) + I32_STORE + number(0),
+            END + END + END + local(result),
+        ]
+        self._wrap("write", b"", b"".join(code), TWO_I32_ONE_I64)
 
     def seed_sqlite(self) -> None:
         """Makes `unixRandomness(vfs, size, buffer)` call `getentropy(buffer, size)`."""
@@ -186,6 +272,8 @@ def mend(component: bytes) -> bytes:
 
     position, libc = module_with("dlmalloc", sections)
     libc.refuse_empty_paths()
+    libc.keep_file_positions()
+    libc.report_write_errors()
     sections[position] = CORE_MODULE, libc.encode()
     return join(component, sections)
 

@@ -8,21 +8,29 @@ usage: python3 [option] ... [-c cmd | -m mod | file | -] [arg] ...
 -c cmd : program passed in as string (terminates option list)
 -E     : ignore PYTHON* environment variables (such as PYTHONPATH)
 -h     : print this help message and exit (also --help)
--I     : isolate Python from the user's environment (implies -E and -P)
+-I     : isolate Python from the user's environment (implies -E, -P and -s)
 -m mod : run library module as a script (terminates option list)
 -P     : don't prepend a potentially unsafe path to sys.path; also PYTHONSAFEPATH=x
+-q     : don't print the version at the prompt
+-s     : don't add the user's site-packages to sys.path, which has none here
+-S     : don't add site-packages to sys.path, or import sitecustomize
 -u     : force the stdout and stderr streams to be unbuffered; also PYTHONUNBUFFERED=x
 -V     : print the Python version number and exit (also --version)
 -W arg : warning control; also PYTHONWARNINGS=arg
--q, -s, -S and -X utf8 are accepted, and change nothing here.
+-X opt : utf8, which is always on; pycache_prefix=PATH, also PYTHONPYCACHEPREFIX=PATH;
+         int_max_str_digits=N, also PYTHONINTMAXSTRDIGITS=N
 """
 
-_LONG_OPTIONS = {"--help": "-h", "--version": "-V"}
+_LONG_OPTIONS = {"--help": "-h", "-?": "-h", "--version": "-V"}
 _SWITCHES = "BEhIPqsSuV"
 _SWITCH_VARIABLES = {
     "PYTHONDONTWRITEBYTECODE": "B",
     "PYTHONSAFEPATH": "P",
     "PYTHONUNBUFFERED": "u",
+}
+_SETTING_VARIABLES = {
+    "PYTHONINTMAXSTRDIGITS": "int_max_str_digits",
+    "PYTHONPYCACHEPREFIX": "pycache_prefix",
 }
 # Each would need a setting that was fixed when the snapshot was taken.
 _UNSUPPORTED_VARIABLES = ("PYTHONOPTIMIZE", "PYTHONINSPECT")
@@ -38,12 +46,17 @@ class Options:
     def __init__(self, words: list[str], environment: Mapping[str, str]) -> None:
         self.switches = ""
         self.warnings: list[str] = []
+        self.settings: dict[str, str] = {}
         self.kind = "stdin"
         self.target = ""
         self.argv = [""]
+        # A virtual environment's `python` is a script whose `#!` line has this option.
+        self.launcher = None
+        if len(words) > 1 and words[0] == "--launcher":
+            _, self.launcher, *words = words
         self._parse(words)
         if "I" in self.switches:
-            self.switches += "EP"
+            self.switches += "EPs"
         self.variables = {} if "E" in self.switches else environment
         if self.variables:
             self._read_variables()
@@ -71,14 +84,24 @@ class Options:
             elif option != "-X":
                 self.kind, self.target, self.argv = option, value, [option, *words]
                 return
-            elif value not in ("utf8", "utf8=1"):
-                raise UsageError(f"option -X {value} is not supported")
+            else:
+                self._set(value)
         if words:
             self.argv = words
             if words[0] != "-":
                 self.kind, self.target = "file", words[0]
 
+    def _set(self, setting: str) -> None:
+        name, _, value = setting.partition("=")
+        if name in _SETTING_VARIABLES.values():
+            self.settings[name] = value
+        elif setting not in ("utf8", "utf8=1"):
+            raise UsageError(f"option -X {setting} is not supported")
+
     def _read_variables(self) -> None:
+        for name, setting in _SETTING_VARIABLES.items():
+            if value := self.variables.get(name):
+                self.settings.setdefault(setting, value)
         for name, switch in _SWITCH_VARIABLES.items():
             if self.variables.get(name, "") not in ("", "0"):
                 self.switches += switch

@@ -12,14 +12,23 @@ from importlib.machinery import BuiltinImporter, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 from typing import NoReturn
 
-from cohab_python import preload, shutdown, unsupported
+from wit_world.imports import context
+
+from cohab_python import environment, library, preload, shutdown, unsupported
 from cohab_python.command_line import USAGE, Options, UsageError
+from cohab_python.patching import replace
 from cohab_python.posix import files, launching
 
 _OWN_FILES = os.path.dirname(__file__)
 _UTC = ("", "UTC", "UTC0", "GMT", "GMT0", "Etc/UTC")
-
-sys.executable = "/usr/bin/python3"
+_FLAGS = {
+    "B": "dont_write_bytecode",
+    "E": "ignore_environment",
+    "I": "isolated",
+    "q": "quiet",
+    "s": "no_user_site",
+    "S": "no_site",
+}
 
 
 def main() -> NoReturn:
@@ -37,13 +46,13 @@ def main() -> NoReturn:
 def _start() -> None:
     sys.orig_argv = list(sys.argv)
     # One plain copy is cheaper than several lookups in `os.environ`.
-    environment = {
+    variables = {
         os.fsdecode(key): os.fsdecode(value)
         for key, value in vars(os.environ)["_data"].items()
         if key.startswith((b"PYTHON", b"PWD", b"TZ"))
     }
     try:
-        options = Options(sys.argv[1:], environment)
+        options = Options(_arguments(), variables)
     except UsageError as error:
         _refuse(f"{error}\nTry `python3 -h' for more information.")
     if "h" in options.switches:
@@ -51,9 +60,20 @@ def _start() -> None:
     elif "V" in options.switches:
         print("Python", sys.version if "VV" in options.switches else sys.version.split()[0])
     else:
-        _enter_sandbox(environment)
+        _enter_sandbox(variables)
         _configure(options)
+        environment.enter(options.launcher, with_site="S" not in options.switches)
         _run(options)
+
+
+def _arguments() -> list[str]:
+    if not sys.argv[0].endswith(("pip", "pip3")):
+        return sys.argv[1:]
+    if context.has_native_programs():
+        # The image's own python3 would never see what the bundled one installed.
+        print(f"{sys.argv[0]}: not in this image; try `python3 -m pip`", file=sys.stderr)
+        sys.exit(127)
+    return ["-P", "-m", "pip", *sys.argv[1:]]
 
 
 def _refuse(message: str) -> NoReturn:
@@ -61,14 +81,14 @@ def _refuse(message: str) -> NoReturn:
     sys.exit(2)
 
 
-def _enter_sandbox(environment: dict[str, str]) -> None:
+def _enter_sandbox(variables: dict[str, str]) -> None:
     launching.remember_secrets()
-    if (directory := environment.get("PWD", "/")) != "/":
+    if (directory := variables.get("PWD", "/")) != "/":
         try:
             os.chdir(directory)
         except OSError as error:
             _refuse(f"cannot change to PWD, {directory!r}: {error.strerror}")
-    if (zone := environment.get("TZ", "")) not in _UTC:
+    if (zone := variables.get("TZ", "")) not in _UTC:
         print(f"python3: TZ={zone} is ignored: local time is UTC; use zoneinfo", file=sys.stderr)
 
 
@@ -76,8 +96,16 @@ def _configure(options: Options) -> None:
     sys.argv[:] = options.argv
     if "B" in options.switches:
         sys.dont_write_bytecode = True
-    if prefix := options.variables.get("PYTHONPYCACHEPREFIX"):
+    if options.switches:
+        flags = {flag: 1 for switch, flag in _FLAGS.items() if switch in options.switches}
+        replace(sys, flags=sys.flags.__replace__(safe_path="P" in options.switches, **flags))
+    if prefix := options.settings.get("pycache_prefix"):
         sys.pycache_prefix = prefix
+    if (digits := options.settings.get("int_max_str_digits")) is not None:
+        try:
+            sys.set_int_max_str_digits(int(digits))
+        except (ValueError, OverflowError) as error:
+            _refuse(f"int_max_str_digits: {error}")
     if path := options.variables.get("PYTHONPATH"):
         sys.path[:0] = map(os.path.abspath, path.split(":"))
     if options.warnings:
@@ -124,7 +152,8 @@ def _run(options: Options) -> None:
             raise
     elif options.kind == "stdin" and os.isatty(0):
         search_first("")
-        import_module("code").interact(local=namespace, exitmsg="")
+        banner = "" if "q" in options.switches else None
+        import_module("code").interact(banner, local=namespace, exitmsg="")
     elif options.kind == "stdin":
         search_first("")
         namespace.update(__file__="<stdin>", __cached__=None)
@@ -146,7 +175,7 @@ def _run(options: Options) -> None:
 
 def _read_script(path: str) -> bytes | None:
     """None for a directory or zip archive, which is run by its `__main__.py`."""
-    if os.path.isdir(path):
+    if os.path.isdir(path) or library.Entry(path).is_dir():
         return None
     try:
         with open(path, "rb") as file:

@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import CodeType, ModuleType
 
+# pip installs below it, in the workspace. The dot keeps pytest and setuptools from looking inside.
+PREFIX = "/.python"
 # Where the files seem to be, and where `sysconfig` says that they are.
-ROOT = f"{sys.prefix}/lib/python{sys.version_info.major}.{sys.version_info.minor}"
+ROOT = f"{PREFIX}/lib/python{sys.version_info.major}.{sys.version_info.minor}"
+# Holds pip, and is not on `sys.path`.
+BUNDLED = f"{PREFIX}/lib/bundled"
 
 # These cannot work under WASI, or are not part of the library proper.
 _LEFT_OUT = {
@@ -31,7 +35,6 @@ _LEFT_OUT = {
     "tkinter",
     "turtle.py",
     "turtledemo",
-    "venv",
 }
 
 _files: dict[str, bytes] = {}
@@ -142,7 +145,8 @@ class Finder:
 
 def _pack(source: str, path: str) -> None:
     if os.path.isdir(source):
-        _directories[path] = sorted(set(os.listdir(source)) - _LEFT_OUT)
+        names = set(os.listdir(source)) - _LEFT_OUT
+        _directories[path] = sorted(name for name in names if not name.endswith(".exe"))
         for name in _directories[path]:
             _pack(f"{source}/{name}", f"{path}/{name}")
         return
@@ -156,9 +160,17 @@ def _pack(source: str, path: str) -> None:
 def install() -> None:
     """Packs the library that componentize-py mounts for the build, and imports from the pack."""
     _pack(sys.prefix, ROOT)
+    beside_us = os.path.dirname(os.path.dirname(__file__))
+    _pack(f"{beside_us}/bundled", BUNDLED)
     # `zoneinfo` falls back on this package when the system has no time zones.
-    _pack(os.path.join(os.path.dirname(os.path.dirname(__file__)), "tzdata"), f"{ROOT}/tzdata")
+    _pack(f"{beside_us}/tzdata", f"{ROOT}/tzdata")
     sys.path_hooks.insert(0, Finder)
     sys.path_importer_cache.clear()
     sys.path[sys.path.index(sys.prefix)] = ROOT
     encodings.__path__[:] = [f"{ROOT}/encodings"]
+    # The frozen modules were given their paths before this one ran.
+    old_root, vars(sys)["_stdlib_dir"] = vars(sys)["_stdlib_dir"], ROOT
+    for module in sys.modules.values():
+        if (path := vars(module).get("__file__") or "").startswith(old_root):
+            module.__file__ = ROOT + path.removeprefix(old_root)
+    sys.prefix = sys.exec_prefix = sys.base_prefix = sys.base_exec_prefix = PREFIX

@@ -1,4 +1,4 @@
-"""Replacing parts of the standard library."""
+"""Changing parts of the standard library. A change that no longer fits it fails the build."""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -20,11 +20,28 @@ class _Builtin(staticmethod):  # type: ignore[type-arg]
 
 def replace(target: object, **members: object) -> None:
     for name, member in members.items():
+        if not hasattr(target, name):
+            raise AttributeError(f"{target!r} has no {name} to replace")
         setattr(target, name, member)
 
 
+def add(target: object, **members: object) -> None:
+    for name, member in members.items():
+        if hasattr(target, name):
+            raise AttributeError(f"{target!r} already has {name}")
+        setattr(target, name, member)
+
+
+def _builtins(module: ModuleType, functions: dict[str, Callable[..., Any]]) -> dict[str, _Builtin]:
+    builtins = {name: _Builtin(function) for name, function in functions.items()}
+    for name, builtin in builtins.items():
+        vars(builtin).update(__name__=name, __qualname__=name, __module__=module.__name__)
+    return builtins
+
+
 def replace_builtins(module: ModuleType, **functions: Callable[..., Any]) -> None:
-    for name, function in functions.items():
-        builtin = _Builtin(function)
-        replace(builtin, __name__=name, __qualname__=name, __module__=module.__name__)
-        setattr(module, name, builtin)
+    replace(module, **_builtins(module, functions))
+
+
+def add_builtins(module: ModuleType, **functions: Callable[..., Any]) -> None:
+    add(module, **_builtins(module, functions))

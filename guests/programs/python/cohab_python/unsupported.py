@@ -5,7 +5,6 @@ note only if it ends the program.
 """
 
 import _thread
-import errno
 import glob
 import os
 import shutil
@@ -21,13 +20,12 @@ _NO_DISK_SIZE = "WASI cannot tell the size of a disk"
 _MODULES = {
     name: reason
     for names, reason in {
-        "_ssl": "the host does TLS; urllib.request and http.client reach HTTPS without ssl",
         "_multiprocessing _posixshmem _posixsubprocess": _NO_PROCESSES,
         "ctypes _ctypes": "WASI cannot load native code",
-        "_bz2 _lzma _zstd": "this Python has zlib (gzip and zip) and no other compression",
+        "_zstd": "this Python has zlib, bz2 and lzma, and no other compression",
         "curses readline termios tkinter turtle": "WASI has no terminal control and no display",
         "fcntl grp mmap resource syslog": "WASI does not have the system calls behind it",
-        "ensurepip pip venv": "nothing can be installed; put pure-Python packages on PYTHONPATH",
+        "ensurepip": "pip is built in; run `python3 -m pip`",
     }.items()
     for name in names.split()
 }
@@ -48,15 +46,13 @@ def _native_extension(module: str) -> str | None:
         stem = os.path.join(directory, name if parent in sys.modules else module.replace(".", "/"))
         for path in glob.glob(f"{glob.escape(stem)}.*"):
             if path.endswith((".so", ".pyd")):
-                return f"{path} is a native extension, which WASI cannot load"
+                return f"{path} is a native extension, which WASI cannot load; use an image"
     return None
 
 
 def _reason(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError) and error.name:
         return _MODULES.get(error.name) or _native_extension(error.name)
-    if isinstance(error, OSError) and error.strerror == os.strerror(errno.EIO):
-        return "WASI's C library gives this for any failed write; is the sandbox's disk full?"
     if isinstance(error, AttributeError):
         for (module, name), reason in _FUNCTIONS.items():
             if error.obj is module and error.name == name:

@@ -3,10 +3,11 @@
 import hashlib
 import hmac
 import sqlite3
+import tarfile
 from functools import cache, partial
 from typing import Any
 
-from cohab_python.patching import replace, replace_builtins
+from cohab_python.patching import add_builtins, replace, replace_builtins
 
 _connect = sqlite3.connect
 _DATE_FUNCTIONS = ("date", "time", "datetime", "julianday", "unixepoch", "strftime")
@@ -56,7 +57,12 @@ def connect(*args: Any, **kwargs: Any) -> sqlite3.Connection:
     return connection
 
 
+def _keep_owner(*member: object, **options: object) -> None:
+    """A refused `chown` would keep `tarfile` from setting the mode and the time."""
+
+
 def install() -> None:
-    replace_builtins(hashlib, pbkdf2_hmac=pbkdf2_hmac)
+    replace(tarfile.TarFile, chown=_keep_owner)
+    add_builtins(hashlib, pbkdf2_hmac=pbkdf2_hmac)
     replace_builtins(sqlite3, connect=connect)
     replace(sqlite3.dbapi2, connect=sqlite3.connect)

@@ -4,12 +4,13 @@ With pipes, `dup2`, `select` and `waitpid` in place, `subprocess`, `asyncio` and
 run nearly unchanged.
 """
 
-from cohab_python.posix import descriptors, files, identity, paths, processes, readiness
+from cohab_python.posix import descriptors, files, identity, modes, paths, processes, readiness
 
 
 def install() -> None:
     descriptors.install()
     files.install()
+    modes.install()
     paths.install()
     readiness.install()
     identity.install()

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import cached_property
 
 from componentize_py_types import Err
+from wit_world.imports import wasi_filesystem_types as filesystem
+from wit_world.imports.error import Error
 from wit_world.imports.streams import InputStream, OutputStream, StreamError_Closed
 
 from cohab_python import waiting
@@ -17,10 +19,23 @@ from cohab_python.resources import drop, hold
 LARGEST_READ = 1 << 20
 # The most that WASI writes and flushes in one call.
 _SMALL_WRITE = 4096
+_FILE_ERRORS = {
+    "INSUFFICIENT_SPACE": errno.ENOSPC,
+    "QUOTA": errno.EDQUOT,
+    "FILE_TOO_LARGE": errno.EFBIG,
+    "IS_DIRECTORY": errno.EISDIR,
+}
 
 
 def os_error(code: int, *filename: object) -> OSError:
     return OSError(code, os.strerror(code), *filename)
+
+
+def _stream_error(error: Error) -> OSError:
+    cause = filesystem.filesystem_error_code(error)
+    if cause and cause.name in _FILE_ERRORS:
+        return os_error(_FILE_ERRORS[cause.name])
+    return OSError(errno.EIO, error.to_debug_string())
 
 
 def write_all(fd: int, data: memoryview) -> int:
@@ -110,7 +125,7 @@ class Reader(_StreamChannel):
         except Err as error:
             if isinstance(error.value, StreamError_Closed):
                 return b""
-            raise OSError(errno.EIO, error.value.value.to_debug_string()) from None
+            raise _stream_error(error.value.value) from None
         return data
 
     def source(self, *, writing: bool) -> waiting.Source | None:
@@ -157,7 +172,7 @@ class Writer(_StreamChannel):
         except Err as error:
             if isinstance(error.value, StreamError_Closed):
                 raise os_error(errno.EPIPE) from None
-            raise OSError(errno.EIO, error.value.value.to_debug_string()) from None
+            raise _stream_error(error.value.value) from None
         return written
 
     def source(self, *, writing: bool) -> waiting.Source | None:

@@ -20,7 +20,7 @@ from wit_world.imports import (
     terminal_stdout,
 )
 
-from cohab_python.patching import replace_builtins
+from cohab_python.patching import add_builtins, replace_builtins
 from cohab_python.posix.channels import Channel, File, Reader, Writer, os_error, write_all
 from cohab_python.resources import hold
 
@@ -140,15 +140,14 @@ def set_blocking(fd: int, blocking: bool, /) -> None:
 
 
 def install() -> None:
+    add_builtins(os, dup2=dup2, pipe=pipe)
     replace_builtins(
         os,
         close=close,
         dup=dup,
-        dup2=dup2,
         get_blocking=get_blocking,
         isatty=isatty,
         lseek=lseek,
-        pipe=pipe,
         read=read,
         set_blocking=set_blocking,
         write=write,

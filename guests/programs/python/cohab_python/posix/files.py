@@ -9,7 +9,7 @@ from collections.abc import Buffer, Callable
 from importlib import import_module
 from typing import Any
 
-from cohab_python.patching import replace, replace_builtins
+from cohab_python.patching import add, replace, replace_builtins
 from cohab_python.posix import descriptors
 from cohab_python.posix.channels import LARGEST_READ
 
@@ -98,7 +98,7 @@ def _open_descriptor(fd: int, mode: str, buffering: int, closefd: bool, **text: 
     if "b" in mode:
         return buffer
     wrapper = io.TextIOWrapper(buffer, line_buffering=buffering == 1 or raw.isatty(), **text)
-    replace(wrapper, mode=mode)
+    add(wrapper, mode=mode)
     return wrapper
 
 
@@ -148,7 +148,7 @@ def set_standard_stream(fd: int, *, buffered: bool = True) -> None:
         line_buffering=buffered and fd == 2,
         write_through=not buffered,
     )
-    replace(stream, mode="w" if fd else "r")
+    add(stream, mode="w" if fd else "r")
     replace(sys, **{name: stream, f"__{name}__": stream})
 
 

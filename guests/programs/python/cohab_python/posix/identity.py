@@ -8,21 +8,13 @@ from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from typing import NamedTuple
 
-from cohab_python.patching import replace_builtins
-
-_umask = 0o022
+from cohab_python.patching import add_builtins, replace_builtins
 
 
 @functools.cache
 def getpid() -> int:
     """Random, since programs name temporary files after it and all guests share those."""
     return (1 << 22) + int.from_bytes(os.urandom(3))
-
-
-def umask(mask: int, /) -> int:
-    global _umask
-    previous, _umask = _umask, mask & 0o777
-    return previous
 
 
 def _root() -> int:
@@ -44,13 +36,14 @@ class User(NamedTuple):
 def install() -> None:
     # `expanduser`, `Path.home` and `getuser` fall back on it, and a guest may have no variables.
     pwd = sys.modules["pwd"] = module_from_spec(ModuleSpec("pwd", None))
-    replace_builtins(
+    add_builtins(
         pwd,
         getpwall=lambda: [User()],
         getpwnam=lambda name: {"root": User()}[name],
         getpwuid=lambda uid: {0: User()}[uid],
     )
-    replace_builtins(os, getpid=getpid, getppid=lambda: 1, umask=umask)
-    replace_builtins(os, getuid=_root, geteuid=_root, getgid=_root, getegid=_root)
+    replace_builtins(os, getpid=getpid)
+    add_builtins(os, getppid=lambda: 1)
+    add_builtins(os, getuid=_root, geteuid=_root, getgid=_root, getegid=_root)
     # The C library's version counts from the build.
     replace_builtins(time, process_time=time.monotonic, process_time_ns=time.monotonic_ns)

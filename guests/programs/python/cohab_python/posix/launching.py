@@ -3,17 +3,19 @@
 import errno
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 
 from componentize_py_types import Err
 from wit_world.imports import context, guests
 
 from cohab_python.posix import descriptors
-from cohab_python.posix.channels import os_error
+from cohab_python.posix.channels import Reader, Writer, os_error
 from cohab_python.posix.relays import Relay, input_from, output_to
 from cohab_python.resources import hold
 
 # No program is a file here, but scripts name them by these directories.
 _BIN = ("/bin", "/usr/bin", "/usr/local/bin")
+_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "rustc", "cargo")
 _ERRNO = {"not-found": errno.ENOENT, "denied": errno.EACCES, "limit": errno.EAGAIN}
 
 _placeholders: dict[str, str] = {}
@@ -74,6 +76,40 @@ def is_command(name: str, env: Mapping[str, str], cwd: str) -> bool:
         return process.wait() == 0
 
 
+def converse(command: Sequence[str]) -> tuple[guests.Process, Writer, Reader]:
+    """Starts a program that `waitpid` does not see, with pipes to its stdin and from its stdout."""
+    description = _describe(command, {}, "/")
+    with ExitStack() as their_ends, ExitStack() as our_ends:
+        stdin, requests = descriptors.open_pipe()
+        their_ends.callback(stdin.close)
+        our_ends.callback(requests.close)
+        replies, stdout = descriptors.open_pipe()
+        their_ends.callback(stdout.close)
+        our_ends.callback(replies.close)
+        description.stdin(guests.duplicate_input(stdin.stream))
+        description.stdout(guests.duplicate_output(stdout.stream))
+        process = hold(_start(description))
+        our_ends.pop_all()
+    return process, requests, replies
+
+
+def _script_before_programs(name: str, env: Mapping[str, str], cwd: str) -> str | None:
+    """As in the shell, so that `python3` means an active virtual environment's."""
+    for directory in env["PATH"].split(":") if "PATH" in env else ():
+        if directory in _BIN:
+            break
+        if os.path.isfile(path := os.path.join(cwd, directory, name)):
+            with open(path, "rb") as file:
+                return path if file.read(2) == b"#!" else None
+    return None
+
+
+def _not_found(name: str) -> OSError:
+    if os.path.basename(name) in _COMPILERS:
+        return OSError(errno.ENOENT, "No such file or directory; to compile, use an image", name)
+    return os_error(errno.ENOENT, name)
+
+
 def _resolve(name: str, args: Sequence[str], env: Mapping[str, str], cwd: str) -> list[str]:
     directory, command = os.path.split(name)
     path = os.path.join(cwd, name)
@@ -87,11 +123,13 @@ def _resolve(name: str, args: Sequence[str], env: Mapping[str, str], cwd: str) -
                 raise OSError(errno.ENOEXEC, f"Exec format error: {reason}", name)
         command = name
     elif directory and directory not in _BIN:
-        raise os_error(errno.ENOENT, name)
+        raise _not_found(name)
+    elif not directory and (script := _script_before_programs(command, env, cwd)):
+        command = script
     elif command in context.programs():
         return [command, *args]
     elif not is_command(command, env, cwd):
-        raise os_error(errno.ENOENT, name)
+        raise _not_found(name)
     return ["sh", "-c", '"$@"', "sh", command, *args]
 
 

@@ -1,31 +1,18 @@
-"""Paths and metadata as libraries expect them. WASI has no permissions and no owners."""
+"""Paths and metadata as libraries expect them. WASI has no owners."""
 
 import errno
 import os
 import posix
-from stat import S_ISDIR, S_ISLNK
+from stat import S_ISLNK
 from typing import Any
 
-from cohab_python.patching import replace_builtins
-from cohab_python.posix import descriptors
-
-
-def _with_permissions(status: os.stat_result) -> os.stat_result:
-    """Otherwise `tarfile` and `zipfile` would record files that nobody can read."""
-    reduced: Any = status.__reduce__()
-    (mode, *fields), named_fields = reduced[1]
-    return os.stat_result((mode | (0o755 if S_ISDIR(mode) else 0o644), *fields), named_fields)
-
-
-def fstat(fd: int) -> os.stat_result:
-    if descriptors.is_ours(fd):
-        return _with_permissions(descriptors.channel(fd).status())
-    return _with_permissions(posix.fstat(fd))
+from cohab_python.patching import add_builtins, replace_builtins
+from cohab_python.posix import modes
 
 
 def stat(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) -> os.stat_result:
     if isinstance(path, int):
-        return fstat(path)
+        return modes.fstat(path)
     status = posix.lstat(path, dir_fd=dir_fd)
     if follow_symlinks and S_ISLNK(status.st_mode):
         status = posix.stat(path, dir_fd=dir_fd)
@@ -33,11 +20,11 @@ def stat(path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True) 
         # `shutil.copy` would empty a file that it copies onto a link to itself.
         if dir_fd is None:
             status = posix.stat(os.path.realpath(path))
-    return _with_permissions(status)
+    return modes.complete(status, path, dir_fd)
 
 
 def lstat(path: Any, *, dir_fd: int | None = None) -> os.stat_result:
-    return _with_permissions(posix.lstat(path, dir_fd=dir_fd))
+    return modes.complete(posix.lstat(path, dir_fd=dir_fd), path, dir_fd)
 
 
 def chown(path: Any, uid: int, gid: int, **options: object) -> None:
@@ -52,12 +39,22 @@ def chdir(path: Any) -> None:
 
 
 def open(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
-    """Programs leave `O_RDONLY` out, since it is 0 everywhere but here."""
-    return posix.open(path, flags if flags & os.O_ACCMODE else flags | os.O_RDONLY, dir_fd=dir_fd)
+    if not flags & os.O_ACCMODE:
+        # Programs leave it out, since it is 0 everywhere but here.
+        flags |= os.O_RDONLY
+    if not flags & os.O_CREAT:
+        return posix.open(path, flags, dir_fd=dir_fd)
+    with modes.creating(mode) as due:
+        # A umask cannot add the execute bits.
+        lacks_bits = due & ~0o666 and not modes.access(path, os.F_OK, dir_fd=dir_fd)
+        fd = posix.open(path, flags, dir_fd=dir_fd)
+    if lacks_bits:
+        modes.fchmod(fd, due)
+    return fd
 
 
 def install() -> None:
-    replace_builtins(os, stat=stat, lstat=lstat, fstat=fstat, chdir=chdir, open=open)
-    replace_builtins(os, chown=chown, lchown=chown)
+    replace_builtins(os, stat=stat, lstat=lstat, chdir=chdir, open=open)
+    add_builtins(os, chown=chown, lchown=chown)
     for supporters in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
         supporters.update([getattr(os, function.__name__) for function in supporters])

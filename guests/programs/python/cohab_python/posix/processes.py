@@ -12,7 +12,7 @@ from componentize_py_types import Err
 from wit_world.imports import exit as wasi_exit
 
 from cohab_python import waiting
-from cohab_python.patching import replace, replace_builtins
+from cohab_python.patching import add, add_builtins, replace_builtins
 from cohab_python.posix import descriptors, launching
 from cohab_python.posix.channels import Channel, os_error
 from cohab_python.resources import drop
@@ -142,14 +142,12 @@ def waitstatus_to_exitcode(status: int) -> int:
 
 
 def install() -> None:
-    replace(os, WNOHANG=WNOHANG)
-    replace_builtins(
+    add(os, WNOHANG=WNOHANG)
+    replace_builtins(os, _exit=exit_now, execvp=execve, execvpe=execve)
+    add_builtins(
         os,
-        _exit=exit_now,
         execv=execve,
         execve=execve,
-        execvp=execve,
-        execvpe=execve,
         getpgid=lambda pid: pid or os.getpid(),
         kill=kill,
         # Stopping a guest stops all that it launched, so each child is its own group.

@@ -14,6 +14,8 @@ use crate::text::{decode, to_utf8};
 
 /// The sandbox's programs seem to be in each of these. The last is on an image's `PATH`.
 const BIN_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/.cohab/bin"];
+/// Where the bundled pip puts commands. Like the sandbox's programs, they need no `PATH`.
+const PIP_SCRIPTS: &str = "/.python/bin";
 const MAX_FIRST_LINE: u64 = 256;
 
 thread_local! {
@@ -77,6 +79,7 @@ impl Shell {
             })
             .find_map(|path| program_at(&path).or_else(|| file(path)))
             .or_else(|| program(name))
+            .or_else(|| file(format!("{PIP_SCRIPTS}/{name}")))
     }
 
     fn first_line(&self, path: &str) -> std::io::Result<String> {
@@ -151,9 +154,14 @@ impl Shell {
         }
         let line = line.strip_prefix("#!").unwrap_or("/bin/sh").trim();
         let (interpreter, option) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-        let in_image = has_native_programs.then(|| self.locate(interpreter));
+        // An interpreter can be a script itself, as a virtual environment's `python` is.
+        let is_script = || {
+            self.first_line(interpreter)
+                .is_ok_and(|line| line.starts_with("#!"))
+        };
+        let by_path = (has_native_programs || is_script()).then(|| self.locate(interpreter));
         let by_name = || interpreter.rsplit('/').next().and_then(program);
-        let Some(interpreter) = in_image.flatten().or_else(by_name) else {
+        let Some(interpreter) = by_path.flatten().or_else(by_name) else {
             return Err(refuse(
                 127,
                 &format!("bad interpreter: {interpreter}: no such program"),
@@ -234,7 +242,7 @@ impl Shell {
 }
 
 const BUNDLED: [&str; 3] = [
-    "curl jq llm python python3",
+    "curl jq llm pip pip3 python python3",
     include_str!("../../../coreutils/coreutils.aliases"),
     include_str!("../../../tools/tools.aliases"),
 ];
@@ -254,7 +262,7 @@ fn not_found(name: &str) -> String {
 /// What does the job of a well-known program that is not bundled.
 fn stand_in(name: &str) -> Option<&'static str> {
     Some(match name {
-        "pytest" => "python3 -m pytest",
+        "pytest" => "pip install pytest",
         "sqlite3" => "python3 -m sqlite3",
         "df" => "du -sh",
         "flock" => "until mkdir lock; do sleep 0.1; done",

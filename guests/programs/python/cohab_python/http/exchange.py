@@ -3,7 +3,7 @@
 import errno
 import http.client
 import socket
-from collections.abc import Sequence
+from collections.abc import Buffer, Sequence
 from typing import Any
 
 from componentize_py_types import Err
@@ -12,6 +12,7 @@ from wit_world.imports import wasi_http_types as wasi
 from wit_world.imports.streams import InputStream, StreamError_Closed
 
 from cohab_python import waiting
+from cohab_python.http import tls
 from cohab_python.resources import drop, hold, release
 
 _FAILURES = {
@@ -26,9 +27,6 @@ _FAILURES = {
     "ConnectionWriteTimeout": (errno.ETIMEDOUT, "timed out"),
     "HttpResponseTimeout": (errno.ETIMEDOUT, "timed out"),
     "ConnectionLimitReached": (errno.EMFILE, "the sandbox's limit on connections was reached"),
-    "TlsCertificateError": (errno.EPROTO, "the server's certificate is not trusted"),
-    "TlsProtocolError": (errno.EPROTO, "the TLS handshake failed"),
-    "TlsAlertReceived": (errno.EPROTO, "the TLS handshake failed"),
     "HttpResponseIncomplete": (errno.ECONNRESET, "the response was cut off"),
     "HttpProtocolError": (errno.ECONNRESET, "the server broke the HTTP protocol"),
 }
@@ -38,6 +36,12 @@ def _failure(code: object, authority: str) -> OSError:
     name = type(code).__name__.removeprefix("ErrorCode_")
     if name in ("DnsError", "DnsTimeout", "DestinationNotFound"):
         return socket.gaierror(socket.EAI_NONAME, f"Name or service not known: {authority}")
+    if name == "TlsCertificateError":
+        advice = "a guest cannot turn the check off, and the sandbox's owner adds trust with --ca"
+        message = f"the server's certificate is not trusted: {authority}; {advice}"
+        return tls.SSLCertVerificationError(tls.SSL_ERROR_SSL, message)
+    if name in ("TlsProtocolError", "TlsAlertReceived"):
+        return tls.SSLError(tls.SSL_ERROR_SSL, f"the TLS handshake failed: {authority}")
     number, message = _FAILURES.get(name, (errno.EIO, str(getattr(code, "value", None) or name)))
     return OSError(number, f"{message}: {authority}")
 
@@ -54,8 +58,18 @@ def _fields(headers: Sequence[tuple[str, bytes]]) -> wasi.Fields:
     return fields
 
 
+class WouldBlock(Exception):
+    """Make the same call again once `source` is ready."""
+
+    def __init__(self, source: waiting.Source) -> None:
+        self.source = source
+
+
 class Exchange:
-    """Call `send` and `end_request`, then `response`, then `read`. `close` at any time."""
+    """Call `send` and `end_request`, then `response`, then `read`. `close` at any time.
+
+    Without `blocking`, `flush` after each `send`, and expect `WouldBlock` in place of each wait.
+    """
 
     def __init__(
         self,
@@ -64,9 +78,12 @@ class Exchange:
         authority: str,
         path: str,
         headers: Sequence[tuple[str, bytes]],
-        timeout: float | None,
+        *,
+        blocking: bool,
     ) -> None:
-        self.timeout = timeout
+        self.timeout: float | None = None
+        self._blocking = blocking
+        self._unsent = memoryview(b"")
         self._authority = authority
         # Parents come before their children, which must be dropped first.
         self._resources: list[Any] = []
@@ -88,22 +105,28 @@ class Exchange:
         self._sink = self._body.write()
         self._resources += map(hold, (self._future, self._body, self._sink))
 
-    def _wait(self, *sources: waiting.Source) -> list[int]:
-        if ready := waiting.wait(sources, self.timeout):
-            return ready
-        raise TimeoutError("timed out")
+    def _wait(self, source: waiting.Source) -> None:
+        if not waiting.wait([source], self.timeout if self._blocking else 0):
+            raise TimeoutError("timed out") if self._blocking else WouldBlock(source)
 
-    def send(self, data: memoryview) -> None:
+    def send(self, data: Buffer) -> None:
+        self._unsent = memoryview(data).cast("B")
+        if self._blocking:
+            self.flush()
+
+    def flush(self) -> None:
         try:
-            while data:
+            while self._unsent:
                 if room := self._sink.check_write():
-                    self._sink.write(bytes(data[:room]))
-                    data = data[room:]
+                    self._sink.write(bytes(self._unsent[:room]))
+                    self._unsent = self._unsent[room:]
                 else:
                     self._wait(self._sink)
         except Err:
             # The response tells why the server stopped reading.
-            return
+            pass
+        # Even an empty view would keep the caller from resizing its buffer.
+        self._unsent = memoryview(b"")
 
     def end_request(self) -> None:
         del self._resources[1:]
@@ -111,7 +134,7 @@ class Exchange:
         try:
             wasi.OutgoingBody.finish(release(self._body), None)
         except Err:
-            # As in `send`.
+            # As in `flush`.
             return
 
     def response(self) -> tuple[int, list[tuple[str, bytes]]]:
