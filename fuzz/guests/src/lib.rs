@@ -8,7 +8,7 @@ extern crate self as cohab_guest;
 mod stand_ins;
 mod targets;
 
-use stand_ins::{PipeReader, program};
+use stand_ins::{PipeReader, modes, program};
 pub use targets::run;
 
 #[path = "../../../guests/programs/tools/src/common"]
@@ -16,6 +16,7 @@ mod common {
     pub mod args;
     pub mod files;
     pub mod input;
+    pub mod mode;
     pub mod regex;
     pub mod text;
     pub mod time;
@@ -47,6 +48,7 @@ mod sed {
 
 #[path = "../../../guests/programs/tools/src/tar"]
 mod tar {
+    mod compression;
     pub mod extract;
     pub mod options;
     pub mod problems;

@@ -21,6 +21,26 @@ impl Read for PipeReader {
     }
 }
 
+/// The targets only list, print and try, so no file's mode is read or set.
+pub mod modes {
+    use std::io::{self, ErrorKind::Unsupported};
+    use std::path::Path;
+
+    pub use get as get_link;
+
+    pub fn get(_: impl AsRef<Path>) -> io::Result<u32> {
+        Err(Unsupported.into())
+    }
+
+    pub fn set(_: impl AsRef<Path>, _: u32) -> io::Result<()> {
+        Err(Unsupported.into())
+    }
+
+    pub fn umask() -> u32 {
+        0o022
+    }
+}
+
 pub mod program {
     pub struct Exit;
 

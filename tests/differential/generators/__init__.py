@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from . import awk, grep, shell
+from . import awk, grep, sed, shell
 from .dice import Dice
 
 GENERATORS: dict[str, Callable[[Dice], str]] = {
     "shell": shell.script,
+    "sed": sed.script,
     "awk": awk.script,
     "grep": grep.script,
 }

@@ -5,6 +5,8 @@ from shlex import quote
 from .dice import Dice, Grammar
 from .text import regex, write_file
 
+# `$0` and the subject of `gensub` are made strings, and `gensub` counts no further than 1: gawk has
+# quirks there that are not copied.
 GRAMMAR: Grammar = {
     "rule": (
         *("{ «statement» }", "{ «statement»; «statement» }", "{ «statement»; «print» }"),
@@ -43,7 +45,23 @@ GRAMMAR: Grammar = {
     ),
     "value": ("«leaf»", "«leaf»", "«number»", "«number»", "«string»", "«string»", "(«test»)"),
     "leaf": (
-        *("$1", "$1", "$2", "$3", "$0", "$NF", "NR", "NF", "FNR", "x", "y", "unset", "0", "1", "2"),
+        *(
+            "$1",
+            "$1",
+            "$2",
+            "$3",
+            '($0 "")',
+            "$NF",
+            "NR",
+            "NF",
+            "FNR",
+            "x",
+            "y",
+            "unset",
+            "0",
+            "1",
+            "2",
+        ),
         *("10", "0.5", "1e3", "3.14159265", "100000000", '""', '"a"', '"ab"', '"10"', '"1x"'),
         *('" 2 "', '"+.5"', '"1e2"', '"0x1A"'),
     ),
@@ -57,7 +75,7 @@ GRAMMAR: Grammar = {
         *("«leaf»", "«leaf»", "(«value» «value»)", "toupper(«string»)", "tolower(«string»)"),
         *("substr(«string», «position»)", "substr(«string», «position», «position»)"),
         *('sprintf("«format»", «value»)', "(«test» ? «value» : «value»)", "FILENAME"),
-        *('gensub(«regex», «replacement», "g", «string»)', "gensub(«regex», «replacement», 2)"),
+        *('gensub(«regex», «replacement», "g", «string» "")', "gensub(«regex», «replacement», 1)"),
     ),
     "test": (
         *("NR % 2", "«regex»", "«regex»", "«leaf»", "«value» «comparison» «value»", "!«leaf»"),

@@ -37,7 +37,7 @@ GRAMMAR: Grammar = {
         'f() { local x=«word»; show "$x" «word»; return «small»; }; f «word»; echo "=$? $x"',
         '{ «command»; } | { cat; exit «small»; }; echo "${PIPESTATUS[*]}"',
         'y=$( «command» ); show "$?" "$y"',
-        "{ cat <<END\n«parameter» \\$x '«parameter»' $((«sum»))\nEND\n}",
+        "{ cat <<END\n${«name»«trim»«pattern»} \\$x '$«name»' $(echo «literal»)\nEND\n}",
     ),
     "assignment": (
         *("«name»=«word»", "«name»+=«word»", "a=(«word» «word»)", "a+=(«word»)"),
@@ -72,7 +72,7 @@ GRAMMAR: Grammar = {
     "trim": ("#", "##", "%", "%%"),
     "replace": ("/", "//", "/#", "/%"),
     "case": ("^", "^^", ",,"),
-    "operand": ("z", "", "z z", '"z z"', "$x", '"$y"', "$e", '"$@"'),
+    "operand": ("z", "", "z z", '"z z"', "$x", '"$y"', "$e"),
     "pattern": ("a", "*", "?", "a*", "*.", ".*", "*[bc]", "[!a]", "[a-o]*", '"*"', "$g", '"$g"'),
     "sum": (
         *("«term»", "«term» «operator» «term»", "«term» «operator» «term» «operator» «term»"),

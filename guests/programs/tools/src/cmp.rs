@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use lexopt::prelude::*;
 
 use crate::common::Tool;
@@ -45,6 +45,10 @@ fn parse(args: Vec<String>) -> Result<Options> {
             _ => return Err(args::unsupported(arg)),
         }
     }
+    ensure!(
+        !(options.is_silent && options.lists_all),
+        "options -l and -s are incompatible"
+    );
     match options.paths.len() {
         0 => bail!("missing operand"),
         1 => options.paths.push("-".into()),

@@ -4,6 +4,7 @@ use std::fs::{self, Metadata};
 use std::io::{self, Read, Write};
 
 use anyhow::{Context, Result, ensure};
+use cohab_guest::modes;
 use flate2::bufread::GzDecoder;
 use flate2::{Compression, GzBuilder};
 use lexopt::prelude::*;
@@ -70,8 +71,8 @@ fn main(args: Vec<String>) -> Result<u8> {
             Short('f') | Long("force") => gzip.forces = true,
             Short('k') | Long("keep") => gzip.keeps = true,
             Short('n') | Long("no-name") => gzip.omits_name = true,
-            Short('q') | Long("quiet") => gzip.is_quiet = true,
-            Short('v') | Long("verbose") => gzip.is_verbose = true,
+            Short('q') | Long("quiet") => (gzip.is_quiet, gzip.is_verbose) = (true, false),
+            Short('v') | Long("verbose") => (gzip.is_quiet, gzip.is_verbose) = (false, true),
             Short('r') | Long("recursive") => gzip.recurses = true,
             Short('S') | Long("suffix") => gzip.suffix = parser.text()?,
             Short(level @ '1'..='9') => gzip.level = Compression::new(level as u32 - '0' as u32),
@@ -82,6 +83,10 @@ fn main(args: Vec<String>) -> Result<u8> {
         }
     }
     ensure!(!gzip.suffix.is_empty(), "invalid suffix ''");
+    ensure!(
+        gzip.mode != Mode::List || !gzip.is_verbose,
+        "unsupported option '-v' with '-l'"
+    );
     if paths.is_empty() {
         paths.push("-".into());
     }
@@ -146,15 +151,25 @@ impl Gzip {
             return Ok(());
         }
         if self.to_stdout || self.mode > Mode::Decompress {
-            return self.convert(path, Some(&metadata), &mut Stdout);
+            self.convert(path, Some(&metadata), &mut Stdout)?;
+            if self.is_verbose && self.mode <= Mode::Decompress {
+                eprintln!("{path}:\t -- replaced with stdout");
+            }
+            return Ok(());
         }
         ensure!(
             self.forces || !fs::symlink_metadata(path)?.is_symlink(),
             "is a symbolic link; -f follows it"
         );
+        if !self.forces && files::status(path, true)?.st_nlink > 1 {
+            self.skip(path, "has other links -- ignored");
+            return Ok(());
+        }
         let target = match (compresses, self.plain_name(path)) {
             (true, Some(_)) if !self.forces => {
-                warn!("{path} already has {} suffix -- unchanged", self.suffix);
+                if !self.is_quiet {
+                    warn!("{path} already has {} suffix -- unchanged", self.suffix);
+                }
                 return Ok(());
             }
             (true, _) => suffixed.clone(),
@@ -168,7 +183,8 @@ impl Gzip {
             self.skip(&target, "already exists; not overwritten");
             return Ok(());
         }
-        let mut draft = Replacement::new(&target).with_context(|| target.clone())?;
+        let mode = Some(modes::get(path)?);
+        let mut draft = Replacement::with_mode(&target, mode).with_context(|| target.clone())?;
         self.convert(path, Some(&metadata), &mut draft)?;
         draft.set_modified(metadata.modified()?)?;
         draft.commit()?;

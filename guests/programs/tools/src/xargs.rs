@@ -1,5 +1,6 @@
 //! `xargs`.
 
+use std::mem::discriminant;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -53,6 +54,7 @@ fn parse(args: Vec<String>) -> Result<Options> {
         words: Vec::new(),
     };
     let mut parser = args::parser(args);
+    let mut groupings = Vec::new();
     while let Some(arg) = parser.next()? {
         match arg {
             Short('0') | Long("null") => options.delimiter = Some(0),
@@ -62,19 +64,17 @@ fn parse(args: Vec<String>) -> Result<Options> {
             },
             Short('a') | Long("arg-file") => options.file = Some(parser.text()?),
             Short('E') => options.end_marker = Some(parser.text()?),
-            Short('I') => options.grouping = Grouping::Replace(parser.text()?),
-            Short('i') | Long("replace") => {
-                options.grouping = Grouping::Replace(parser.attached_text()?.unwrap_or("{}".into()))
-            }
-            Short('L') => options.grouping = Grouping::Lines(parser.number()?),
-            Short('l') | Long("max-lines") => {
-                options.grouping = Grouping::Lines(args::number(
-                    parser.attached_text()?.as_deref().unwrap_or("1"),
-                )?)
-            }
-            Short('n') | Long("max-args") => match (parser.number()?, &options.grouping) {
-                (1, Grouping::Replace(_)) => {}
-                (count, _) => options.grouping = Grouping::Arguments(count),
+            Short('I') => groupings.push(Grouping::Replace(parser.text()?)),
+            Short('i') | Long("replace") => groupings.push(Grouping::Replace(
+                parser.attached_text()?.unwrap_or("{}".into()),
+            )),
+            Short('L') => groupings.push(Grouping::Lines(parser.number()?)),
+            Short('l') | Long("max-lines") => groupings.push(Grouping::Lines(args::number(
+                parser.attached_text()?.as_deref().unwrap_or("1"),
+            )?)),
+            Short('n') | Long("max-args") => match (parser.number()?, groupings.last()) {
+                (1, Some(Grouping::Replace(_))) => {}
+                (count, _) => groupings.push(Grouping::Arguments(count)),
             },
             Short('P') | Long("max-procs") => {
                 options.jobs = Some(parser.number()?)
@@ -92,6 +92,18 @@ fn parse(args: Vec<String>) -> Result<Options> {
             }
             _ => return Err(args::unsupported(arg)),
         }
+    }
+    if let Some(last) = groupings.pop() {
+        if groupings
+            .iter()
+            .any(|earlier| discriminant(earlier) != discriminant(&last))
+        {
+            warn!("warning: -n, -L and -I exclude each other, so only the last counts");
+        }
+        options.grouping = last;
+    }
+    if options.delimiter.is_some() && options.end_marker.is_some() {
+        warn!("warning: -E has no effect with -0 or -d");
     }
     ensure!(
         !matches!(

@@ -4,10 +4,12 @@ use std::ffi::{CString, c_char, c_int};
 use std::fs::{self, File, FileType};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::mem::MaybeUninit;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
+use cohab_guest::modes;
 
 /// Keeps the spelling of `directory`, as GNU's tools do in their output.
 pub fn join(directory: &str, name: &str) -> String {
@@ -71,26 +73,35 @@ pub fn is_loop(path: &str) -> bool {
     parents.any(|parent| fs::canonicalize(parent).is_ok_and(|parent| parent == target))
 }
 
-/// WASI has no permission bits. These are the ones that the tools show and archive.
-pub fn assumed_mode(kind: FileType) -> u32 {
-    match kind {
-        _ if kind.is_symlink() => 0o777,
-        _ if kind.is_dir() => 0o755,
-        _ => 0o644,
+/// For what stable Rust does not show of a file on WASI.
+pub fn status(path: &str, follows_link: bool) -> io::Result<libc::stat> {
+    let (path, mut status) = (CString::new(path)?, MaybeUninit::uninit());
+    let stat = if follows_link {
+        libc::stat
+    } else {
+        libc::lstat
+    };
+    // SAFETY: `path` is NUL-terminated, and a call that returns 0 has filled in `status`.
+    let status =
+        unsafe { (stat(path.as_ptr(), status.as_mut_ptr()) == 0).then(|| status.assume_init()) };
+    status.ok_or_else(io::Error::last_os_error)
+}
+
+/// The mode of the link itself if `kind` says that it is one.
+pub fn mode(path: &str, kind: FileType) -> io::Result<u32> {
+    if kind.is_symlink() {
+        modes::get_link(path)
+    } else {
+        modes::get(path)
     }
 }
 
-/// As in `ls -l`.
-pub fn mode_text(kind: char, mode: u32) -> String {
-    let bits = "rwxrwxrwx".chars().enumerate();
-    let bits = bits.map(|(index, letter)| {
-        if mode & (0o400 >> index) == 0 {
-            '-'
-        } else {
-            letter
-        }
-    });
-    std::iter::once(kind).chain(bits).collect()
+/// Also succeeds on a file system whose one fixed mode is the one asked for.
+pub fn set_mode(path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
+    modes::set(&path, mode).or_else(|error| match modes::get(&path) {
+        Ok(present) if present == mode => Ok(()),
+        _ => Err(error),
+    })
 }
 
 unsafe extern "C" {
@@ -130,16 +141,32 @@ pub struct Replacement {
 }
 
 impl Replacement {
+    /// It keeps the mode of the file that it replaces, if there is one.
     pub fn new(target: impl Into<PathBuf>) -> io::Result<Self> {
+        let target = target.into();
+        let mode = match modes::get(&target) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            found => Some(found?),
+        };
+        Self::with_mode(target, mode)
+    }
+
+    /// Without a mode, it gets that of any new file.
+    pub fn with_mode(target: impl Into<PathBuf>, mode: Option<u32>) -> io::Result<Self> {
         let target = target.into();
         let draft = target.with_file_name(format!(".tmp{:016x}", RandomState::new().hash_one(())));
         let writer = BufWriter::with_capacity(64 * 1024, File::create_new(&draft)?);
-        Ok(Self {
+        let replacement = Self {
             target,
             draft,
             writer,
             committed: false,
-        })
+        };
+        // Before the first write, so that a private file's contents never lie in an open one.
+        if let Some(mode) = mode {
+            set_mode(&replacement.draft, mode)?;
+        }
+        Ok(replacement)
     }
 
     pub fn set_modified(&mut self, time: SystemTime) -> io::Result<()> {

@@ -10,9 +10,10 @@ use super::stdout;
 const FIRST_SIZE: usize = 32 * 1024;
 const BULK_SIZE: usize = 256 * 1024;
 
-struct Stdin(PipeReader);
+/// A source that may keep its reader waiting, such as a pipe.
+struct Slow<R>(R);
 
-impl Read for Stdin {
+impl<R: Read> Read for Slow<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         // What came of earlier input must not wait for a slow producer.
         stdout::flush();
@@ -50,13 +51,14 @@ impl Input {
     /// `-` is stdin.
     pub fn open(path: &str) -> io::Result<Self> {
         if matches!(path, "-" | "/dev/stdin") {
-            return Ok(Self::new(Stdin(PipeReader::stdin())));
+            return Ok(Self::new(Slow(PipeReader::stdin())));
         }
         let file = File::open(path)?;
-        if file.metadata()?.is_dir() {
-            return Err(io::Error::from_raw_os_error(libc::EISDIR));
+        match file.metadata()? {
+            found if found.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
+            found if found.is_file() => Ok(Self::new(file)),
+            _ => Ok(Self::new(Slow(file))),
         }
-        Ok(Self::new(file))
     }
 
     pub fn read_all(path: &str) -> io::Result<Vec<u8>> {

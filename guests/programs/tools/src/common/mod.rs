@@ -4,6 +4,8 @@ pub mod args;
 pub mod files;
 pub mod input;
 pub mod launch;
+pub mod mode;
+pub mod mounts;
 pub mod regex;
 pub mod report;
 pub mod stderr;

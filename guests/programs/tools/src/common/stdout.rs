@@ -1,9 +1,10 @@
 //! One buffer in front of stdout. A failed write ends the program.
 
 use std::cell::RefCell;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
+use std::sync::LazyLock;
 
+use cohab_guest::stdio;
 use cohab_guest::wasip2::cli::stdout::get_stdout;
 use cohab_guest::wasip2::io::streams::{OutputStream, StreamError};
 
@@ -11,7 +12,6 @@ const FLUSH_SIZE: usize = 64 * 1024;
 
 thread_local! {
     static PENDING: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-    static LAST_SENT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
     // `std`'s stdout looks for line ends, and waits for the host after every small piece.
     static STREAM: OutputStream = get_stdout();
 }
@@ -33,7 +33,6 @@ pub fn flush() {
             return Ok(());
         }
         let sent = STREAM.with(|stream| send(stream, pending));
-        LAST_SENT.with_borrow_mut(|last| std::mem::swap(last, pending));
         pending.clear();
         sent
     });
@@ -59,17 +58,12 @@ fn send(stream: &OutputStream, mut bytes: &[u8]) -> Result<(), StreamError> {
     stream.blocking_flush()
 }
 
-/// Whether stdout was redirected to `path`. A stream has no identity in WASI, so the sign is that
-/// the file ends with the last full buffer sent. With less output, there is nothing to read back.
+/// Whether stdout was redirected to the file at `path`, or to the one behind stdin for `-`.
 pub fn goes_to(path: &str) -> bool {
-    LAST_SENT.with_borrow(|sent| {
-        let ends_with_sent = || -> io::Result<bool> {
-            let (mut file, mut end) = (File::open(path)?, Vec::new());
-            file.seek(SeekFrom::End(-(sent.len() as i64)))?;
-            file.take(sent.len() as u64).read_to_end(&mut end)?;
-            Ok(end == *sent)
-        };
-        sent.len() >= FLUSH_SIZE && ends_with_sent().unwrap_or(false)
+    static INODE: LazyLock<Option<u64>> = LazyLock::new(|| Some(stdio::stdout_file()?.inode));
+    INODE.is_some_and(|inode| match path {
+        "-" | "/dev/stdin" => stdio::stdin_file().is_some_and(|file| file.inode == inode),
+        _ => super::files::status(path, true).is_ok_and(|status| status.st_ino == inode),
     })
 }
 

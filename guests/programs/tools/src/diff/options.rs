@@ -1,4 +1,4 @@
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use lexopt::prelude::*;
 
 use crate::common::args::{self, Values};
@@ -61,6 +61,7 @@ pub fn parse(args: Vec<String>) -> Result<(Options, [String; 2])> {
     let mut switches: Vec<_> = args.iter().map(|word| Some(quote(word))).collect();
     let mut parser = args::parser(args);
     while let Some(arg) = parser.next()? {
+        let earlier_format = options.format;
         match arg {
             Short('u') => options.format = Format::Unified,
             Short('c') => options.format = Format::Context,
@@ -126,6 +127,11 @@ pub fn parse(args: Vec<String>) -> Result<(Options, [String; 2])> {
             }
             _ => return Err(args::unsupported(arg)),
         }
+        ensure!(
+            earlier_format == Format::Normal || earlier_format == options.format,
+            "conflicting output style options"
+        );
+        ensure!(options.labels.len() <= 2, "too many file label options");
     }
     if options.shows_function && options.format == Format::Normal {
         options.format = Format::Context;

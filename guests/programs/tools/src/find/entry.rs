@@ -1,14 +1,12 @@
 //! A file that the walk has reached, and how `-printf` describes it.
 
 use std::cell::OnceCell;
-use std::ffi::CString;
 use std::fs::{self, FileType, Metadata};
-use std::mem::MaybeUninit;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
-use crate::common::{files, text, time};
+use crate::common::{files, mode, text, time};
 
 pub struct Entry<'a> {
     pub path: &'a str,
@@ -46,21 +44,13 @@ impl Entry<'_> {
         Ok(self.metadata.get_or_init(|| metadata))
     }
 
-    /// For what stable Rust does not show of a file on WASI.
-    fn status(&self) -> Result<libc::stat> {
-        let (path, mut status) = (CString::new(self.path)?, MaybeUninit::uninit());
-        let stat = if self.kind.is_symlink() {
-            libc::lstat
-        } else {
-            libc::stat
-        };
-        // SAFETY: `path` is NUL-terminated, and a call that returns 0 has filled in `status`.
-        let status = unsafe {
-            (stat(path.as_ptr(), status.as_mut_ptr()) == 0).then(|| status.assume_init())
-        };
-        status
-            .ok_or_else(std::io::Error::last_os_error)
+    pub fn status(&self) -> Result<libc::stat> {
+        files::status(self.path, !self.kind.is_symlink())
             .with_context(|| format!("'{}'", self.path))
+    }
+
+    pub fn mode(&self) -> Result<u32> {
+        files::mode(self.path, self.kind).with_context(|| format!("'{}'", self.path))
     }
 
     pub fn time(&self, clock: Clock) -> Result<Timestamp> {
@@ -111,10 +101,10 @@ impl Entry<'_> {
                 [b'%', rest @ ..] => {
                     let flags = rest
                         .iter()
-                        .take_while(|byte| b"-0123456789.".contains(byte))
+                        .take_while(|byte| b"-#0123456789.".contains(byte))
                         .count();
                     let (value, length) = self.directive(&rest[flags..])?;
-                    out.extend(pad(&value, str::from_utf8(&rest[..flags])?).bytes());
+                    out.extend(pad(value, str::from_utf8(&rest[..flags])?, rest[flags]).bytes());
                     1 + flags + length
                 }
                 _ => {
@@ -128,7 +118,6 @@ impl Entry<'_> {
     }
 
     fn directive(&self, directive: &[u8]) -> Result<(String, usize)> {
-        let mode = files::assumed_mode(self.kind);
         let value = match directive {
             [b'p', ..] => self.path.to_owned(),
             [b'f', ..] => files::base_name(self.path).to_owned(),
@@ -143,14 +132,14 @@ impl Entry<'_> {
             [b'l', ..] => self.link_target().unwrap_or_default(),
             [b'y', ..] => type_letter(self.kind).into(),
             [b'Y', ..] => self.target_letter().unwrap_or('N').into(),
-            [b'm', ..] => format!("{mode:o}"),
-            [b'M', ..] => files::mode_text(
+            [b'm', ..] => format!("{:o}", self.mode()?),
+            [b'M', ..] => mode::text(
                 if self.kind.is_file() {
                     '-'
                 } else {
                     type_letter(self.kind)
                 },
-                mode,
+                self.mode()?,
             ),
             [b't', ..] => time::strftime(
                 b"%a %b %e %T.%N0 %Y",
@@ -162,6 +151,7 @@ impl Entry<'_> {
             [b'i', ..] => self.status()?.st_ino.to_string(),
             [b'n', ..] => self.status()?.st_nlink.to_string(),
             [b'u' | b'g', ..] => "root".into(),
+            [b'U' | b'G', ..] => "0".into(),
             [other, ..] => bail!("unsupported -printf directive '%{}'", other.escape_ascii()),
             [] => bail!("the -printf format ends in '%'"),
         };
@@ -180,13 +170,29 @@ fn time_part(moment: Timestamp, part: u8) -> Result<String> {
     time::strftime(format, &time::local(moment))
 }
 
-/// `flags` is as in `%-10.3s`.
-fn pad(value: &str, flags: &str) -> String {
-    let (width, precision) = flags.split_once('.').unwrap_or((flags, ""));
-    let value: String = value
-        .chars()
-        .take(precision.parse().unwrap_or(usize::MAX))
-        .collect();
+/// `flags` is as in `%-10.3s`. Only the mode and the depth count as numbers, which take zeros.
+fn pad(mut value: String, flags: &str, directive: u8) -> String {
+    if directive == b'm' && flags.contains('#') && value != "0" {
+        value.insert(0, '0');
+    }
+    let flags = flags.replace('#', "");
+    let (width, precision) = flags.split_once('.').unwrap_or((&flags, ""));
+    if matches!(directive, b'm' | b'd') {
+        let digits = if precision.is_empty() && width.starts_with('0') {
+            width
+        } else {
+            precision
+        };
+        value = format!(
+            "{value:0>0$}",
+            usize::from(digits.parse::<u16>().unwrap_or(0))
+        );
+    } else {
+        value = value
+            .chars()
+            .take(precision.parse().unwrap_or(usize::MAX))
+            .collect();
+    }
     match width.parse::<i16>().unwrap_or(0) {
         width @ ..0 => format!("{value:<0$}", usize::from(width.unsigned_abs())),
         width => format!("{value:>0$}", usize::from(width.unsigned_abs())),

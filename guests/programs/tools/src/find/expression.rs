@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use cohab_guest::PipeReader;
+use cohab_guest::{PipeReader, modes};
 use jiff::Timestamp;
 
 use super::entry::{Clock, Entry, type_letter};
@@ -31,6 +31,12 @@ pub enum Expression {
     TargetType(String),
     Empty,
     Readable,
+    Writable,
+    Executable,
+    /// The bits for a file, and for a directory.
+    Mode(Bits, [u32; 2]),
+    Links(Ordering, libc::nlink_t),
+    Inode(Ordering, libc::ino_t),
     Size {
         ordering: Ordering,
         count: u64,
@@ -50,6 +56,13 @@ pub enum Expression {
     Prune,
     Quit,
     Exec(Exec),
+}
+
+#[derive(Clone, Copy)]
+pub enum Bits {
+    Exactly,
+    All,
+    Any,
 }
 
 #[derive(Clone, Copy)]
@@ -120,6 +133,22 @@ impl Expression {
                 .is_none(),
             Self::Empty => entry.kind.is_file() && entry.metadata()?.len() == 0,
             Self::Readable => entry.target_letter().is_some(),
+            Self::Writable => modes::is_writable(path).unwrap_or(false),
+            Self::Executable => match entry.target_letter() {
+                Some('d') => true,
+                Some(_) => modes::get(path).with_context(|| format!("'{path}'"))? & 0o111 != 0,
+                None => false,
+            },
+            Self::Mode(wanted, bits) => {
+                let (mode, bits) = (entry.mode()?, bits[usize::from(entry.kind.is_dir())]);
+                match wanted {
+                    Bits::Exactly => mode == bits,
+                    Bits::All => mode & bits == bits,
+                    Bits::Any => mode & bits != 0 || bits == 0,
+                }
+            }
+            Self::Links(ordering, count) => entry.status()?.st_nlink.cmp(count) == *ordering,
+            Self::Inode(ordering, number) => entry.status()?.st_ino.cmp(number) == *ordering,
             Self::Size {
                 ordering,
                 count,

@@ -9,7 +9,7 @@ use std::fs::{self, FileType};
 
 use anyhow::{Result, anyhow};
 
-use crate::common::{Tool, files};
+use crate::common::{Tool, files, mounts};
 use entry::Entry;
 use expression::{Effects, Expression};
 use parse::{Follow, Search};
@@ -77,6 +77,7 @@ impl Walk<'_> {
             && depth < self.search.max_depth
             && !self.effects.prunes
             && !self.effects.quits
+            && !(self.search.stays_on_mount && mounts::are_apart(self.root, path))
         {
             match files::list(path) {
                 Ok(children) => children.into_iter().for_each(|(name, kind)| {

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::entry::Clock;
-use super::expression::{Exec, Expression, Part};
-use crate::common::files::Glob;
+use super::expression::{Bits, Exec, Expression, Part};
+use crate::common::files::{self, Glob};
 use crate::common::regex::{self, Extent, Regex, Syntax};
-use crate::common::{args, time};
+use crate::common::{args, mode, time};
+use crate::warn;
 
 const DAY: f64 = 86400.0;
 
@@ -27,6 +28,7 @@ pub struct Search {
     pub min_depth: usize,
     pub max_depth: usize,
     pub contents_first: bool,
+    pub stays_on_mount: bool,
 }
 
 pub fn parse(args: Vec<String>) -> Result<(Search, Expression)> {
@@ -36,6 +38,7 @@ pub fn parse(args: Vec<String>) -> Result<(Search, Expression)> {
         min_depth: 0,
         max_depth: usize::MAX,
         contents_first: false,
+        stays_on_mount: false,
     };
     let words = args.into_iter().peekable();
     let mut parser = Parser {
@@ -45,6 +48,8 @@ pub fn parse(args: Vec<String>) -> Result<(Search, Expression)> {
         now: Timestamp::now(),
         has_action: false,
         has_prune: false,
+        has_test: false,
+        warns: false,
     };
     while let Some(option) = parser
         .words
@@ -88,6 +93,8 @@ struct Parser {
     now: Timestamp,
     has_action: bool,
     has_prune: bool,
+    has_test: bool,
+    warns: bool,
 }
 
 impl Parser {
@@ -141,6 +148,7 @@ impl Parser {
         if self.option(word)? {
             return Ok(Expression::Constant(true));
         }
+        self.has_test |= !matches!(word, "(" | "!" | "-not");
         if let Some(action) = self.action(word)? {
             self.has_action = true;
             return Ok(action);
@@ -176,6 +184,26 @@ impl Parser {
             }
             "-empty" => Expression::Empty,
             "-readable" => Expression::Readable,
+            "-writable" => Expression::Writable,
+            "-executable" => Expression::Executable,
+            "-perm" => permissions(&self.argument(word)?)?,
+            "-links" | "-inum" => {
+                let argument = self.argument(word)?;
+                match signed(&argument) {
+                    (ordering, count) if word == "-links" => {
+                        Expression::Links(ordering, args::number(count)?)
+                    }
+                    (ordering, number) => Expression::Inode(ordering, args::number(number)?),
+                }
+            }
+            "-samefile" => {
+                let path = self.argument(word)?;
+                let status = files::status(&path, self.search.follow != Follow::Never);
+                Expression::Inode(
+                    Ordering::Equal,
+                    status.with_context(|| format!("'{path}'"))?.st_ino,
+                )
+            }
             "-size" => size(&self.argument(word)?)?,
             "-mtime" | "-atime" | "-ctime" | "-mmin" | "-amin" | "-cmin" => self.age(word)?,
             "-newer" | "-anewer" | "-cnewer" | "-newermm" | "-newermt" | "-newerat"
@@ -198,11 +226,8 @@ impl Parser {
                 Expression::Prune
             }
             "-quit" => Expression::Quit,
-            "-perm" | "-executable" | "-writable" | "-user" | "-group" | "-uid" | "-gid"
-            | "-nouser" | "-nogroup" => {
-                bail!(
-                    "unsupported predicate `{word}': files here have no owners or permission bits"
-                )
+            "-user" | "-group" | "-uid" | "-gid" | "-nouser" | "-nogroup" => {
+                bail!("unsupported predicate `{word}': files here have no owners")
             }
             ")" | "-o" | "-or" | "-a" | "-and" | "," => {
                 bail!("invalid expression: nothing comes before `{word}'")
@@ -228,9 +253,15 @@ impl Parser {
                     other => bail!("Unknown regular expression type '{other}'"),
                 }
             }
-            // The sandbox's files count as one file system.
-            "-xdev" | "-mount" | "-noleaf" | "-nowarn" | "-warn" => {}
+            "-xdev" | "-mount" => self.search.stays_on_mount = true,
+            "-warn" | "-nowarn" => self.warns = word == "-warn",
+            // The walk never guesses from a directory's number of links.
+            "-noleaf" => {}
             _ => return Ok(false),
+        }
+        let is_positional = matches!(word, "-daystart" | "-follow" | "-regextype" | "-warn");
+        if self.warns && self.has_test && !is_positional {
+            warn!("warning: {word} also applies to the tests before it");
         }
         Ok(true)
     }
@@ -362,6 +393,20 @@ fn signed(argument: &str) -> (Ordering, &str) {
         Some(("-", rest)) => (Ordering::Less, rest),
         _ => (Ordering::Equal, argument),
     }
+}
+
+fn permissions(argument: &str) -> Result<Expression> {
+    let (wanted, text) = match argument.split_at_checked(1) {
+        Some(("-", rest)) => (Bits::All, rest),
+        Some(("/", rest)) => (Bits::Any, rest),
+        // It once meant what `/` does.
+        Some(("+", rest)) if rest.starts_with(|first: char| first.is_ascii_digit()) => {
+            bail!("invalid mode '{argument}'")
+        }
+        _ => (Bits::Exactly, argument),
+    };
+    let bits = |is_directory| mode::changed(0, text, is_directory, 0);
+    Ok(Expression::Mode(wanted, [bits(false)?, bits(true)?]))
 }
 
 fn size(argument: &str) -> Result<Expression> {

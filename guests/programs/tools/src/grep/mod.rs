@@ -6,6 +6,7 @@ mod search;
 use std::{fs, io};
 
 use anyhow::Result;
+use cohab_guest::stdio;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::common::input::Input;
@@ -13,7 +14,7 @@ use crate::common::regex::Regex;
 use crate::common::{Tool, files, stdout};
 use crate::{gzip, warn};
 use options::{Directories, Options, Report};
-use search::Search;
+use search::{Search, Searched};
 
 pub const TOOL: Tool = Tool {
     name: "grep",
@@ -24,6 +25,9 @@ pub const TOOL: Tool = Tool {
 
 fn main(args: Vec<String>) -> Result<u8> {
     let (options, regex) = options::parse(args)?;
+    if options.max_count == Some(0) && options.report != Report::FilesWithout {
+        return Ok(1);
+    }
     let mut grep = Grep {
         options: &options,
         regex: &regex,
@@ -118,7 +122,11 @@ impl Grep<'_> {
     }
 
     fn open(&self, path: &str) -> io::Result<Input> {
-        if self.options.report == Report::Lines && stdout::goes_to(path) {
+        // It would find its own lines again, without end.
+        if self.options.report == Report::Lines
+            && self.options.max_count.is_none_or(|count| count > 1)
+            && stdout::goes_to(path)
+        {
             return Err(io::Error::other("input file is also the output"));
         }
         let mut input = Input::open(path)?;
@@ -146,7 +154,13 @@ impl Grep<'_> {
             self.has_selected,
         );
         match self.open(path).and_then(|input| search.run(input)) {
-            Ok(count) => self.has_selected |= count > 0,
+            Ok(Searched { count, read_ahead }) => {
+                self.has_selected |= count > 0;
+                if path == "-" && !self.options.decompresses && self.options.report <= Report::Count
+                {
+                    stdio::unread(read_ahead);
+                }
+            }
             Err(error) => self.fail(name, error),
         }
     }

@@ -8,7 +8,7 @@ use crate::common::input::Input;
 use crate::common::regex::{self, Extent, Regex, Syntax};
 use crate::common::text;
 
-/// Of several, the last in this order wins.
+/// Of several, the last in this order wins, but `-l` and `-L` override each other.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Report {
     #[default]
@@ -105,12 +105,10 @@ pub fn parse(args: Vec<String>) -> Result<(Options, Regex)> {
             Short('v') | Long("invert-match") => options.inverts = true,
             Short('z') | Long("null-data") => options.terminator = 0,
             Short('c') | Long("count") => options.report = options.report.max(Report::Count),
-            Short('l') | Long("files-with-matches") => {
-                options.report = options.report.max(Report::FilesWith)
-            }
-            Short('L') | Long("files-without-match") => {
-                options.report = options.report.max(Report::FilesWithout)
-            }
+            Short('l' | 'L') | Long("files-with-matches" | "files-without-match")
+                if options.report == Report::Nothing => {}
+            Short('l') | Long("files-with-matches") => options.report = Report::FilesWith,
+            Short('L') | Long("files-without-match") => options.report = Report::FilesWithout,
             Short('q') | Long("quiet" | "silent") => options.report = Report::Nothing,
             Short('m') | Long("max-count") => {
                 options.max_count = parser.number::<i64>()?.try_into().ok()

@@ -24,6 +24,13 @@ struct Position {
     bytes: u64,
 }
 
+pub struct Searched {
+    /// The number of lines selected.
+    pub count: u64,
+    /// The bytes read past the last line that `-m` allows, if it ended the search.
+    pub read_ahead: usize,
+}
+
 pub struct Search<'a> {
     options: &'a Options,
     regex: &'a Regex,
@@ -32,6 +39,7 @@ pub struct Search<'a> {
     /// Whether a group of lines came before, in this file or another.
     has_printed: bool,
     printed_until: Option<u64>,
+    selected_until: u64,
     position: Position,
     count: u64,
     limit: u64,
@@ -61,6 +69,7 @@ impl<'a> Search<'a> {
             shows_name,
             has_printed,
             printed_until: None,
+            selected_until: 0,
             position: Position::default(),
             count: 0,
             limit: options.max_count.unwrap_or(u64::MAX).min(needed),
@@ -71,9 +80,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Returns the number of lines selected.
-    pub fn run(mut self, mut input: Input) -> io::Result<u64> {
-        let terminator = self.options.terminator;
+    pub fn run(mut self, mut input: Input) -> io::Result<Searched> {
+        let (terminator, mut read) = (self.options.terminator, 0);
         while !self.is_done() {
             let seen = input.pending().len();
             if !input.read_more()? {
@@ -83,6 +91,7 @@ impl<'a> Search<'a> {
                 break;
             }
             let fresh = &input.pending()[seen..];
+            read += fresh.len() as u64;
             self.is_binary = self.is_binary
                 || self.options.binary != Binary::Text
                     && terminator != 0
@@ -101,7 +110,17 @@ impl<'a> Search<'a> {
             }
         }
         self.summarise();
-        Ok(self.count)
+        let read_ahead = if self.options.max_count == Some(self.count) {
+            read.saturating_sub(self.selected_until)
+                .try_into()
+                .unwrap_or(0)
+        } else {
+            0
+        };
+        Ok(Searched {
+            count: self.count,
+            read_ahead,
+        })
     }
 
     fn is_done(&self) -> bool {
@@ -199,6 +218,7 @@ impl<'a> Search<'a> {
 
     fn select(&mut self, line: &[u8]) {
         self.count += 1;
+        self.selected_until = self.position.bytes + line.len() as u64;
         if self.options.report != Report::Lines {
             return;
         }
@@ -309,7 +329,7 @@ impl<'a> Search<'a> {
             Report::Lines if self.has_hidden_match && self.options.binary == Binary::Mention => {
                 warn!("{}: binary file matches", self.name)
             }
-            Report::Count if self.options.max_count != Some(0) => {
+            Report::Count => {
                 if self.shows_name {
                     self.print_name(b':');
                 }

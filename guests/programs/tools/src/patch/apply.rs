@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
+use cohab_guest::modes;
 
 use super::hunk::{self, Mark, Subject};
 use super::options::Options;
@@ -277,8 +278,14 @@ impl<'a> Patcher<'a> {
     ) -> Result<()> {
         let options = self.options;
         if let Some(output) = &options.output {
+            // GNU's makes it private, as what it holds may be.
+            if output != "-" && !fs::exists(output)? {
+                write(output, b"", Some(0o600))?;
+            }
             return self.collect(output, &patched.contents);
         }
+        let old_mode = original.map(|_| modes::get(source)).transpose();
+        let old_mode = old_mode.with_context(|| format!("Can't read {source}"))?;
         let is_mismatch = patched.is_inexact || patched.failures > 0;
         if (options.backs_up || options.backs_up_mismatch && is_mismatch)
             && self.backed_up.insert(target.to_owned())
@@ -286,13 +293,14 @@ impl<'a> Patcher<'a> {
             write(
                 &format!("{target}{}", options.backup_suffix),
                 original.unwrap_or_default(),
+                old_mode,
             )?;
         }
         if patched.contents.is_empty() && (patch.new.is_absent || options.removes_empty) {
             return original.map_or(Ok(()), |_| remove(source));
         }
         if original.is_some() || patched.failures == 0 {
-            write(target, &patched.contents)?;
+            write(target, &patched.contents, patch.new.mode.or(old_mode))?;
         }
         if patch.operation == Operation::Rename && source != target {
             remove(source)?;

@@ -31,10 +31,7 @@ fn main(args: Vec<String>) -> Result<u8> {
         .unwrap_or(&text)
         .lines_with_terminator()
         .collect();
-    let (mut patches, mut patcher) = (
-        parse::Parser::new(&lines, options.keeps_cr),
-        Patcher::new(&options),
-    );
+    let (mut patches, mut patcher) = (parse::Parser::new(&lines, &options), Patcher::new(&options));
     let (mut has_found, mut has_failed) = (false, false);
     while let Some(patch) = patches.next_patch()? {
         has_found = true;

@@ -4,8 +4,17 @@ use lexopt::prelude::*;
 use crate::common::args::{self, Values};
 use crate::common::files;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Unified,
+    Context,
+    Normal,
+}
+
 #[derive(Default)]
 pub struct Options {
+    /// The only one to look for.
+    pub format: Option<Format>,
     pub source: Option<String>,
     pub target: Option<String>,
     pub output: Option<String>,
@@ -62,8 +71,9 @@ pub fn parse(args: Vec<String>) -> Result<Options> {
             Long("verbose") => options.is_verbose = true,
             Long("dry-run") => options.is_dry_run = true,
             Long("binary") => options.keeps_cr = true,
-            // The format is plain from the patch itself.
-            Short('u' | 'c' | 'n') | Long("unified" | "context" | "normal") => {}
+            Short('u') | Long("unified") => options.format = Some(Format::Unified),
+            Short('c') | Long("context") => options.format = Some(Format::Context),
+            Short('n') | Long("normal") => options.format = Some(Format::Normal),
             Value(path) if options.target.is_none() => options.target = Some(path.string()?),
             Value(path) if options.source.is_none() => options.source = Some(path.string()?),
             _ => return Err(args::unsupported(arg)),

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
 use super::hunk::{Hunk, Line, Mark};
+use super::options::{Format, Options};
 use crate::common::text;
 use crate::warn;
 
@@ -14,6 +15,8 @@ pub struct Name {
     pub is_absent: bool,
     /// What follows the path on its line.
     pub stamp: String,
+    /// From git's header.
+    pub mode: Option<u32>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -48,16 +51,16 @@ impl Patch<'_> {
 pub struct Parser<'a> {
     lines: &'a [&'a [u8]],
     at: usize,
-    keeps_cr: bool,
+    options: &'a Options,
     strips_cr: bool,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(lines: &'a [&'a [u8]], keeps_cr: bool) -> Self {
+    pub fn new(lines: &'a [&'a [u8]], options: &'a Options) -> Self {
         Self {
             lines,
             at: 0,
-            keeps_cr,
+            options,
             strips_cr: false,
         }
     }
@@ -80,7 +83,7 @@ impl<'a> Parser<'a> {
     pub fn next_patch(&mut self) -> Result<Option<Patch<'a>>> {
         let (start, mut patch) = (self.at, Patch::default());
         self.strips_cr = false;
-        while self.at < self.lines.len() && !self.is_at_hunk() {
+        while self.at < self.lines.len() && self.hunk_format().is_none() {
             let line = self.ahead(0);
             let header = line.trim_ascii_end().to_str_lossy();
             let (key, value) = header.split_once(' ').unwrap_or((&header, ""));
@@ -104,18 +107,30 @@ impl<'a> Parser<'a> {
                         || key == "---"
                             && self.at > 0
                             && self.lines[self.at - 1].starts_with(b"*** ");
-                    *(if is_new {
+                    let side = if is_new {
                         &mut patch.new
                     } else {
                         &mut patch.old
-                    }) = name(value);
-                    self.strips_cr = !self.keeps_cr && line.ends_with(b"\r\n");
+                    };
+                    *side = Name {
+                        mode: side.mode,
+                        ..name(value)
+                    };
+                    self.strips_cr = !self.options.keeps_cr && line.ends_with(b"\r\n");
                 }
                 "new" if value.starts_with("file mode 120") => {
                     bail!("patches that make symbolic links are not supported")
                 }
-                "new" if value.starts_with("file mode") => patch.old.is_absent = true,
-                "deleted" if value.starts_with("file mode") => patch.new.is_absent = true,
+                "new" | "old" | "deleted"
+                    if let Some((words, digits)) = value.split_once("mode ") =>
+                {
+                    let (side, other) = match key {
+                        "new" => (&mut patch.new, &mut patch.old),
+                        _ => (&mut patch.old, &mut patch.new),
+                    };
+                    side.mode = file_mode(digits).filter(|_| patch.is_git);
+                    other.is_absent |= words == "file ";
+                }
                 "rename" if patch.is_git => patch.operation = Operation::Rename,
                 "copy" if patch.is_git => patch.operation = Operation::Copy,
                 "GIT" if patch.is_git => patch.operation = Operation::Binary,
@@ -125,11 +140,11 @@ impl<'a> Parser<'a> {
         }
         (patch.leading, patch.line_number, patch.strips_cr) =
             (&self.lines[start..self.at], self.at + 1, self.strips_cr);
-        while self.is_at_hunk() {
-            patch.hunks.push(match self.ahead(0)[0] {
-                b'@' => self.unified(),
-                b'*' => self.context(),
-                _ => self.normal(),
+        while let Some(format) = self.hunk_format() {
+            patch.hunks.push(match format {
+                Format::Unified => self.unified(),
+                Format::Context => self.context(),
+                Format::Normal => self.normal(),
             }?);
         }
         let next = self.ahead(0).trim_ascii_end();
@@ -145,11 +160,22 @@ impl<'a> Parser<'a> {
         Ok((patch.is_git || !patch.hunks.is_empty()).then_some(patch))
     }
 
-    fn is_at_hunk(&self) -> bool {
+    /// That of the hunk which starts here, if one does.
+    fn hunk_format(&self) -> Option<Format> {
         let (line, next) = (self.ahead(0), self.ahead(1));
-        line.starts_with(b"@@ -")
-            || line.starts_with(b"********") && next.starts_with(b"*** ")
-            || normal_header(line).is_some() && (next.starts_with(b"< ") || next.starts_with(b"> "))
+        let format = if line.starts_with(b"@@ -") {
+            Format::Unified
+        } else if line.starts_with(b"********") && next.starts_with(b"*** ") {
+            Format::Context
+        } else if normal_header(line).is_some() && matches!(next, [b'<' | b'>', b' ', ..]) {
+            Format::Normal
+        } else {
+            return None;
+        };
+        self.options
+            .format
+            .is_none_or(|only| only == format)
+            .then_some(format)
     }
 
     /// Takes the line at hand, less its mark of `skip` bytes, and a "No newline" note after it.
@@ -320,6 +346,13 @@ fn normal_header(line: &[u8]) -> Option<(Span, u8, Span)> {
     ))
 }
 
+/// git writes a file's kind in front of its mode. Only a regular file has a mode of its own.
+fn file_mode(digits: &str) -> Option<u32> {
+    u32::from_str_radix(digits.strip_prefix("100")?, 8)
+        .ok()
+        .filter(|&mode| mode <= 0o777)
+}
+
 fn name(header: &str) -> Name {
     let header = header.trim_start();
     let (path, stamp) = match header
@@ -349,6 +382,7 @@ fn name(header: &str) -> Name {
         path: (!is_null).then_some(path),
         is_absent,
         stamp: stamp.to_owned(),
+        mode: None,
     }
 }
 

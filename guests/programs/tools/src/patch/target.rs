@@ -61,10 +61,10 @@ fn starts_from_nothing(patch: &Patch) -> bool {
         .is_some_and(|hunk| hunk.old_start == 0 && hunk.without(Mark::Added).next().is_none())
 }
 
-pub fn write(path: &str, contents: &[u8]) -> Result<()> {
+pub fn write(path: &str, contents: &[u8], mode: Option<u32>) -> Result<()> {
     let write = || {
         files::create_parents(path)?;
-        let mut draft = Replacement::new(path)?;
+        let mut draft = Replacement::with_mode(path, mode)?;
         draft.write_all(contents)?;
         draft.commit()
     };

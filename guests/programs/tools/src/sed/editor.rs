@@ -34,11 +34,11 @@ pub fn run(script: &Script, settings: &Settings, paths: Vec<String>) -> Result<u
         has_substituted: false,
     };
     let code = editor.run()?;
+    editor.streams.give_back_rest();
     editor.streams.finish_file()?;
-    Ok(if code == 0 {
-        editor.streams.exit_code
-    } else {
-        code
+    Ok(match editor.streams.exit_code {
+        0 => code,
+        failure => failure,
     })
 }
 
@@ -97,13 +97,18 @@ impl<'a> Editor<'a> {
                 let ending = self.cycle()?;
                 match ending {
                     Ending::QuitSilently(code) => return Ok(code),
+                    // What was appended waits until a line is read.
+                    Ending::Restart => continue,
                     Ending::Print | Ending::Quit(_) if !self.settings.is_quiet => self.print()?,
                     _ => {}
                 }
                 self.write_appended()?;
                 match ending {
-                    Ending::Quit(code) => return Ok(code),
-                    Ending::Restart => {}
+                    Ending::Quit(code) => {
+                        // Like GNU's, it ends a last line that had no end.
+                        self.streams.out.write(b"")?;
+                        return Ok(code);
+                    }
                     _ => break,
                 }
             }
@@ -158,7 +163,8 @@ impl<'a> Editor<'a> {
         let end = match *last {
             Address::Line(number) => number,
             Address::Following(count) => start.saturating_add(count),
-            Address::Multiple(step) => start.checked_next_multiple_of(step).unwrap_or(start),
+            Address::Multiple(0) => start,
+            Address::Multiple(step) => start.saturating_add(step - start % step),
             Address::Matching(_) if line == start => u64::MAX,
             _ if self.is_at(last)? => line,
             _ => u64::MAX,
@@ -168,7 +174,9 @@ impl<'a> Editor<'a> {
         } else {
             Range::Open(start)
         };
+        // A relative end selects the line that closes the range, even one past it.
         Ok(line <= end
+            || matches!(last, Address::Following(_) | Address::Multiple(_))
             || line == start && !matches!(*first, Address::Line(number) if number != line))
     }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use cohab_guest::stdio;
 
 use crate::common::files::{self, Replacement};
 use crate::common::input::Input;
@@ -196,6 +197,15 @@ impl<'a> Streams<'a> {
         }
         (self.name, self.current) = (path, Some(input));
         Ok(true)
+    }
+
+    /// Leaves what was read ahead of a shared stdin to the next command.
+    pub fn give_back_rest(&self) {
+        let current = self.current.iter().map(|input| (&self.name, input));
+        let upcoming = self.upcoming.iter().map(|(name, input)| (name, input));
+        for (_, input) in current.chain(upcoming).filter(|(name, _)| *name == "-") {
+            stdio::unread(input.pending().len());
+        }
     }
 
     /// Puts the edited file in place of the old one.

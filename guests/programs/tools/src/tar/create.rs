@@ -1,17 +1,18 @@
+use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use cohab_guest::modes;
 use tar::{Archive, Builder, EntryType, Header};
 
+use super::compression::Compression;
 use super::options::{Options, within};
 use super::problems::Problems;
 use crate::common::input::Input;
 use crate::common::stdout::Stdout;
-use crate::common::{files, time};
+use crate::common::{files, mode, mounts, stdout, time};
 use crate::{say, warn};
 
 const BLOCK: u64 = 512;
@@ -27,14 +28,10 @@ pub fn create(options: &Options, problems: &mut Problems) -> Result<()> {
             File::create(path).with_context(|| format!("{path}: Cannot open"))?,
         )),
     };
-    let archived = if options.is_gzipped {
-        let mut encoder = GzEncoder::new(&mut out, Compression::default());
-        let archived = write_members(options, &mut encoder, 0, problems)?;
-        encoder.finish()?;
-        archived
-    } else {
-        write_members(options, &mut out, 0, problems)?
-    };
+    let archived = match options.compression {
+        Some(format) => format.encode(&mut out, |out| write_members(options, out, 0, problems)),
+        None => write_members(options, &mut out, 0, problems),
+    }?;
     out.flush()?;
     remove(archived, problems);
     Ok(())
@@ -51,7 +48,7 @@ pub fn append(options: &Options, problems: &mut Problems) -> Result<()> {
         .with_context(|| format!("{path}: Cannot open"))?;
     let mut input = Input::open(path)?;
     ensure!(
-        !options.is_gzipped && input.peek(2)? != crate::gzip::MAGIC,
+        options.compression.is_none() && Compression::of_contents(&mut input)?.is_none(),
         "Cannot update compressed archives"
     );
     let mut end = 0;
@@ -90,6 +87,7 @@ fn write_members(
         problems,
         builder: Builder::new(Counter { out, written }),
         own_path: fs::canonicalize(&options.archive).ok(),
+        first_names: HashMap::new(),
         to_remove: Vec::new(),
     };
     for operand in &options.operands {
@@ -105,7 +103,8 @@ fn write_members(
                 &name[..name.len() - stored.len()]
             );
         }
-        writer.add(&within(&operand.directory, name), name)?;
+        let path = within(&operand.directory, name);
+        writer.add(&path, name, &path)?;
     }
     let Counter { out, written } = writer.builder.into_inner()?;
     out.write_all(&vec![
@@ -152,11 +151,14 @@ struct Writer<'a> {
     problems: &'a mut Problems,
     builder: Builder<Counter<'a>>,
     own_path: Option<PathBuf>,
+    /// By inode, for the files that have several.
+    first_names: HashMap<libc::ino_t, String>,
     to_remove: Vec<(String, bool)>,
 }
 
 impl Writer<'_> {
-    fn add(&mut self, path: &str, name: &str) -> Result<()> {
+    /// `root` is the path of the operand that led here.
+    fn add(&mut self, path: &str, name: &str, root: &str) -> Result<()> {
         let options = self.options;
         if options.excludes(name) {
             return Ok(());
@@ -169,13 +171,15 @@ impl Writer<'_> {
         let Some(metadata) = self.problems.check(name, found.context("Cannot stat")) else {
             return Ok(());
         };
-        if files::base_name(path) == files::base_name(&options.archive)
-            && fs::canonicalize(path).ok() == self.own_path
-        {
+        if metadata.is_file() && self.is_archive(path) {
             warn!("{name}: file is the archive; not dumped");
             return Ok(());
         }
-        let mut header = self.header(&metadata)?;
+        let found = files::mode(path, metadata.file_type()).context("Cannot stat");
+        let Some(mode) = self.problems.check(name, found) else {
+            return Ok(());
+        };
+        let mut header = self.header(&metadata, mode)?;
         let stored = options.renamer.rename(member_name(name, options));
         let stored = Some(stored.as_str())
             .filter(|stored| !stored.is_empty())
@@ -191,6 +195,14 @@ impl Writer<'_> {
             self.set_text(
                 &mut header.as_old_mut().linkname,
                 &target,
+                EntryType::GNULongLink,
+            )?;
+            self.append(header, stored, io::empty())?;
+        } else if let Some(first) = self.earlier_name(path, stored)? {
+            header.set_entry_type(EntryType::Link);
+            self.set_text(
+                &mut header.as_old_mut().linkname,
+                &first,
                 EntryType::GNULongLink,
             )?;
             self.append(header, stored, io::empty())?;
@@ -221,7 +233,10 @@ impl Writer<'_> {
         if options.removes_files {
             self.to_remove.push((path.to_owned(), metadata.is_dir()));
         }
-        if metadata.is_dir() && !options.skips_contents {
+        if metadata.is_dir()
+            && !options.skips_contents
+            && !(options.stays_on_mount && mounts::are_apart(root, path))
+        {
             let is_loop = options.follows_links
                 && fs::symlink_metadata(path)?.is_symlink()
                 && files::is_loop(path);
@@ -231,18 +246,44 @@ impl Writer<'_> {
                 files::list(path).context("Cannot open")
             };
             for (child, _) in self.problems.check(name, children).unwrap_or_default() {
-                self.add(&files::join(path, &child), &files::join(name, &child))?;
+                self.add(&files::join(path, &child), &files::join(name, &child), root)?;
             }
         }
         Ok(())
     }
 
-    fn header(&self, metadata: &Metadata) -> Result<Header> {
+    fn is_archive(&self, path: &str) -> bool {
+        match self.options.archive.as_str() {
+            "-" => stdout::goes_to(path),
+            archive => {
+                files::base_name(path) == files::base_name(archive)
+                    && fs::canonicalize(path).ok() == self.own_path
+            }
+        }
+    }
+
+    /// The name under which the archive already holds this file, if it has hard links.
+    fn earlier_name(&mut self, path: &str, stored: &str) -> Result<Option<String>> {
+        let status = files::status(path, true).with_context(|| format!("{path}: Cannot stat"))?;
+        if status.st_nlink < 2 || self.options.copies_hard_links {
+            return Ok(None);
+        }
+        let first = self
+            .first_names
+            .entry(status.st_ino)
+            .or_insert_with(|| stored.to_owned());
+        Ok((first != stored).then(|| first.clone()))
+    }
+
+    fn header(&self, metadata: &Metadata, mode: u32) -> Result<Header> {
         let options = self.options;
         let mut header = Header::new_gnu();
         header.set_entry_type(EntryType::Regular);
         header.set_size(0);
-        header.set_mode(files::assumed_mode(metadata.file_type()));
+        header.set_mode(match &options.mode {
+            Some(change) => mode::changed(mode, change, metadata.is_dir(), modes::umask())?,
+            None => mode,
+        });
         header.set_mtime(
             options
                 .time

@@ -6,34 +6,29 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
-use flate2::bufread::MultiGzDecoder;
+use cohab_guest::modes;
 use jiff::Timestamp;
 use tar::{Archive, Entry, EntryType};
 
+use super::compression::Compression;
 use super::options::{Existing, Options, within};
 use super::problems::Problems;
 use crate::common::files::{self, Glob};
 use crate::common::input::Input;
 use crate::common::stdout::Stdout;
-use crate::common::time;
-use crate::{gzip, say, warn};
+use crate::common::{mode, time};
+use crate::{say, warn};
 
 type Member<'a> = Entry<'a, Box<dyn Read>>;
 
 fn open(options: &Options) -> Result<Box<dyn Read>> {
     let path = &options.archive;
     let mut input = Input::open(path).with_context(|| format!("{path}: Cannot open"))?;
-    match input.peek(10)? {
-        start if start.starts_with(gzip::MAGIC) => Ok(Box::new(MultiGzDecoder::new(input))),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
-            bail!("{path}: unsupported compression bzip2: only gzip is")
-        }
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            bail!("{path}: unsupported compression xz: only gzip is")
-        }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => bail!("{path}: unsupported compression zstd: only gzip is"),
-        _ if options.is_gzipped => bail!("{path}: not in gzip format"),
-        [] => bail!("This does not look like a tar archive"),
+    let found = Compression::of_contents(&mut input).with_context(|| path.clone())?;
+    match (found, options.compression) {
+        (_, Some(named)) if found != Some(named) => bail!("{path}: not in {} format", named.name()),
+        (Some(format), _) => Ok(format.decoder(input)),
+        _ if input.is_at_end()? => bail!("This does not look like a tar archive"),
         _ => Ok(Box::new(input)),
     }
 }
@@ -53,10 +48,21 @@ pub fn read(options: &Options, extracts: bool, problems: &mut Problems) -> Resul
     let mut reader = Reader {
         options,
         links: Vec::new(),
+        directories: Vec::new(),
+        umask: if options.applies_umask {
+            modes::umask() | !0o777
+        } else {
+            0
+        },
         owner_width: 19,
     };
     for member in archive.entries()? {
-        let mut member = member.context("This does not look like a whole tar archive")?;
+        // The library's message quotes the header, which may be any bytes.
+        let mut member = member.map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.split(": ").next().unwrap_or_default();
+            anyhow!("This does not look like a whole tar archive: {cause}")
+        })?;
         let name = member.path_bytes().to_str_lossy().into_owned();
         let prefixes = || {
             name.match_indices('/')
@@ -98,7 +104,7 @@ pub fn read(options: &Options, extracts: bool, problems: &mut Problems) -> Resul
             problems.check(&name, reader.extract(&mut member, directory, &name));
         }
     }
-    // gzip's checksum comes after the archive's end.
+    // A compressed stream's checksum comes after the archive's end.
     io::copy(&mut archive.into_inner(), &mut io::sink()).context("the archive is damaged")?;
     for (path, target) in reader.links {
         problems.check(
@@ -106,6 +112,13 @@ pub fn read(options: &Options, extracts: bool, problems: &mut Problems) -> Resul
             files::symlink(&target, &path)
                 .with_context(|| format!("Cannot create symlink to '{target}'")),
         );
+    }
+    // Children first, and of two entries for one directory the later one last.
+    reader
+        .directories
+        .sort_by(|left, right| right.0.cmp(&left.0));
+    for (path, attributes) in reader.directories {
+        problems.check(&path, attributes.give_to_directory(&path));
     }
     for (operand, _) in options
         .operands
@@ -122,7 +135,30 @@ struct Reader<'a> {
     options: &'a Options,
     /// Made last, so that no member is written through a link from the same archive.
     links: Vec<(String, String)>,
+    /// They get their modes and times once they are filled.
+    directories: Vec<(String, Attributes)>,
+    umask: u32,
     owner_width: usize,
+}
+
+struct Attributes {
+    mode: u32,
+    modified: Option<SystemTime>,
+}
+
+impl Attributes {
+    fn give_to_directory(&self, path: &str) -> Result<()> {
+        // A link of the same name may lead out of the directory that is extracted to.
+        if fs::symlink_metadata(path)?.is_symlink() {
+            return Ok(());
+        }
+        if let Some(time) = self.modified {
+            File::open(path)
+                .and_then(|directory| directory.set_modified(time))
+                .context("Cannot utime")?;
+        }
+        files::set_mode(path, self.mode).context("Cannot change mode")
+    }
 }
 
 fn link_name(member: &Member) -> String {
@@ -158,6 +194,20 @@ impl Reader<'_> {
         Ok(within(directory, relative))
     }
 
+    fn attributes(&self, member: &Member) -> Result<Attributes> {
+        let header = member.header();
+        let modified = if self.options.skips_times {
+            None
+        } else {
+            let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(header.mtime()?));
+            Some(time.context("implausible time stamp")?)
+        };
+        Ok(Attributes {
+            mode: header.mode()? & 0o7777 & !self.umask,
+            modified,
+        })
+    }
+
     fn extract(&mut self, member: &mut Member, directory: &str, name: &str) -> Result<()> {
         let kind = member.header().entry_type();
         if self.options.to_stdout {
@@ -166,7 +216,15 @@ impl Reader<'_> {
         ensure!(member.path_bytes().is_utf8(), "file names must be UTF-8");
         let path = self.destination(directory, name)?;
         if kind.is_dir() || name.ends_with('/') {
-            return fs::create_dir_all(&path).context("Cannot mkdir");
+            let is_kept = self.options.existing != Existing::Replace && fs::exists(&path)?;
+            fs::create_dir_all(&path).context("Cannot mkdir")?;
+            if !is_kept {
+                // With a slash at its end, the name of a link would stand for its target.
+                let name = Some(path.trim_end_matches('/')).filter(|name| !name.is_empty());
+                self.directories
+                    .push((name.unwrap_or("/").to_owned(), self.attributes(member)?));
+            }
+            return Ok(());
         }
         if !matches!(
             kind,
@@ -198,14 +256,14 @@ impl Reader<'_> {
                 }
             }
             _ => {
+                let attributes = self.attributes(member)?;
                 let file = File::create_new(&path).context("Cannot open")?;
+                files::set_mode(&path, attributes.mode).context("Cannot change mode")?;
                 let mut writer = BufWriter::with_capacity(64 * 1024, &file);
                 copy(member, &mut writer)?;
                 writer.flush()?;
-                if !self.options.skips_times {
-                    let time = SystemTime::UNIX_EPOCH
-                        .checked_add(Duration::from_secs(member.header().mtime()?));
-                    file.set_modified(time.context("implausible time stamp")?)?;
+                if let Some(time) = attributes.modified {
+                    file.set_modified(time)?;
                 }
             }
         }
@@ -237,7 +295,7 @@ impl Reader<'_> {
         let width = self.owner_width - owner.len() - 1;
         let modified = time::local(Timestamp::from_second(header.mtime()?.try_into()?)?);
         let (mode, modified) = (
-            files::mode_text(letter, header.mode()?),
+            mode::text(letter, header.mode()?),
             time::strftime(b"%F %R", &modified)?,
         );
         Ok(format!(

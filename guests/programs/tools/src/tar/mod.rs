@@ -1,5 +1,6 @@
 //! `tar`. The `tar` crate reads and writes the format; the files are handled here.
 
+mod compression;
 mod create;
 mod extract;
 mod options;

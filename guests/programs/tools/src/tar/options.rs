@@ -1,10 +1,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use lexopt::prelude::*;
 
+use super::compression::Compression;
 use crate::common::args::{self, Values};
 use crate::common::files::{self, Glob};
 use crate::common::input::Input;
-use crate::common::time;
+use crate::common::{mode, time};
 use crate::sed::Renamer;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +36,7 @@ pub struct Options {
     pub operands: Vec<Operand>,
     /// The last one chosen. Empty for the current one.
     pub directory: String,
-    pub is_gzipped: bool,
+    pub compression: Option<Compression>,
     pub verbosity: u8,
     pub excluded: Vec<Glob>,
     pub has_wildcards: bool,
@@ -49,12 +50,26 @@ pub struct Options {
     pub removes_files: bool,
     pub keeps_absolute: bool,
     pub has_numeric_owner: bool,
+    /// Otherwise an extracted file gets the very mode that the archive holds, as it does for root.
+    pub applies_umask: bool,
+    pub stays_on_mount: bool,
+    pub copies_hard_links: bool,
+    /// How to change the modes that are archived.
+    pub mode: Option<String>,
     pub time: Option<u64>,
     pub owner: Option<String>,
     pub group: Option<String>,
 }
 
 impl Options {
+    fn compress(&mut self, format: Compression) -> Result<()> {
+        ensure!(
+            *self.compression.get_or_insert(format) == format,
+            "Conflicting compression options"
+        );
+        Ok(())
+    }
+
     pub fn excludes(&self, name: &str) -> bool {
         let mut prefixes = name
             .match_indices('/')
@@ -105,6 +120,7 @@ pub fn parse(args: Vec<String>) -> Result<(Mode, Options)> {
     };
     let (mut modes, mut goes_by_suffix, mut delimiter, mut has_list) =
         (Vec::new(), false, '\n', false);
+    let mut has_short_o = false;
     let mut parser = args::parser(expand_old_style(args));
     while let Some(arg) = parser.next()? {
         let (mut names, mut patterns) = (Vec::new(), Vec::new());
@@ -120,7 +136,10 @@ pub fn parse(args: Vec<String>) -> Result<(Mode, Options)> {
                     files::non_empty(&parser.text()?).context("-C ''")?,
                 )
             }
-            Short('z') | Long("gzip" | "gunzip") => options.is_gzipped = true,
+            Short('z') | Long("gzip" | "gunzip") => options.compress(Compression::Gzip)?,
+            Short('j') | Long("bzip2") => options.compress(Compression::Bzip2)?,
+            Short('J') | Long("xz") => options.compress(Compression::Xz)?,
+            Long("no-auto-compress") => goes_by_suffix = false,
             Short('a') | Long("auto-compress") => goes_by_suffix = true,
             Short('v') | Long("verbose") => options.verbosity = options.verbosity.saturating_add(1),
             Short('T') | Long("files-from") => {
@@ -166,14 +185,20 @@ pub fn parse(args: Vec<String>) -> Result<(Mode, Options)> {
                 matches!(parser.text()?.as_str(), "name" | "none"),
                 "unsupported option '--sort': only 'name' is"
             ),
-            // Files have no owners or permission bits to keep or drop.
-            Short('p' | 'o')
-            | Long(
-                "preserve-permissions"
-                | "same-permissions"
-                | "no-same-permissions"
-                | "no-same-owner",
-            ) => {}
+            Long("mode") => {
+                let change = parser.text()?;
+                mode::changed(0, &change, false, 0)?;
+                options.mode = Some(change);
+            }
+            Short('p') | Long("preserve-permissions" | "same-permissions") => {
+                options.applies_umask = false
+            }
+            Long("no-same-permissions") => options.applies_umask = true,
+            Long("one-file-system") => options.stays_on_mount = true,
+            Long("hard-dereference") => options.copies_hard_links = true,
+            Short('o') => has_short_o = true,
+            // Extracting never sets an owner.
+            Long("no-same-owner") => {}
             Value(name) => names.push(files::non_empty(&name.string()?).context("''")?.to_owned()),
             _ => return Err(args::unsupported(arg)),
         }
@@ -196,17 +221,9 @@ pub fn parse(args: Vec<String>) -> Result<(Mode, Options)> {
             has_list || !options.operands.is_empty(),
             "Cowardly refusing to create an empty archive"
         );
-        match options
-            .archive
-            .rsplit('.')
-            .next()
-            .filter(|_| goes_by_suffix)
-        {
-            Some("gz" | "tgz") => options.is_gzipped = true,
-            Some(suffix @ ("bz2" | "tbz2" | "xz" | "txz" | "zst" | "lzma" | "lz")) => {
-                bail!("unsupported compression '.{suffix}': only gzip is")
-            }
-            _ => {}
+        ensure!(!has_short_o, "unsupported option '-o' with '-c'");
+        if goes_by_suffix {
+            options.compression = Compression::of_name(&options.archive)?.or(options.compression);
         }
     }
     Ok((mode, options))

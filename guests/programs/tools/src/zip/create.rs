@@ -273,7 +273,7 @@ fn add(writer: &mut ZipWriter<Replacement>, name: &str, source: &Source, level: 
         .compression_method(CompressionMethod::Stored)
         // The format's dates start in 1980.
         .last_modified_time(modified.try_into().unwrap_or_default())
-        .unix_permissions(files::assumed_mode(metadata.file_type()))
+        .unix_permissions(files::mode(path, metadata.file_type())?)
         .large_file(metadata.len() > zip::ZIP64_BYTES_THR / 2);
     if metadata.is_dir() {
         return Ok(writer.add_directory(name, stored)?);

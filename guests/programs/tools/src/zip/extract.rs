@@ -4,10 +4,11 @@ use std::fs;
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, ensure};
+use cohab_guest::modes;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use lexopt::{Arg::*, ValueExt};
-use zip::CompressionMethod;
+use zip::{CompressionMethod, System};
 
 use super::archive::{Archive, Patterns, open};
 use crate::common::args::{self, Values};
@@ -129,10 +130,12 @@ pub fn main(arguments: Vec<String>) -> Result<u8> {
         _ => read(&options, &mut archive, &members),
     };
     for pattern in options.wanted.unmatched() {
-        warn!("caution: filename not matched:  {pattern}");
-        if options.action != Action::List {
-            status = NO_MATCH;
+        match options.action {
+            Action::List => continue,
+            Action::Test => say!("caution: filename not matched:  {pattern}"),
+            _ => warn!("caution: filename not matched:  {pattern}"),
         }
+        status = NO_MATCH;
     }
     if archive.is_empty() {
         warn!("{}: zipfile is empty", options.archive);
@@ -171,6 +174,7 @@ fn read(options: &Options, archive: &mut Archive, members: &[(usize, String)]) -
     let mut reader = Reader {
         options,
         links: Vec::new(),
+        directories: Vec::new(),
         status: 0,
     };
     for (index, name) in members {
@@ -186,6 +190,12 @@ fn read(options: &Options, archive: &mut Archive, members: &[(usize, String)]) -
         reader.check(
             &path,
             files::symlink(&target, &path).context("cannot make the link"),
+        );
+    }
+    for (path, mode) in std::mem::take(&mut reader.directories).into_iter().rev() {
+        reader.check(
+            &path,
+            files::set_mode(&path, mode).context("cannot set the mode"),
         );
     }
     if options.action == Action::Test && options.quietness < 2 {
@@ -208,6 +218,8 @@ struct Reader<'a> {
     options: &'a Options,
     /// Made last, so that no member is written through a link from the same archive.
     links: Vec<(String, String)>,
+    /// Those that were made here, which get their modes once they are filled.
+    directories: Vec<(String, u32)>,
     status: u8,
 }
 
@@ -255,10 +267,17 @@ impl Reader<'_> {
         }
         let path = self.destination(name)?;
         let exists = fs::symlink_metadata(&path).is_ok();
+        let mode = match member.unix_mode() {
+            Some(mode) if member.system() == System::Unix => (mode != 0).then_some(mode & 0o777),
+            // Other systems only tell whether a file is read-only.
+            Some(mode) if mode & 0o222 == 0 && !member.is_dir() => Some(0o444 & !modes::umask()),
+            _ => None,
+        };
         if member.is_dir() {
             if !exists && !self.options.drops_paths {
                 fs::create_dir_all(&path)?;
                 self.progress(format_args!("   creating: {path}"));
+                self.directories.extend(mode.map(|mode| (path, mode)));
             }
             return Ok(());
         }
@@ -280,7 +299,7 @@ impl Reader<'_> {
             self.links.push((path, target));
             return Ok(());
         }
-        let mut file = Replacement::new(&path)?;
+        let mut file = Replacement::with_mode(&path, mode)?;
         io::copy(&mut member, &mut file)?;
         if let Some(Ok(time)) = member.last_modified().map(DateTime::try_from) {
             file.set_modified(TimeZone::system().to_timestamp(time)?.try_into()?)?;
