@@ -5,12 +5,16 @@ use std::net::SocketAddr;
 
 use async_trait::async_trait;
 use cohab_jail::Jail;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::network::Loopback;
 
 #[async_trait]
 impl Loopback for Jail {
+    async fn socket(&self, ipv6: bool) -> io::Result<TcpSocket> {
+        self.tcp_socket(ipv6).await
+    }
+
     async fn connect(&self, peer: SocketAddr) -> io::Result<TcpStream> {
         self.tcp_socket(peer.is_ipv6()).await?.connect(peer).await
     }

@@ -67,7 +67,14 @@ impl Access {
     ) -> Result<impl Future<Output = Result<Vec<IpAddr>, Failure>> + use<>, Failure> {
         let host = Host::parse(name).map_err(|_| Failure::BadDestination)?;
         // A private loopback needs no rule, and neither does its name.
-        let is_private = host.is_loopback() && self.network.loopback.lock().is_some();
+        // A server looks that name up before it binds, and so before there is such a loopback.
+        let is_private = host.is_loopback()
+            && (self.network.loopback.lock().is_some()
+                || self
+                    .network
+                    .policy()
+                    .check_lookup(&host.to_string())
+                    .is_err());
         if let (Host::Name(name), false) = (&host, is_private) {
             let _step = self.activity.step()?;
             self.network.gate.admit_lookup(&self.recorder, name)?;
@@ -87,8 +94,8 @@ impl Access {
     }
 
     /// Records that the guest tried to take the local address `local`, as a server would.
-    pub fn refuse_to_listen(&self, local: &dyn fmt::Display) -> Failure {
-        let denial = Denial::outright("guests cannot listen");
+    pub(super) fn refuse_to_listen(&self, local: &dyn fmt::Display, why: &'static str) -> Failure {
+        let denial = Denial::outright(why);
         match self.activity.step() {
             Ok(_step) => Attempt::new(&self.recorder, "listen", local).refuse(denial.into()),
             Err(suspended) => suspended,

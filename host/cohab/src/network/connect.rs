@@ -3,14 +3,13 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use tokio::net::TcpStream;
-
 use super::access::{Access, CONNECT_TIMEOUT};
 use super::dialer::{Dialled, dial_any};
 use super::failure::Failure;
 use super::gate::Slot;
 use super::loopback::Peer;
 use super::state::Network;
+use super::stream::Stream;
 use super::target::{Host, Origin};
 
 impl Access {
@@ -93,7 +92,11 @@ impl Access {
         let dialled = dial_any(&*self.network.dialer, addresses, port);
         let dialled = self.activity.timeout(timeout, dialled).await;
         let (stream, address) = dialled.unwrap_or(Err(Failure::ConnectTimedOut))?;
-        Ok(Dialled::new(stream, Peer::at(address, port), slot))
+        Ok(Dialled::new(
+            Stream::Tcp(stream),
+            Peer::at(address, port),
+            slot,
+        ))
     }
 
     async fn dial_guest(
@@ -101,7 +104,7 @@ impl Access {
         host: &Host,
         port: u16,
         timeout: Duration,
-    ) -> Result<Option<TcpStream>, Failure> {
+    ) -> Result<Option<Stream>, Failure> {
         let Some(loopback) = self.network.private_loopback(host, port) else {
             return Ok(None);
         };

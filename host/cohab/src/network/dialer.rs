@@ -15,19 +15,20 @@ use tokio::sync::{Semaphore, oneshot};
 use super::failure::Failure;
 use super::gate::Slot;
 use super::loopback::Peer;
+use super::stream::Stream;
 
 /// How long one address has to itself before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 /// A TCP connection that the gate admitted.
 pub(super) struct Dialled {
-    pub stream: TcpStream,
+    pub stream: Stream,
     pub peer: Peer,
     pub slot: Slot,
 }
 
 impl Dialled {
-    pub fn new(stream: TcpStream, peer: Peer, slot: Slot) -> Self {
+    pub fn new(stream: Stream, peer: Peer, slot: Slot) -> Self {
         Self { stream, peer, slot }
     }
 }

@@ -21,7 +21,7 @@ pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> cohab::Result<()> {
-/// let sandbox = cohab::Host::new()?.sandbox().image("host").create().await?;
+/// let sandbox = cohab::Host::new()?.sandbox().create().await?;
 /// let server = sandbox.forward(8000).await?;
 /// assert!(server.address().ip().is_loopback());
 /// # sandbox.close().await }

@@ -217,6 +217,11 @@ impl Gatekeeper {
         })
     }
 
+    /// A listener on the private loopback needs no rule, so this only records it.
+    pub fn admit_listener(&self, by: &Recorder, local: SocketAddr) -> Result<(), Failure> {
+        self.pass(Attempt::new(by, "listen", &local), |_| Ok(()))
+    }
+
     /// Admits the lookup for a socket that is asked for by name.
     pub fn admit_tunnel(&self, by: &Recorder, host: &Host, port: u16) -> Result<(), Failure> {
         let destination = format!("{host}:{port}");
@@ -299,7 +304,7 @@ impl Gatekeeper {
         }
     }
 
-    fn take_slot(&self, make_room: MakeRoom<'_>) -> Result<Slot> {
+    pub fn take_slot(&self, make_room: MakeRoom<'_>) -> Result<Slot> {
         loop {
             match self.connections.charge(1) {
                 Err(_) if make_room() => {}

@@ -1,4 +1,4 @@
-//! The private loopback of a sandbox whose guests can listen, and which of its ports are the host's.
+//! The private loopback of a sandbox, where its guests listen, and which of its ports are the host's.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,14 +7,17 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::failure::Failure;
+use super::port_table::PortTable;
+use super::stream::Stream;
 use super::target::Host;
 
-/// The sockets of a sandbox's own loopback.
+/// The sockets of a jail's loopback.
 #[async_trait]
 pub(crate) trait Loopback: Send + Sync {
+    async fn socket(&self, ipv6: bool) -> io::Result<TcpSocket>;
     async fn connect(&self, peer: SocketAddr) -> io::Result<TcpStream>;
     async fn listen(&self, local: SocketAddr) -> io::Result<TcpListener>;
     /// The command whose processes hold the `client` end of this connection.
@@ -25,21 +28,37 @@ pub(crate) trait Loopback: Send + Sync {
     ) -> io::Result<Option<u64>>;
 }
 
+pub(super) enum Sockets {
+    /// Native processes share these.
+    Jail(Arc<dyn Loopback>),
+    Table(Arc<PortTable>),
+}
+
+impl Sockets {
+    async fn connect(&self, peer: SocketAddr) -> io::Result<Stream> {
+        match self {
+            Self::Jail(jail) => {
+                let stream = jail.connect(peer).await?;
+                stream.set_nodelay(true)?;
+                Ok(Stream::Tcp(stream))
+            }
+            Self::Table(table) => table.connect(peer).await,
+        }
+    }
+}
+
 pub(super) struct PrivateLoopback {
-    pub sockets: Arc<dyn Loopback>,
+    pub sockets: Sockets,
     /// The ports that always lead to the host's own loopback.
     pub reserved: BTreeSet<u16>,
 }
 
 impl PrivateLoopback {
     /// A connection to a guest's listener, if there is one.
-    pub async fn connect(&self, host: &Host, port: u16) -> Result<Option<TcpStream>, Failure> {
+    pub async fn connect(&self, host: &Host, port: u16) -> Result<Option<Stream>, Failure> {
         for address in host.loopback_addresses() {
             match self.sockets.connect(SocketAddr::new(address, port)).await {
-                Ok(stream) => {
-                    stream.set_nodelay(true)?;
-                    return Ok(Some(stream));
-                }
+                Ok(stream) => return Ok(Some(stream)),
                 Err(error) => Failure::shortage(&error, "open a socket").map_or(Ok(()), Err)?,
             }
         }

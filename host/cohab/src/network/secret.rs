@@ -189,7 +189,7 @@ fn first_after(hosts: &Hosts) -> Option<Host> {
 }
 
 /// 128 random bits, in characters that need no escaping anywhere.
-pub(super) fn random_token() -> Result<String> {
+pub(crate) fn random_token() -> Result<String> {
     let mut random = [0; 16];
     getrandom::fill(&mut random).map_err(|error| {
         let cause = std::io::Error::other(error.to_string());

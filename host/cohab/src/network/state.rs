@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::dialer::{Dialer, System};
+use super::forward::Forward;
 use super::gate::Gatekeeper;
 use super::http::pool::Pool;
-use super::loopback::PrivateLoopback;
+use super::loopback::{PrivateLoopback, Sockets};
 use super::policy::Policy;
+use super::port_table::PortTable;
 use super::rule::Rule;
 use super::secret::{Grant, Redacted, Secret, SecretSetting};
 use super::target::Host;
@@ -39,8 +42,10 @@ pub(crate) struct Network {
     pub(super) pool: Arc<Pool>,
     pub(super) trust: Trust,
     pub(super) dialer: Box<dyn Dialer>,
-    /// There is one while the sandbox has a proxy for native processes.
+    /// A jail's, or else none until a guest binds a port or the owner forwards one.
     pub(super) loopback: Mutex<Option<Arc<PrivateLoopback>>>,
+    /// Dropping it closes the forwarded ports of a sandbox that has no jail.
+    forwards: Mutex<Option<DropGuard>>,
     secrets: Vec<Arc<Secret>>,
 }
 
@@ -61,6 +66,7 @@ impl Network {
             gate: Gatekeeper::new(Arc::new(policy), limits.connections, limits.requests),
             pool: Arc::default(),
             loopback: Mutex::default(),
+            forwards: Mutex::default(),
             dialer,
         }))
     }
@@ -71,6 +77,7 @@ impl Network {
             gate: self.gate.fresh(),
             pool: Arc::default(),
             loopback: Mutex::default(),
+            forwards: Mutex::default(),
             trust: self.trust.fork(),
             dialer: self.dialer.fork(),
             secrets: self.secrets.clone(),
@@ -90,8 +97,36 @@ impl Network {
 
     /// The sandbox's own loopback, if a guest could be listening at `host` and `port`.
     pub(super) fn private_loopback(&self, host: &Host, port: u16) -> Option<Arc<PrivateLoopback>> {
-        let loopback = host.is_loopback().then(|| self.loopback.lock().clone())??;
+        // Servers print `0.0.0.0` as their address, and clients then use it.
+        let is_local =
+            host.is_loopback() || matches!(host, Host::Address(ip) if ip.is_unspecified());
+        let loopback = is_local.then(|| self.loopback.lock().clone())??;
         (!loopback.reserved.contains(&port)).then_some(loopback)
+    }
+
+    /// The sandbox's own loopback, which this makes if there is none.
+    pub(super) fn start_loopback(&self) -> Arc<PrivateLoopback> {
+        let new = || PrivateLoopback {
+            sockets: Sockets::Table(PortTable::new()),
+            reserved: self.reserved_ports(),
+        };
+        let mut loopback = self.loopback.lock();
+        loopback.get_or_insert_with(|| Arc::new(new())).clone()
+    }
+
+    /// For a sandbox that has no jail.
+    pub async fn forward(&self, port: u16) -> Result<Forward> {
+        let stop = (self.forwards.lock())
+            .get_or_insert_with(|| CancellationToken::new().drop_guard())
+            .token()
+            .child_token();
+        Forward::start(&self.start_loopback(), port, stop).await
+    }
+
+    /// Closes the forwarded ports, and forgets a loopback that nothing uses.
+    pub fn reset(&self) {
+        *self.forwards.lock() = None;
+        (self.loopback.lock()).take_if(|loopback| Arc::strong_count(loopback) == 1);
     }
 
     /// The right to use the secret `name`, under a new placeholder.
@@ -101,8 +136,9 @@ impl Network {
         Grant::new(secret.ok_or_else(missing)?.clone())
     }
 
-    /// Closes the idle connections. The others end with their guests.
+    /// Closes the forwarded ports and the idle connections. The others end with their guests.
     pub fn close(&self) {
+        self.reset();
         self.pool.close();
     }
 }

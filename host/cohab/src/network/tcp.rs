@@ -9,18 +9,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytes::{Buf, BufMut, Bytes};
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::access::{Access, CONNECT_TIMEOUT};
 use super::activity::Activity;
 use super::failure::Failure;
 use super::gate::Slot;
+use super::stream::Stream;
 use super::target::Host;
 use crate::limits::Charge;
 
 pub(crate) struct TcpConnection {
-    stream: TcpStream,
+    stream: Stream,
     activity: Activity,
     done_reading: AtomicBool,
     sending: Mutex<Sending>,
@@ -41,10 +41,7 @@ impl Access {
         &self,
         peer: SocketAddr,
     ) -> Result<impl Future<Output = Result<Arc<TcpConnection>, Failure>> + use<>, Failure> {
-        let buffer = self
-            .allowance()
-            .memory
-            .charge(TcpConnection::CHUNK as u64)?;
+        let buffer = self.charge_buffer()?;
         let (host, port) = (Host::address(peer.ip()), peer.port());
         let admitted = match self.network.private_loopback(&host, port) {
             Some(_) => None,
@@ -59,15 +56,14 @@ impl Access {
                     None => access.open_socket_outside(&host, port).await?,
                 },
             };
-            Ok(Arc::new(TcpConnection {
-                stream: dialled.stream,
-                activity: access.activity,
-                done_reading: AtomicBool::new(false),
-                sending: Mutex::default(),
-                _slot: dialled.slot,
-                _buffer: buffer,
-            }))
+            let (stream, slot) = (dialled.stream, dialled.slot);
+            Ok(TcpConnection::new(stream, access.activity, slot, buffer))
         }))
+    }
+
+    /// Pays for what the host holds for one connection.
+    pub(super) fn charge_buffer(&self) -> Result<Charge, Failure> {
+        Ok((self.allowance().memory).charge(TcpConnection::CHUNK as u64)?)
     }
 }
 
@@ -75,7 +71,18 @@ impl TcpConnection {
     /// The most that one read or write moves.
     pub const CHUNK: usize = 64 << 10;
 
-    pub fn stream(&self) -> &TcpStream {
+    pub(super) fn new(stream: Stream, activity: Activity, slot: Slot, buffer: Charge) -> Arc<Self> {
+        Arc::new(Self {
+            stream,
+            activity,
+            done_reading: AtomicBool::new(false),
+            sending: Mutex::default(),
+            _slot: slot,
+            _buffer: buffer,
+        })
+    }
+
+    pub fn stream(&self) -> &Stream {
         &self.stream
     }
 

@@ -33,7 +33,7 @@ impl Access {
     /// Opens a socket on a port of the system's choosing.
     pub fn bind_udp(&self, local: SocketAddr) -> Result<UdpEndpoint, Failure> {
         if local.port() != 0 || !(local.ip().is_unspecified() || local.ip().is_loopback()) {
-            return Err(self.refuse_to_listen(&local));
+            return Err(self.refuse_to_listen(&local, "guests cannot listen for UDP"));
         }
         let socket = std::net::UdpSocket::bind(local).map_err(Failure::of_opening)?;
         socket.set_nonblocking(true)?;

@@ -160,6 +160,7 @@ impl Sandbox {
         )
         .await?;
         let old = state.supervisor.replace(fresh.clone())?;
+        state.network.reset();
         fresh.activate();
         shared.faults.clear();
         shared.log.emit(|| Record::Reset {});
@@ -246,12 +247,13 @@ impl Sandbox {
     /// the result is dropped, or the sandbox is closed or reset.
     ///
     /// # Errors
-    /// [`Error::Closed`], or [`Error::Invalid`] without an image, since nothing could listen.
+    /// [`Error::Closed`], or [`Error::Invalid`] for a port that a rule or a secret reserves.
     pub async fn forward(&self, port: u16) -> Result<Forward> {
         let (_lease, resources) = self.state.borrow_resources("forward")?;
-        let no_image =
-            || Error::Invalid("only a sandbox with an image has ports to forward".into());
-        resources.native.ok_or_else(no_image)?.forward(port).await
+        match resources.native {
+            Some(native) => native.forward(port).await,
+            None => self.state.network.forward(port).await,
+        }
     }
 }
 

@@ -8,13 +8,13 @@ use std::task::{Context, Poll, Waker, ready};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 
 use super::upload::Progress;
 use crate::network::activity::Activity;
+use crate::network::stream::Stream;
 
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     control: Control,
 }
 
@@ -33,7 +33,7 @@ struct State {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, user: &Activity) -> (Self, Control) {
+    pub fn new(stream: Stream, user: &Activity) -> (Self, Control) {
         let control = Control(Arc::new(Mutex::new(State {
             user: Some(user.clone()),
             ..State::default()
@@ -48,7 +48,7 @@ impl Socket {
     fn in_step<T>(
         &mut self,
         cx: &mut Context<'_>,
-        io: impl FnOnce(Pin<&mut TcpStream>, &mut Context<'_>) -> Poll<T>,
+        io: impl FnOnce(Pin<&mut Stream>, &mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         // If the user changes while this waits, the next one's request wakes the driver.
         let user = self.control.0.lock().user.clone();

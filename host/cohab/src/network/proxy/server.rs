@@ -1,5 +1,6 @@
 //! One sandbox's proxy: its listeners, and the launches that it serves.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use crate::network::activity::Activity;
 use crate::network::failure::Failure;
 use crate::network::forward::{ACCEPT_PAUSE, Forward};
 use crate::network::gate::Attempt;
-use crate::network::loopback::{Loopback, PrivateLoopback};
+use crate::network::loopback::{Loopback, PrivateLoopback, Sockets};
 use crate::network::policy::Denial;
 use crate::network::reservation::Reservation;
 use crate::network::secret::{Grant, random_token};
@@ -63,6 +64,7 @@ struct Shared {
     authority: Authority,
     clients: Arc<Clients>,
     network: Arc<Network>,
+    jail: Arc<dyn Loopback>,
     loopback: Arc<PrivateLoopback>,
     allowance: Allowance,
     connections: Semaphore,
@@ -79,14 +81,14 @@ enum Port {
 impl Proxy {
     /// Call it before any native process starts, since it takes the reserved ports.
     pub async fn start(settings: ProxySettings) -> Result<Self> {
-        let network = settings.network;
+        let (network, jail) = (settings.network, settings.loopback);
         let loopback = Arc::new(PrivateLoopback {
-            sockets: settings.loopback,
+            sockets: Sockets::Jail(jail.clone()),
             reserved: network.reserved_ports(),
         });
-        let mut listeners = reserve_ports(&loopback).await?;
+        let mut listeners = reserve_ports(&*jail, &loopback.reserved).await?;
         let failed = |cause| Error::io("cannot listen for the sandbox's proxy", cause);
-        let listener = loopback.sockets.listen((ADDRESS, 0).into());
+        let listener = jail.listen((ADDRESS, 0).into());
         let listener = listener.await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
         listeners.push((listener, Port::Proxy));
@@ -97,7 +99,8 @@ impl Proxy {
             authority: settings.authority,
             clients: Arc::default(),
             network: network.clone(),
-            loopback: loopback.clone(),
+            jail,
+            loopback,
             allowance: settings.allowance,
             log: settings.log,
             takes_turns: settings.takes_turns,
@@ -177,15 +180,16 @@ impl Drop for Proxy {
 }
 
 /// Listens on each reserved port, at every address, so that no guest can.
-async fn reserve_ports(loopback: &PrivateLoopback) -> Result<Vec<(TcpListener, Port)>> {
+async fn reserve_ports(
+    jail: &dyn Loopback,
+    ports: &BTreeSet<u16>,
+) -> Result<Vec<(TcpListener, Port)>> {
     let mut listeners = Vec::new();
-    for &port in &loopback.reserved {
+    for &port in ports {
         let failed = |cause| Error::io(format!("cannot reserve port {port} in the sandbox"), cause);
-        let v4 = loopback
-            .sockets
-            .listen((Ipv4Addr::UNSPECIFIED, port).into());
+        let v4 = jail.listen((Ipv4Addr::UNSPECIFIED, port).into());
         listeners.push((v4.await.map_err(failed)?, Port::Reserved(port)));
-        let v6 = loopback.sockets.listen((Ipv6Addr::LOCALHOST, port).into());
+        let v6 = jail.listen((Ipv6Addr::LOCALHOST, port).into());
         match v6.await.map_err(failed) {
             Ok(listener) => listeners.push((listener, Port::Reserved(port))),
             Err(error) if error.is_infrastructure() => return Err(error),
@@ -239,7 +243,7 @@ impl Shared {
     /// Such a connection has no credentials, so it is traced to the command that holds its other end.
     async fn serve_reserved(&self, stream: TcpStream, port: u16) -> io::Result<()> {
         let (from, to) = (stream.peer_addr()?, stream.local_addr()?);
-        let client = match self.loopback.sockets.command_holding(from, to).await? {
+        let client = match self.jail.command_holding(from, to).await? {
             Some(command) => self.clients.with_command(command).await,
             None => None,
         };

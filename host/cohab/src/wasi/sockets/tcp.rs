@@ -1,4 +1,4 @@
-//! `wasi:sockets/tcp`. A socket has no descriptor until the gate has admitted its connection.
+//! `wasi:sockets/tcp`. A socket has no descriptor until the gate has admitted it.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use super::{
     BUFFER_SIZE, Backed, DEFAULT_HOP_LIMIT, SocketsView, apply_hop_limit, as_peer, in_family,
     nonzero,
 };
-use crate::network::{Failure, Reservation, TcpConnection};
+use crate::network::{Bound, Failure, Listener, Reservation, Stream, TcpConnection};
 
 type Handle = Resource<TcpSocket>;
 type Streams = (Resource<DynInputStream>, Resource<DynOutputStream>);
@@ -35,8 +35,16 @@ pub(super) struct Socket {
 }
 
 enum State {
-    /// `start-connect` leads to `Dialling`, or to `Closed` if the gate refuses.
+    /// `start-connect` leads to `Dialling`, or to `Closed` if the gate refuses. `start-bind` leads
+    /// to `Binding`.
     New,
+    /// `finish-bind` leads to `Bound`.
+    Binding(Bound),
+    /// `start-listen` leads to `StartingToListen` or `Closed`.
+    Bound(Bound),
+    /// `finish-listen` leads to `Listening`.
+    StartingToListen(Listener),
+    Listening(Listener),
     /// Leads to `Dialled`.
     Dialling(BoxFuture<'static, Dialled>),
     /// `finish-connect` leads to `Connected` or `Closed`.
@@ -81,13 +89,25 @@ impl Socket {
         }
     }
 
+    /// Takes the state for `step`, which gives it back as its error if it does not apply.
+    fn advance(&mut self, step: fn(State) -> Result<State, State>) -> SocketResult<()> {
+        let stepped = step(std::mem::replace(&mut self.state, State::Closed));
+        let applied = stepped.is_ok();
+        let (Ok(state) | Err(state)) = stepped;
+        self.state = state;
+        applied.then_some(()).ok_or(ErrorCode::NotInProgress.into())
+    }
+
     /// Options that are set before there is a connection wait for it.
     fn configure(&mut self, change: impl FnOnce(&mut Options)) -> SocketResult<()> {
         change(&mut self.options);
         let State::Connected(connection) = &self.state else {
             return Ok(());
         };
-        let stream = connection.stream();
+        // A pair of local sockets has no hops, and never loses its peer unnoticed.
+        let Stream::Tcp(stream) = connection.stream() else {
+            return Ok(());
+        };
         sockopt::set_socket_keepalive(stream, self.options.keep_alive)?;
         sockopt::set_tcp_keepidle(stream, self.options.idle_time)?;
         sockopt::set_tcp_keepintvl(stream, self.options.interval)?;
@@ -99,8 +119,10 @@ impl Socket {
 #[async_trait::async_trait]
 impl Pollable for Socket {
     async fn ready(&mut self) {
-        if let State::Dialling(dial) = &mut self.state {
-            self.state = State::Dialled(dial.await);
+        match &mut self.state {
+            State::Dialling(dial) => self.state = State::Dialled(dial.await),
+            State::Listening(listener) => listener.ready().await,
+            _ => {}
         }
     }
 }
@@ -133,7 +155,9 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
             State::Dialling(_) | State::Dialled(_) => {
                 return Err(ErrorCode::ConcurrencyConflict.into());
             }
-            State::Connected(_) | State::Closed => return Err(ErrorCode::InvalidState.into()),
+            // A guest cannot choose where its connections come from.
+            State::Bound(_) => return Err(ErrorCode::NotSupported.into()),
+            _ => return Err(ErrorCode::InvalidState.into()),
         }
         let peer = as_peer(peer, socket.family)?;
         socket.state = State::Closed;
@@ -182,31 +206,71 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
         _: Resource<Network>,
         local: IpSocketAddress,
     ) -> SocketResult<()> {
-        let local: SocketAddr = in_family(local, self.get(&this)?.family)?;
-        Err(self.ctx.access.refuse_to_listen(&local).into())
+        let access = self.ctx.access.clone();
+        let socket = self.get(&this)?;
+        let local: SocketAddr = in_family(local, socket.family)?;
+        if !matches!(socket.state, State::New) {
+            return Err(ErrorCode::InvalidState.into());
+        }
+        socket.state = State::Binding(access.bind(local).await?);
+        Ok(())
     }
 
-    fn finish_bind(&mut self, _: Handle) -> SocketResult<()> {
-        Err(ErrorCode::NotInProgress.into())
+    fn finish_bind(&mut self, this: Handle) -> SocketResult<()> {
+        self.get(&this)?.advance(|state| match state {
+            State::Binding(bound) => Ok(State::Bound(bound)),
+            other => Err(other),
+        })
     }
 
-    async fn start_listen(&mut self, _: Handle) -> SocketResult<()> {
-        Err(ErrorCode::AccessDenied.into())
+    async fn start_listen(&mut self, this: Handle) -> SocketResult<()> {
+        let access = self.ctx.access.clone();
+        let socket = self.get(&this)?;
+        match std::mem::replace(&mut socket.state, State::Closed) {
+            State::Bound(bound) => socket.state = State::StartingToListen(access.listen(bound)?),
+            other => {
+                socket.state = other;
+                return Err(ErrorCode::InvalidState.into());
+            }
+        }
+        Ok(())
     }
 
-    fn finish_listen(&mut self, _: Handle) -> SocketResult<()> {
-        Err(ErrorCode::NotInProgress.into())
+    fn finish_listen(&mut self, this: Handle) -> SocketResult<()> {
+        self.get(&this)?.advance(|state| match state {
+            State::StartingToListen(listener) => Ok(State::Listening(listener)),
+            other => Err(other),
+        })
     }
 
     fn accept(
         &mut self,
-        _: Handle,
+        this: Handle,
     ) -> SocketResult<(Handle, Resource<DynInputStream>, Resource<DynOutputStream>)> {
-        Err(ErrorCode::InvalidState.into())
+        let access = self.ctx.access.clone();
+        let server = self.get(&this)?;
+        let State::Listening(listener) = &mut server.state else {
+            return Err(ErrorCode::InvalidState.into());
+        };
+        let connection = access.accept(listener)?.ok_or(ErrorCode::WouldBlock)?;
+        let (input, output) = streams(&connection);
+        let mut socket = Socket {
+            family: server.family,
+            state: State::Connected(connection),
+            options: server.options,
+            _reservation: access.reserve(size_of::<Socket>())?,
+        };
+        if socket.options != DEFAULT_OPTIONS {
+            socket.configure(|_| {})?;
+        }
+        let socket: Handle = self.push(socket).map_err(SocketError::trap)?;
+        let input = self.table.push_child(input, &socket)?;
+        let output = self.table.push_child(output, &socket)?;
+        Ok((socket, input, output))
     }
 
-    fn is_listening(&mut self, _: Handle) -> wasmtime::Result<bool> {
-        Ok(false)
+    fn is_listening(&mut self, this: Handle) -> wasmtime::Result<bool> {
+        Ok(matches!(self.get(&this)?.state, State::Listening(_)))
     }
 
     fn set_listen_backlog_size(&mut self, _: Handle, size: u64) -> SocketResult<()> {
@@ -214,7 +278,13 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
     }
 
     fn local_address(&mut self, this: Handle) -> SocketResult<IpSocketAddress> {
-        Ok(self.get(&this)?.connection()?.stream().local_addr()?.into())
+        let socket = self.get(&this)?;
+        let address = match &socket.state {
+            State::Bound(bound) => bound.local_addr(),
+            State::StartingToListen(listener) | State::Listening(listener) => listener.local_addr(),
+            _ => socket.connection()?.stream().local_addr()?,
+        };
+        Ok(address.into())
     }
 
     fn remote_address(&mut self, this: Handle) -> SocketResult<IpSocketAddress> {

@@ -85,6 +85,10 @@ impl Dialer for Ports {
 
 #[async_trait]
 impl Loopback for Ports {
+    async fn socket(&self, _: bool) -> io::Result<tokio::net::TcpSocket> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     async fn connect(&self, peer: SocketAddr) -> io::Result<TcpStream> {
         self.dial(peer).await
     }
