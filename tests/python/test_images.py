@@ -74,12 +74,10 @@ async def test_a_user_is_honoured_or_refused(box):
         await box.exec(["true"], user="nonesuch")
 
 
-async def test_without_an_image_a_user_and_a_forward_are_refused():
+async def test_without_an_image_a_user_is_refused():
     async with cohab.Sandbox() as box:
         with pytest.raises(cohab.InvalidError, match="user"):
             await box.exec(["true"], user="nobody")
-        with pytest.raises(cohab.InvalidError, match="image"):
-            await box.forward(8000)
 
 
 def greeting(address):

@@ -141,7 +141,6 @@ async fn what_needs_an_image_is_refused_without_one() {
     let sandbox = sandbox().await;
     let as_user = sandbox.view().launch("sh").user("nobody").output().await;
     assert!(matches!(as_user, Err(Error::Invalid(_))), "{as_user:?}");
-    assert!(matches!(sandbox.forward(80).await, Err(Error::Invalid(_))));
     let pinned = limited(|limits| limits.cpus = 1).create().await;
     assert!(matches!(pinned, Err(Error::Invalid(_))), "{pinned:?}");
 }

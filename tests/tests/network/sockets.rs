@@ -64,13 +64,15 @@ async fn only_allowed_names_are_looked_up() {
     assert_eq!(scene.ok("lookup LOCALHOST").await, "127.0.0.1 ::1");
     assert_eq!(scene.ok(format!("tcp {name} hello")).await, "hello");
 
-    for rule in ["127.0.0.1", "*"] {
+    for rule in ["127.0.0.1", "other.invalid"] {
         let mut scene = Scene::new(allowing([rule])).await;
-        scene.fails("lookup localhost", DENIED).await;
+        // The private loopback's name needs no rule, and no name server hears of it.
+        assert_eq!(scene.ok("lookup localhost").await, "127.0.0.1 ::1");
+        scene.fails("lookup name.invalid", DENIED).await;
         let denial = scene.only_denial();
         assert_eq!(
             (text(&denial, "action"), text(&denial, "rule")),
-            ("lookup", "localhost")
+            ("lookup", "name.invalid")
         );
     }
 }
@@ -92,12 +94,27 @@ async fn more_than_the_system_buffers_arrives_whole_before_the_end_of_the_stream
 }
 
 #[tokio::test]
-async fn guests_cannot_listen() {
+async fn guests_listen_only_for_tcp_and_never_on_the_host() {
+    let taken = TcpServer::echo().await;
     let mut scene = Scene::new(allowing(["localhost"])).await;
-    for message in ["hold-listener 127.0.0.1:0", "hold-udp 127.0.0.1:5353"] {
-        scene.fails(message, DENIED).await;
-        assert_eq!(text(&scene.only_denial(), "reason"), "guests cannot listen");
-    }
+    scene.ok(format!("hold-listener {}", taken.address())).await;
+    scene.ok(format!("hold-tcp {}", taken.address())).await;
+    assert_eq!(taken.accepted(), 0);
+    let decisions = scene.decisions();
+    let actions = decisions.iter().map(|event| text(event, "action"));
+    assert_eq!(Vec::from_iter(actions), ["listen", "loopback"]);
+
+    scene.fails("hold-udp 127.0.0.1:5353", DENIED).await;
+    assert_eq!(text(&scene.only_denial(), "action"), "listen");
+}
+
+#[tokio::test]
+async fn a_listener_counts_as_a_connection() {
+    let limits = crate::limits(|limits| limits.connections = 1);
+    let scene = Scene::new(allowing(["localhost"]).limits(limits)).await;
+    scene.ok("hold-listener 127.0.0.1:0").await;
+    let second = scene.agent.ask("hold-listener 127.0.0.1:0").await;
+    assert!(matches!(second, Err(cohab::Error::Failed(_))), "{second:?}");
 }
 
 #[tokio::test]

@@ -24,6 +24,8 @@ pub const CANNOT_RECEIVE: u8 = 56;
 pub const BAD_CERTIFICATE: u8 = 60;
 pub const BAD_ENCODING: u8 = 61;
 
+const LOOPBACK: [&str; 4] = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"];
+
 #[derive(Debug)]
 pub struct Failure {
     pub code: u8,
@@ -59,6 +61,14 @@ impl Failure {
             Error::Host(DnsError(_) | DnsTimeout | DestinationNotFound) => {
                 (CANNOT_RESOLVE, format!("Could not resolve host: {host}"))
             }
+            // Most often a server in the sandbox that has yet to start, which needs no rule.
+            Error::Host(HttpRequestDenied) if LOOPBACK.contains(&host) => (
+                CANNOT_CONNECT,
+                format!(
+                    "Failed to connect to {host} port {port}: nothing in the sandbox listens \
+                     there, and the host's port is {error}"
+                ),
+            ),
             Error::Host(
                 HttpRequestDenied
                 | DestinationIpProhibited

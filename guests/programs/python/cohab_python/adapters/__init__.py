@@ -10,6 +10,7 @@ from cohab_python.adapters import (
     locks,
     popen,
     recursion,
+    servers,
     time_formats,
     virtual_environments,
 )
@@ -24,6 +25,7 @@ def install() -> None:
     fillers.install()
     locks.install()
     recursion.install()
+    servers.install()
     time_formats.install()
     virtual_environments.install()
     unsupported.install()

@@ -147,7 +147,7 @@ class CohabBackend(RuntimeBackend):
             await self._relay.serve()
 
     async def expose(self, port: int) -> str:
-        raise SandboxError("guests of a cohab sandbox cannot listen on a port")
+        raise SandboxError("this backend cannot expose a cohab sandbox's port")
 
 
 @contextlib.contextmanager
