@@ -66,7 +66,14 @@ def test_a_script_saved_with_a_bom_and_crlf_runs_like_a_clean_one(cohab):
         ("select x in a; do :; done", "select"),
         ("exec 3<> f", "<>"),
         ("trap : DEBUG", "DEBUG"),
-        ("touch f; chmod 400 f", "400"),
+        ("export -i x", "-i"),
+        ("f() { local -; }; f", "-: not supported"),
+        ("builtin -v echo", "-v"),
+        ("env -S 'echo \"a b\"'", "-S"),
+        ("timeout -s STOP 1 true", "STOP"),
+        ("ps --forest", "--forest"),
+        ("ps -o wchan", "wchan"),
+        ("pgrep -u root sh", "-u"),
         ("sort --debug", "--debug"),
         ("ls -l --author", "--author"),
         ("wget x", "wget: command not found; try `curl -LO`"),
@@ -150,3 +157,53 @@ def test_a_bundled_program_that_is_missing_comes_with_the_command_to_add_it(coha
     done = cohab.exec("sh", "-c", name, env={"COHAB_PROGRAMS_DIR": str(programs)})
     assert done.returncode == 127
     assert "make install-programs" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["gcc", "/usr/bin/gcc", "./script", "./a.out"])
+def test_a_missing_native_tool_says_to_use_an_image(cohab, command):
+    (cohab.workspace / "script").write_text("#!/usr/bin/ruby\n")
+    (cohab.workspace / "a.out").write_bytes(b"\x7fELF\0")
+    assert "use an image" in cohab.exec("sh", "-c", command).stderr
+
+
+def test_the_host_finds_programs_in_bin_with_no_entry_in_the_workspace(cohab):
+    script = "echo hi | xargs /usr/bin/env /bin/echo; ls /"
+    assert cohab.exec("/bin/sh", "-c", script).stdout == "hi\ntmp\n"
+    assert "use an image" in cohab.exec("gcc").stderr
+
+
+def test_a_script_runs_without_an_execute_bit(cohab):
+    script = "echo 'echo ran' >s; chmod 644 s; [ -x s ] || ./s"
+    assert cohab.exec("sh", "-c", script).stdout == "ran\n"
+
+
+def test_ps_shows_jobs_under_the_ids_that_kill_takes(cohab):
+    script = """
+        sleep 600 & first=$!
+        (cd /tmp; sleep 601; echo "ended with $?") &
+        ps -o ppid=,args= -p $first | sed "s/^$$ /shell /"
+        kill $(ps aux | awk '$11 == "sleep" && $12 == 601 { print $2 }'); wait $!
+        [ "$(pgrep -x sleep)" = $first ] && pkill -9 -f 'sleep 60.'; wait $first; echo $?
+        ps -p $first >/dev/null || pgrep sleep || ps -e -o comm
+    """
+    done = cohab.exec("sh", "-c", script)
+    assert done.stdout == "shell sleep 600\nended with 143\n137\nCOMMAND\nsh\nps\n", done.stderr
+
+
+def test_dev_stdin_is_a_device_only_without_input(cohab):
+    script = "stat -c %F /dev/stdin </dev/null; : | stat -c %F /dev/stdin"
+    assert cohab.exec("sh", "-c", script).stdout == "character special file\nfifo\n"
+
+
+def test_nothing_on_a_read_only_mount_is_writable(cohab, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/f").write_text("")
+    script = 'for p in /data /data/f /tmp /dev/null; do [ -w $p ]; echo $?; done'
+    done = cohab.exec("sh", "-c", script, flags=["--dir-ro", f"{tmp_path}/data::/data"])
+    assert done.stdout.split() == ["1", "1", "0", "0"], done.stderr
+
+
+def test_a_launch_with_too_many_descriptors_is_refused(cohab):
+    done = cohab.exec("sh", "-c", "for i in {1..300}; do exec {n}>&1; done; seq 1")
+    assert (done.returncode, done.stdout) == (126, "")
+    assert "256 further descriptors" in done.stderr

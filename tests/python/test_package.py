@@ -90,7 +90,9 @@ cohab.Sandbax  # type: ignore[attr-defined]
 
 
 @pytest.mark.parametrize(
-    "example", examples("python.md") + examples("../README.md"), ids=lambda example: example[0]
+    "example",
+    examples("python.md") + examples("sessions.md") + examples("../README.md"),
+    ids=lambda example: example[0],
 )
 def test_the_manuals_examples_run(python, example):
     python.run(f"""

@@ -245,3 +245,11 @@ async def test_a_host_of_ones_own_has_its_own_programs(tmp_path, probes):
     async with cohab.Sandbox(host=cohab.Host(programs_dir=tmp_path, max_guests=4)) as box:
         assert box.programs == {"only"}
         assert (await box.exec(["only", "echo hi"])).stdout.strip() == "hi"
+
+
+@pytest.mark.parametrize("directory", ["/missing", "/file"])
+async def test_a_launch_fails_in_what_is_no_directory(directory):
+    async with cohab.Sandbox() as box:
+        await box.write("/file", "")
+        with pytest.raises(cohab.InvalidError, match=directory):
+            await box.exec(["echo", "started"], cwd=directory)

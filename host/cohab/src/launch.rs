@@ -13,6 +13,9 @@ use crate::network::{Grant, Policy};
 use crate::streams::{Streams, TerminalSize};
 use crate::supervisor::{AgentDirectory, AgentHandle, Guest, Naming, ProcessHandle};
 
+/// Each process below inherits a copy of a guest's descriptors, so there must be few.
+const MAX_DESCRIPTORS: usize = 256;
+
 /// All about a new guest but its program.
 pub(crate) struct LaunchRequest {
     pub name: Option<String>,
@@ -63,6 +66,12 @@ pub(crate) trait Launcher: Send + Sync {
 impl LaunchRequest {
     pub fn check(&self) -> Result<()> {
         check_variables(&self.env)?;
+        let others = &self.streams.others;
+        if others.len() > MAX_DESCRIPTORS || others.range(..3).next().is_some() {
+            return Err(Error::Invalid(format!(
+                "a guest gets at most {MAX_DESCRIPTORS} further descriptors, numbered from 3"
+            )));
+        }
         match self.args.iter().position(|arg| arg.contains('\0')) {
             Some(index) => Err(Error::Invalid(format!(
                 "argument {} contains a NUL",

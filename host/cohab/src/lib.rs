@@ -46,7 +46,7 @@ pub use limits::{Limit, Limits};
 pub use network::{Forward, Gate, Policy};
 pub use sandbox::{
     Agent, Launch, LimitsSpec, MountSpec, NetworkSpec, Output, Process, Sandbox, SandboxBuilder,
-    SandboxSpec, SecretSpec, Stdin, Stdio, Stdout, View,
+    SandboxSpec, SecretSpec, Shell, Stdin, Stdio, Stdout, View,
 };
 pub use streams::{PipeReader, PipeWriter};
 pub use supervisor::{Caller, Request};

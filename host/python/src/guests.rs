@@ -30,6 +30,10 @@ impl Process {
         let process = Arc::new(process);
         let kept = process.clone();
         tokio::spawn(async move { kept.wait().await });
+        Self::new(process)
+    }
+
+    pub fn new(process: Arc<cohab::Process>) -> Self {
         Self(ProcessLocal::new(process))
     }
 }

@@ -16,6 +16,7 @@ mod pipes;
 mod runtime;
 mod sandbox;
 mod settings;
+mod shell;
 mod stopper;
 mod view;
 
@@ -37,6 +38,7 @@ mod _cohab {
         notifier::Notifier,
         pipes::{Reader, Writer},
         sandbox::{Events, Host, Sandbox},
+        shell::Shell,
         stopper::Stopper,
         view::View,
     };

@@ -13,9 +13,9 @@ use crate::call::{Call, Place};
 use crate::errors::{CohabError, OrRaise, exception};
 use crate::forward::Forward;
 use crate::runtime::{self, ProcessLocal};
-use crate::settings::Settings;
+use crate::settings::{Settings, seconds};
 use crate::stopper::{Handle, Target};
-use crate::view::{View, seconds};
+use crate::view::View;
 
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct Host(pub ProcessLocal<cohab::Host>);

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use cohab::{MountSpec, SandboxBuilder, SandboxSpec, SecretSpec};
 use pyo3::prelude::*;
+
+use crate::errors::InvalidError;
 
 /// These do not go through the specification's serialised form, which has no place for a secret's
 /// value or for a path that is not UTF-8.
@@ -60,4 +63,12 @@ impl Settings {
         let builder = host.sandbox().spec(spec);
         Ok(programs.fold(builder, |builder, (name, path)| builder.program(name, path)))
     }
+}
+
+pub fn seconds(what: &str, seconds: f64) -> PyResult<Duration> {
+    Duration::try_from_secs_f64(seconds).map_err(|_| {
+        InvalidError::new_err(format!(
+            "{what} {seconds} is not a finite number of seconds from zero up"
+        ))
+    })
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use cohab::{Launch, Policy, Stdin, Stdout};
 use pyo3::prelude::*;
@@ -10,10 +9,12 @@ use pyo3::pybacked::PyBackedBytes;
 use tokio_util::task::TaskTracker;
 
 use crate::call::{Call, Place};
-use crate::errors::{InvalidError, OrRaise};
+use crate::errors::OrRaise;
 use crate::function::Inbox;
 use crate::guests::{Agent, Process, output};
 use crate::runtime::ProcessLocal;
+use crate::settings::seconds;
+use crate::shell::Shell;
 
 #[pyclass(frozen, module = "cohab._cohab")]
 pub struct View {
@@ -76,6 +77,16 @@ impl View {
         let launch = command.launch(self.view.get()?)?;
         let calls = self.calls.clone();
         let started = async { Ok(Agent::new(launch.agent().await.or_raise()?, calls)) };
+        Ok(Call::for_handle(
+            Place::Runtime,
+            self.calls.track_future(started),
+        ))
+    }
+
+    fn shell(&self, command: Command) -> PyResult<Call> {
+        let launch = command.launch(self.view.get()?)?;
+        let calls = self.calls.clone();
+        let started = async { Ok(Shell::new(launch.shell().await.or_raise()?, calls)) };
         Ok(Call::for_handle(
             Place::Runtime,
             self.calls.track_future(started),
@@ -212,12 +223,4 @@ impl Command {
         }
         Ok(launch)
     }
-}
-
-pub fn seconds(what: &str, seconds: f64) -> PyResult<Duration> {
-    Duration::try_from_secs_f64(seconds).map_err(|_| {
-        InvalidError::new_err(format!(
-            "{what} {seconds} is not a finite number of seconds from zero up"
-        ))
-    })
 }

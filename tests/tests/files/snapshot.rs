@@ -211,8 +211,7 @@ async fn wasm_only_snapshots_gain_no_native_programs_and_no_files() {
             listed,
             "/bin /dev /etc /note /proc /tmp /tmp/*\ndev/fetc/hostsproc/f"
         );
-        assert!(sandbox.view().exec("/bin/sh", [""; 0]).await.is_err());
-        assert!(matches!(sandbox.forward(80).await, Err(Error::Invalid(_))));
+        assert!(!sandbox.view().launch("/bin/sh").is_native().await.unwrap());
     }
 }
 

@@ -16,6 +16,7 @@ mod native_calls;
 mod preview1;
 mod programs;
 mod random;
+mod shell;
 mod spec;
 mod stdio;
 mod support;

@@ -5,6 +5,8 @@ mod exec;
 mod expand;
 mod io;
 mod runtime;
+mod session;
+mod startup;
 mod state;
 mod syntax;
 mod text;
@@ -12,8 +14,10 @@ mod text;
 use std::rc::Rc;
 
 use exec::Then;
+use exec::processes::Process;
 use libc_fixes as _;
-use state::options::{self, SHOPT};
+use startup::StartupFiles;
+use state::options::{self, SHOPT, Switch};
 use state::{Exec, Script, Shell, Unwind};
 
 fn main() {
@@ -30,7 +34,15 @@ fn main() {
     let code = runtime::block_on(async {
         let mut shell = Shell::new(&name);
         let inherited = shell.fds.clone();
+        let _process = Process::start(shell.pid, 0, vec![name.clone()]);
         let result = match builtins::find_utility(&name) {
+            // A native shell would take this for the list of its own processes.
+            Some(_) if name == "ps" && cohab_guest::context::has_native_programs() => {
+                Err(Unwind::Failed(
+                    127,
+                    "the image has none, and cohab's sees no native process".into(),
+                ))
+            }
             Some(utility) => utility(&mut shell, &name, &arguments).await,
             None => start(&mut shell, &arguments).await,
         };
@@ -46,6 +58,7 @@ fn main() {
 }
 
 async fn start(shell: &mut Shell, mut arguments: &[String]) -> Exec {
+    let mut files = StartupFiles::default();
     while let Some((word, mut rest)) = arguments
         .split_first()
         .filter(|(word, _)| word.starts_with(['-', '+']))
@@ -55,8 +68,10 @@ async fn start(shell: &mut Shell, mut arguments: &[String]) -> Exec {
                 arguments = rest;
                 break;
             }
-            // There are no start-up files to read or skip.
-            "--login" | "--noprofile" | "--norc" => {}
+            "--login" => files.is_login = true,
+            "--noprofile" => files.skips_profile = true,
+            "--norc" => files.skips_rc = true,
+            "--session" => session::serve(shell).await,
             "--version" => {
                 return shell
                     .print("cohab sh, for the language of GNU bash, version 5.2\n")
@@ -77,6 +92,8 @@ async fn start(shell: &mut Shell, mut arguments: &[String]) -> Exec {
                 )));
             }
             _ => {
+                files.is_login |= word.contains('l');
+                files.is_interactive |= word.contains('i');
                 shell.mode = ["c", "s"]
                     .into_iter()
                     .find(|mode| word.contains(mode))
@@ -90,6 +107,13 @@ async fn start(shell: &mut Shell, mut arguments: &[String]) -> Exec {
         arguments = rest;
     }
     shell.import_functions();
+    let reads_stdin = shell.mode == "s" || (shell.mode.is_empty() && arguments.is_empty());
+    files.is_interactive |= reads_stdin && shell.fds.is_terminal(0);
+    if files.is_interactive {
+        shell.options.set(Switch::Interactive, true);
+        shell.options.set(Switch::ExpandAliases, true);
+    }
+    files.read(shell).await?;
     match (shell.mode, arguments) {
         ("c", []) => return Err(Unwind::usage("-c: option requires an argument")),
         ("c", [text, rest @ ..]) => {
@@ -106,7 +130,7 @@ async fn start(shell: &mut Shell, mut arguments: &[String]) -> Exec {
             })?;
         }
         _ => {
-            shell.mode = if shell.fds.is_terminal(0) { "i" } else { "s" };
+            shell.mode = if files.is_interactive { "i" } else { "s" };
             shell.arguments = arguments.into();
             return shell.run_from(&*shell.fds.input(0)?).await;
         }

@@ -13,7 +13,12 @@ use wasip2::clocks::monotonic_clock;
 use wasip2::io::poll::{Pollable, poll};
 
 pub type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
-type Slot = RefCell<Option<Boxed<'static, ()>>>;
+
+struct Slot {
+    future: RefCell<Option<Boxed<'static, ()>>>,
+    /// That of the task which started it.
+    group: u64,
+}
 
 /// How many commands or reads a task may do before the others get a turn.
 const STEPS_PER_TURN: u32 = 128;
@@ -23,6 +28,7 @@ thread_local! {
     /// Weak, because a pollable must not outlive the stream of a task that is cancelled.
     static AWAITED: RefCell<Vec<Weak<Pollable>>> = const { RefCell::new(Vec::new()) };
     static RUNNABLE: Cell<bool> = const { Cell::new(false) };
+    static GROUP: Cell<u64> = const { Cell::new(0) };
     static STEPS: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -33,8 +39,10 @@ pub fn block_on<T>(main: impl Future<Output = T>) -> T {
         if let Poll::Ready(value) = main.as_mut().poll(&mut context) {
             return value;
         }
+        let main_group = GROUP.get();
         for task in TASKS.with_borrow(Vec::clone) {
-            let mut slot = task.borrow_mut();
+            GROUP.set(task.group);
+            let mut slot = task.future.borrow_mut();
             if slot
                 .as_mut()
                 .is_some_and(|future| future.as_mut().poll(&mut context).is_ready())
@@ -43,7 +51,8 @@ pub fn block_on<T>(main: impl Future<Output = T>) -> T {
                 wake_all();
             }
         }
-        TASKS.with_borrow_mut(|tasks| tasks.retain(|task| task.borrow().is_some()));
+        GROUP.set(main_group);
+        TASKS.with_borrow_mut(|tasks| tasks.retain(|task| task.future.borrow().is_some()));
         let awaited: Vec<_> = AWAITED.take().iter().filter_map(Weak::upgrade).collect();
         if !RUNNABLE.take() {
             poll(&awaited.iter().map(Rc::as_ref).collect::<Vec<_>>());
@@ -62,10 +71,40 @@ pub fn detach(future: impl Future<Output = ()> + 'static) {
 }
 
 fn add(future: Boxed<'static, ()>) -> Rc<Slot> {
-    let slot = Rc::new(RefCell::new(Some(future)));
+    let slot = Rc::new(Slot {
+        future: RefCell::new(Some(future)),
+        group: group(),
+    });
     TASKS.with_borrow_mut(|tasks| tasks.push(slot.clone()));
     wake_all();
     slot
+}
+
+/// Which command of a session the running code belongs to.
+pub fn group() -> u64 {
+    GROUP.get()
+}
+
+/// Puts the tasks that the main future starts from now on in a new group, with all that they start.
+pub fn start_group() {
+    GROUP.set(group() + 1);
+}
+
+/// Cancels the tasks of the main future's group.
+pub fn cancel_group() {
+    let tasks = TASKS.with_borrow(Vec::clone);
+    let in_group = tasks.iter().filter(|task| task.group == group());
+    in_group.for_each(|task| task.cancel());
+}
+
+impl Slot {
+    fn cancel(&self) {
+        // A task that is running now cannot be dropped under its own feet.
+        if let Ok(mut future) = self.future.try_borrow_mut() {
+            *future = None;
+        }
+        wake_all();
+    }
 }
 
 /// A future that runs beside its owner. Dropping it cancels the future.
@@ -89,11 +128,7 @@ impl<T: 'static> Task<T> {
 
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {
-        // A task that is running now cannot be dropped under its own feet.
-        if let Ok(mut slot) = self.slot.try_borrow_mut() {
-            *slot = None;
-        }
-        wake_all();
+        self.slot.cancel();
     }
 }
 

@@ -41,7 +41,7 @@ impl Bundle {
                  cohab's source, or set COHAB_PROGRAMS_DIR to where the bundled programs are"
             )
         } else {
-            format!("there is no program {name:?}")
+            format!("there is no program {name:?}; to run native programs, use an image")
         })
     }
 

@@ -19,9 +19,14 @@ pub(crate) enum Device {
     Stdin,
     Stdout,
     Stderr,
+    /// `/dev/fd/N` from 3 up, which means another stream to each guest.
+    Descriptor(u32),
+    /// A directory that holds nothing and takes nothing. It stands for a shell's working directory
+    /// after that was removed.
+    Removed,
 }
 
-const DEVICES: [(&str, Device); 7] = [
+const DEVICES: [(&str, Device); 11] = [
     ("null", Device::Null),
     ("zero", Device::Zero),
     ("urandom", Device::Random),
@@ -29,16 +34,24 @@ const DEVICES: [(&str, Device); 7] = [
     ("stdout", Device::Stdout),
     ("stderr", Device::Stderr),
     ("random", Device::Random),
+    ("fd/0", Device::Stdin),
+    ("fd/1", Device::Stdout),
+    ("fd/2", Device::Stderr),
+    ("removed", Device::Removed),
 ];
 
 impl Device {
     pub(super) fn named(name: &str) -> Option<Self> {
         let found = DEVICES.iter().find(|(known, _)| *known == name);
-        found.map(|(_, device)| *device)
+        let descriptor = || name.strip_prefix("fd/")?.parse().ok().map(Self::Descriptor);
+        found.map(|(_, device)| *device).or_else(descriptor)
     }
 
     pub fn status(self) -> Status {
-        let name = DEVICES[self as usize].0;
-        Status::synthetic(name, FileType::CharacterDevice, SystemTime::now())
+        let kind = match self {
+            Self::Removed => FileType::Directory,
+            _ => FileType::CharacterDevice,
+        };
+        Status::synthetic(&format!("{self:?}"), kind, SystemTime::now())
     }
 }

@@ -14,6 +14,7 @@ use super::metadata::{FileId, Status};
 use super::path::GuestPath;
 use super::shared::Files;
 use super::sys::{self, MAX_LINKS, MAX_PATH};
+use crate::error::{Error, Result};
 
 /// The bytes of the whole path to a directory, which every handle on it keeps.
 const MAX_FULL_PATH: usize = 64 << 10;
@@ -132,6 +133,19 @@ impl Files {
 
     pub fn status_at(&self, base: &Dir, path: &str, follow: bool) -> FileResult<Status> {
         Ok(self.find(base, path, follow)?.1)
+    }
+
+    /// Fails unless a guest can start in the directory `path`.
+    pub fn check_working_dir(&self, path: &str) -> Result<()> {
+        let error = match self.status_at(&self.root(), path, true) {
+            Ok(status) if status.is_dir() => return Ok(()),
+            Ok(_) => Errno::NOTDIR.into(),
+            Err(error) => error,
+        };
+        match error.for_owner(format!("cannot start in the directory {path:?}")) {
+            fault if fault.is_infrastructure() => Err(fault),
+            error => Err(Error::Invalid(error.to_string())),
+        }
     }
 
     pub fn dir_status(&self, dir: &Dir) -> FileResult<Status> {

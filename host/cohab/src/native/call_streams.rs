@@ -42,6 +42,7 @@ pub(super) fn new(steps: &Sender<Step>, answers: Receiver<Vec<u8>>, memory: &Bud
         stdin: Arc::new(SharedSource::new(input, false)),
         stdout: sink(STDOUT),
         stderr: sink(STDERR),
+        others: Default::default(),
     }
 }
 

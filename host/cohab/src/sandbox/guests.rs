@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::stdio::Stdio;
 use crate::error::{Error, Result};
 use crate::streams::TerminalSize;
-use crate::supervisor::{AgentHandle, Caller, ProcessHandle};
+use crate::supervisor::{AgentHandle, Caller, Guest, ProcessHandle};
 
 /// What a finished process left.
 ///
@@ -58,6 +58,10 @@ impl Process {
             stdio,
             terminal,
         }
+    }
+
+    pub(super) fn guest(&self) -> &Arc<Guest> {
+        &self.handle.0
     }
 
     /// What events call it.

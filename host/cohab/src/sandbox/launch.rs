@@ -9,13 +9,12 @@ use tokio::sync::watch;
 use super::guests::{Agent, Output, Process};
 use super::stdio::{Stdin, Stdio, Stdout};
 use crate::env::Env;
-#[cfg(doc)]
-use crate::error::Error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::GuestPath;
 use crate::launch::LaunchRequest;
 use crate::state::SandboxState;
-use crate::streams::TerminalSize;
+use crate::streams::{Sink, TerminalSize};
+use crate::supervisor::Shared;
 use crate::wasm::ProgramSource;
 
 /// A guest to start, from [`View::launch`](crate::View::launch). By default it has no input, and its output is captured.
@@ -95,7 +94,7 @@ impl Launch {
         self
     }
 
-    /// Sets the guest's initial directory and `PWD`.
+    /// Sets the guest's initial directory and `PWD`. The launch fails if there is no such directory.
     pub fn cwd(mut self, dir: impl Into<String>) -> Self {
         self.cwd = Some(GuestPath::ROOT.resolve(&dir.into()).into());
         self
@@ -132,7 +131,8 @@ impl Launch {
         self
     }
 
-    /// Bounds a process's life or each of an agent's answers, in place of the sandbox's timeout.
+    /// Bounds a process's life, each of an agent's answers or each of a shell's commands, in place
+    /// of the sandbox's timeout.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -226,8 +226,72 @@ impl Launch {
         Ok(state.native_name(&program, &request).await?.is_some())
     }
 
+    pub(super) fn shared(&self) -> &Arc<Shared> {
+        self.state.shared()
+    }
+
+    pub(super) fn effective_timeout(&self) -> Duration {
+        self.timeout.unwrap_or(self.state.settings.limits.timeout)
+    }
+
+    /// Whether the program's name or path ends in the file name `name`.
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        let program = self.program.name_in_image();
+        program.is_some_and(|path| path.rsplit('/').next() == Some(name))
+    }
+
+    /// A launch with only the settings that decide which program is found.
+    pub(super) fn same_program(&self) -> Self {
+        let (state, view_env) = (self.state.clone(), self.view_env.clone());
+        let mut launch = Self::new(state, view_env, self.program.clone());
+        let path = self.env.get("PATH").cloned();
+        launch.env.extend(path.map(|path| ("PATH".into(), path)));
+        // Any other directory may have been removed by now.
+        let program = self.program.name_in_image().unwrap_or_default();
+        launch.cwd = match program.contains('/') && !program.starts_with('/') {
+            true => self.cwd.clone(),
+            false => Some("/".into()),
+        };
+        launch
+    }
+
+    /// Refuses the settings that a shell's session needs for itself.
+    pub(super) fn check_for_shell(&self) -> Result<()> {
+        let is_captured = |target| target == Stdout::Capture;
+        let refused = match self.stdin {
+            _ if !self.args.is_empty() => "arguments",
+            _ if self.terminal.is_some() => "a terminal",
+            _ if !is_captured(self.stdout) || !self.stderr.is_none_or(is_captured) => {
+                "output that is not captured"
+            }
+            Stdin::Null => return Ok(()),
+            _ => "an input",
+        };
+        Err(Error::Invalid(format!(
+            "a shell session cannot have {refused}"
+        )))
+    }
+
+    /// Like [`Self::process`]. `sink` makes stdout, and then stderr unless that is merged.
+    pub(super) async fn process_writing_to(
+        self,
+        mut sink: impl FnMut() -> Arc<dyn Sink>,
+    ) -> Result<Process> {
+        let (state, is_merged) = (self.state.clone(), self.stderr.is_none());
+        let (program, mut request, stdio) = self.into_request()?;
+        let streams = &mut request.streams;
+        streams.stdout = sink();
+        streams.stderr = if is_merged {
+            streams.stdout.clone()
+        } else {
+            sink()
+        };
+        let handle = state.start_process(program, request).await?;
+        Ok(Process::new(handle, stdio, None))
+    }
+
     fn into_request(self) -> Result<(ProgramSource, LaunchRequest, Stdio)> {
-        let state = &self.state;
+        let (state, timeout) = (&self.state, self.effective_timeout());
         let grants = self.secrets.iter().map(|name| state.network.grant(name));
         let grants = grants.collect::<Result<Vec<_>>>()?;
         let mut env = state.settings.env.clone();
@@ -253,7 +317,7 @@ impl Launch {
             umask: crate::files::DEFAULT_UMASK,
             user: self.user,
             terminal: self.terminal.map(|sizes| sizes.subscribe()),
-            timeout: self.timeout.unwrap_or(state.settings.limits.timeout),
+            timeout,
             env,
             grants,
             streams,

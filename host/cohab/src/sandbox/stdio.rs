@@ -116,6 +116,12 @@ impl Stdio {
         self.stderr.reader.lock().take()
     }
 
+    pub(super) fn captured(stdout: Option<Arc<Capture>>, stderr: Option<Arc<Capture>>) -> Self {
+        let mut ours = Self::default();
+        (ours.stdout.capture, ours.stderr.capture) = (stdout, stderr);
+        ours
+    }
+
     /// Makes both sides. Without `stderr`, it goes wherever stdout does.
     pub(super) fn connect(
         state: &SandboxState,
@@ -152,6 +158,7 @@ impl Stdio {
                 stdin,
                 stdout,
                 stderr,
+                others: Default::default(),
             },
         ))
     }

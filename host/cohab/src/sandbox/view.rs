@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::guests::{Agent, Output};
 use super::launch::Launch;
+use super::shell::Shell;
 use super::stdio::Stdio;
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -77,6 +78,14 @@ impl View {
     /// Those of [`Launch::agent`].
     pub async fn agent(&self, program: impl Into<ProgramSource>) -> Result<Agent> {
         self.launch(program).agent().await
+    }
+
+    /// Opens a [`Shell`] on `bash`, which is the image's if it has one.
+    ///
+    /// # Errors
+    /// Those of [`Launch::shell`].
+    pub async fn shell(&self) -> Result<Shell> {
+        self.launch("bash").shell().await
     }
 
     /// Runs a process to its end.

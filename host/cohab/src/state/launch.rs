@@ -167,6 +167,10 @@ impl SandboxState {
         let (admitted, resources) =
             (self.supervisor).admit(naming, role, parent, request.timeout)?;
         let guest = admitted.guest();
+        if let Some(dir) = request.cwd.as_deref().filter(|dir| *dir != "/") {
+            let checked = resources.files.check_working_dir(dir);
+            checked.inspect_err(|error| guest.shared.faults.record(error))?;
+        }
         if let Some(native) = &resources.native {
             native.apply_defaults(&mut request, role);
         }

@@ -52,7 +52,7 @@ impl Capture {
         Arc::new(Tee(self, next))
     }
 
-    fn keep(&self, bytes: &[u8]) {
+    pub fn keep(&self, bytes: &[u8]) {
         let mut kept = self.kept.lock();
         let (head_limit, tail_limit) = (self.limit.div_ceil(2), self.limit / 2);
         let (start, rest) = bytes.split_at(bytes.len().min(head_limit - kept.head.len()));

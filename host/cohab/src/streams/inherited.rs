@@ -217,6 +217,10 @@ impl HostStream {
 
 #[async_trait]
 impl Input for HostStream {
+    fn is_device(&self) -> bool {
+        fs::fstat(self.fd).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_char_device())
+    }
+
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
         if size == 0 {
             return Ok(Bytes::new());

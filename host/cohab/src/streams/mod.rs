@@ -13,7 +13,7 @@ pub(crate) use inherited::{host_stderr, host_stdin, host_stdout, is_host_output_
 pub use owner::{PipeReader, PipeWriter};
 pub(crate) use pipe::pipe;
 pub(crate) use shared::{Input, Output, SharedSink, SharedSource};
-pub(crate) use stdio::{Streams, TerminalSize};
+pub(crate) use stdio::{StreamEnd, Streams, TerminalSize};
 pub(crate) use stream::{
     CHUNK, FileBehind, FileFacts, Null, Sink, Source, StreamError, StreamResult,
 };

@@ -16,6 +16,11 @@ use crate::limits::{Budget, Charge};
 /// Input with one owner.
 #[async_trait]
 pub(crate) trait Input: Send {
+    /// See [`Source::is_device`].
+    fn is_device(&self) -> bool {
+        false
+    }
+
     /// Up to `size` bytes, or none if they have yet to come.
     fn read(&mut self, size: usize) -> StreamResult<Bytes>;
 
@@ -69,6 +74,10 @@ impl SharedSource {
 
 #[async_trait]
 impl Source for SharedSource {
+    fn is_device(&self) -> bool {
+        self.terminal || (self.stream.try_lock()).is_ok_and(|stream| stream.0.is_device())
+    }
+
     fn read(&self, size: usize) -> StreamResult<Bytes> {
         match self.stream.try_lock().as_deref_mut() {
             Ok((stream, held)) if held.is_empty() => stream.read(size),

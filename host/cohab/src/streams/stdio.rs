@@ -1,15 +1,35 @@
-//! A guest's three standard streams.
+//! The streams that a guest starts with.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::stream::{Sink, Source};
 
-/// What a guest's descriptors 0, 1 and 2 lead to.
+/// What a guest's descriptors lead to.
 #[derive(Clone)]
 pub(crate) struct Streams {
     pub stdin: Arc<dyn Source>,
     pub stdout: Arc<dyn Sink>,
     pub stderr: Arc<dyn Sink>,
+    /// Those above 2, which only a component gets.
+    pub others: BTreeMap<u32, StreamEnd>,
+}
+
+#[derive(Clone)]
+pub(crate) enum StreamEnd {
+    Input(Arc<dyn Source>),
+    Output(Arc<dyn Sink>),
+}
+
+impl Streams {
+    pub fn outputs(&self) -> Vec<Arc<dyn Sink>> {
+        let others = self.others.values().filter_map(|end| match end {
+            StreamEnd::Input(_) => None,
+            StreamEnd::Output(sink) => Some(sink),
+        });
+        let all = [&self.stdout, &self.stderr].into_iter().chain(others);
+        all.cloned().collect()
+    }
 }
 
 /// In characters.

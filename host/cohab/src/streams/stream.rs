@@ -89,6 +89,11 @@ pub(crate) trait Source: Send + Sync {
     /// Like [`read`](Self::read), but the next read gets the same bytes.
     fn peek(&self, size: usize) -> StreamResult<Bytes>;
 
+    /// Whether it is `/dev/null`, a terminal or the like, where nobody has given any input.
+    fn is_device(&self) -> bool {
+        false
+    }
+
     /// Waits until there is something to read, or the end.
     async fn ready(&self) {}
 
@@ -116,6 +121,10 @@ impl Sink for Null {
 }
 
 impl Source for Null {
+    fn is_device(&self) -> bool {
+        true
+    }
+
     fn read(&self, _: usize) -> StreamResult<Bytes> {
         Err(StreamError::Closed)
     }

@@ -29,6 +29,10 @@ struct Pause {
     depth: usize,
     /// The time that is left, if the clock is both started and paused.
     left: Option<u64>,
+    /// When the current pause began.
+    since: u64,
+    /// The length of all pauses that are over.
+    total: u64,
 }
 
 impl Clock {
@@ -77,17 +81,26 @@ impl Clock {
         pause.depth += 1;
         if pause.depth == 1 {
             pause.left = self.take_time_left();
+            pause.since = now();
         }
     }
 
     pub fn resume(&self) {
         let mut pause = self.pause.lock();
         pause.depth -= 1;
-        if pause.depth == 0
-            && let Some(left) = pause.left.take()
-        {
-            self.run_for(left);
+        if pause.depth == 0 {
+            pause.total += now() - pause.since;
+            if let Some(left) = pause.left.take() {
+                self.run_for(left);
+            }
         }
+    }
+
+    /// A time that stands still during pauses.
+    pub fn unpaused_time(&self) -> Duration {
+        let pause = self.pause.lock();
+        let until = if pause.depth == 0 { now() } else { pause.since };
+        Duration::from_nanos(until.saturating_sub(pause.total))
     }
 
     fn run_for(&self, left: u64) {

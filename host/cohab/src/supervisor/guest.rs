@@ -273,6 +273,14 @@ impl Guest {
         }
     }
 
+    /// Sleeps for `duration`, not counting the time that this guest waits for the compiler.
+    pub async fn sleep(&self, duration: Duration) {
+        let end = self.clock.unpaused_time().saturating_add(duration);
+        while let Some(left) = end.checked_sub(self.clock.unpaused_time()) {
+            sleep(left.max(RECHECK)).await;
+        }
+    }
+
     /// How the guest ended, once it and all that it launched have let go of the sandbox.
     pub fn ended(&self) -> &SetOnce<ExitStatus> {
         &self.ended

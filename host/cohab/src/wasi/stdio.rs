@@ -17,7 +17,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 use super::handles::{OnBroken, Reader, Writer};
 use super::stream_adapters::{WasiInput, WasiOutput};
 use crate::limits::Budget;
-use crate::streams::{FileBehind, SharedSink, SharedSource, Sink, Source, Streams};
+use crate::streams::{FileBehind, SharedSink, SharedSource, Sink, Source, StreamEnd, Streams};
 
 pub(crate) struct StdioCtx {
     pub streams: Streams,
@@ -59,6 +59,26 @@ impl StdioCtx {
 
     pub fn open_stderr(&mut self, table: &mut ResourceTable) -> Result<Output> {
         self.open_sink(table, self.streams.stderr.clone(), self.on_broken)
+    }
+
+    /// None unless the descriptor `number`, which is above 2, is an input.
+    pub fn open_input(&mut self, table: &mut ResourceTable, number: u32) -> Option<Result<Input>> {
+        match self.streams.others.get(&number)?.clone() {
+            StreamEnd::Input(source) => Some(self.open_source(table, source)),
+            StreamEnd::Output(_) => None,
+        }
+    }
+
+    /// Like [`Self::open_input`], for an output.
+    pub fn open_output(
+        &mut self,
+        table: &mut ResourceTable,
+        number: u32,
+    ) -> Option<Result<Output>> {
+        match self.streams.others.get(&number)?.clone() {
+            StreamEnd::Input(_) => None,
+            StreamEnd::Output(sink) => Some(self.open_sink(table, sink, self.on_broken)),
+        }
     }
 
     pub fn open_source(

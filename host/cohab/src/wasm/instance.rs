@@ -30,7 +30,7 @@ enum Phase {
     /// An agent gets its handler when it starts.
     Live(Store<GuestState>, Option<Handler>),
     /// A process that has exited, and has only its output left to pass on.
-    Flushing(Arc<Guest>, [Arc<dyn Sink>; 2]),
+    Flushing(Arc<Guest>, Vec<Arc<dyn Sink>>),
 }
 
 impl Instance {
@@ -104,8 +104,7 @@ impl ProcessRunner for Instance {
 
     async fn flush(&mut self) -> bool {
         if let Phase::Live(store, _) = &self.phase {
-            let streams = &store.data().stdio.streams;
-            let outputs = [streams.stdout.clone(), streams.stderr.clone()];
+            let outputs = store.data().stdio.streams.outputs();
             self.phase = Phase::Flushing(store.data().guest.clone(), outputs);
         }
         let mut is_whole = true;

@@ -23,6 +23,9 @@ use crate::launch::{LaunchRequest, Launcher};
 use crate::network::Network;
 use crate::supervisor::Guest;
 
+/// Scripts expect programs in these, so each seems to hold all that have a name.
+const BIN_DIRECTORIES: [&str; 3] = ["/bin", "/usr/bin", "/usr/local/bin"];
+
 /// Programs kept in memory for the next launch, beside those that somebody holds.
 const REMEMBERED: usize = 256;
 
@@ -126,6 +129,12 @@ impl Runtime {
             .filter(|rest| !rest.starts_with(BUNDLED))
         {
             return self.find(&ProgramSource::name_only(name.into()), &BTreeMap::new());
+        }
+        if let Some((directory, name)) = name.rsplit_once('/')
+            && BIN_DIRECTORIES.contains(&directory)
+            && (registered.contains_key(name) || self.bundle.find(name)?.is_some())
+        {
+            return self.find(&ProgramSource::name_only(name.into()), registered);
         }
         if let Some(program) = registered.get(name) {
             return Ok(Found::Loaded(program.clone()));

@@ -41,6 +41,7 @@ __all__ = [
     "Reader",
     "Sandbox",
     "Secret",
+    "Shell",
     "Stat",
     "TimedOutError",
     "TrappedError",
@@ -72,6 +73,7 @@ if TYPE_CHECKING:
     from ._forward import Forward
     from ._guests import Agent, Process, Reader, Writer
     from ._sandbox import Events, Host, Sandbox
+    from ._shell import Shell
     from ._values import (
         PIPE,
         STDOUT,
@@ -94,8 +96,8 @@ else:
         from importlib import import_module
 
         import_module(".blocking", __name__)
-        for part in ("._errors", "._values", "._guests", "._view", "._forward", "._sandbox"):
-            names = vars(import_module(part, __name__))
+        for part in ("errors", "values", "guests", "shell", "view", "forward", "sandbox"):
+            names = vars(import_module(f"._{part}", __name__))
             globals().update({public: names[public] for public in __all__ if public in names})
         return globals()[name]
 

@@ -141,7 +141,7 @@ class Sandbox(View):
         return self
 
     async def close(self, grace: float | None = None) -> None:
-        """Waits for work under way, then ends idle agents and deletes the sandbox's own files.
+        """Waits for work under way, then ends idle agents and shells, and deletes its own files.
 
         After `grace` seconds, or if this is cancelled, guests that are still at work are stopped.
         """
@@ -152,6 +152,8 @@ class Sandbox(View):
             if grace != 0:
                 # A task that was just created has yet to ask for its work.
                 await let_other_tasks_run()
+                for shell in list(self._shared.shells):
+                    shell._native.end_when_idle()
                 await finish(native.settle(grace))
         finally:
             await finish(native.stop())
@@ -211,7 +213,7 @@ class Sandbox(View):
         return await finish(self._shared.sandbox.snapshot(name))
 
     async def forward(self, port: int) -> Forward:
-        """Opens a port on the host's loopback that leads to `port` inside. It needs an image."""
+        """Opens a port on the host's loopback that leads to `port` inside."""
         if not 0 < port < 65536:
             raise InvalidError(f"port {port} is not from 1 to 65535")
         shared = self._shared

@@ -6,12 +6,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
+from weakref import WeakSet
 
 from . import _cohab
 from ._calls import acquire, finish
 from ._errors import ClosedError, InvalidError
 from ._function import Function, serve_in_background
 from ._guests import Agent, Process, terminal_size
+from ._shell import Shell
 from ._values import PIPE, STDOUT, AnyPath, Output, Stat, Stream, to_bytes
 
 T = TypeVar("T")
@@ -24,6 +26,7 @@ class Shared:
     sandbox: _cohab.Sandbox
     published: dict[str, _cohab.Agent] = field(default_factory=dict)
     forwards: set[_cohab.Forward] = field(default_factory=set)
+    shells: WeakSet[Shell] = field(default_factory=WeakSet)
 
 
 class View:
@@ -120,6 +123,28 @@ class View:
         """Starts an agent. The options are those of `exec`, but `timeout` is for each message."""
         command = _command([program, *strings("args", args)], env, cwd, secrets, timeout, name)
         return await acquire(self._native.agent(command), lambda it: Agent(it, self._shared))
+
+    async def shell(
+        self,
+        program: str = "bash",
+        *,
+        stderr: Literal[Stream.STDOUT] | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: AnyPath | None = None,
+        secrets: Sequence[str] = (),
+        timeout: float | None = None,
+        name: str | None = None,
+        user: str | None = None,
+    ) -> Shell:
+        """Opens a shell. The options are those of `exec`, but `timeout` is for each command."""
+        command = _command([program], env, cwd, secrets, timeout, name, None, None, stderr, user)
+
+        def keep(native: _cohab.Shell) -> Shell:
+            shell = Shell(native, self._shared)
+            self._shared.shells.add(shell)
+            return shell
+
+        return await acquire(self._native.shell(command), keep)
 
     async def publish(self, name: str, agent: Agent | Function) -> Agent:
         """Lets guests find `agent` as `name`, until it is stopped or the sandbox closes.

@@ -13,13 +13,13 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from . import _guests, _sandbox, _view
+from . import _guests, _sandbox, _shell, _view
 from ._calls import block_into, block_on
 from ._errors import InfrastructureError
 from ._function import Function
 from ._values import Event, Policy
 
-__all__ = ["Agent", "Events", "Process", "Reader", "Sandbox", "View", "Writer"]
+__all__ = ["Agent", "Events", "Process", "Reader", "Sandbox", "Shell", "View", "Writer"]
 
 _Inner = TypeVar("_Inner", covariant=True)
 _P = ParamSpec("_P")
@@ -143,6 +143,27 @@ class Agent(_Blocking[_guests.Agent]):
         return self._inner.stderr
 
 
+class Shell(_Blocking[_shell.Shell]):
+    """A shell whose directory, variables and background jobs last from one command to the next."""
+
+    run = _blocking(_shell.Shell.run)
+    close = _blocking(_shell.Shell.close)
+
+    @property
+    def name(self) -> str:
+        return self._inner.name
+
+    @property
+    def running(self) -> bool:
+        return self._inner.running
+
+    def __enter__(self) -> Shell:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
 class Events(_Blocking[_sandbox.Events]):
     """A sandbox's events, from when this was made. Iteration ends when the sandbox has closed."""
 
@@ -171,6 +192,7 @@ class View(_Blocking[_view.View]):
     exec = _blocking(_view.View.exec)
     spawn = _blocking_into(_view.View.spawn, Process)
     agent = _blocking_into(_view.View.agent, Agent)
+    shell = _blocking_into(_view.View.shell, Shell)
     read = _blocking(_view.View.read)
     read_text = _blocking(_view.View.read_text)
     write = _blocking(_view.View.write)

@@ -65,7 +65,7 @@ pub async fn exec(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
         return Ok(0);
     };
     shell.traps.clear();
-    let result = shell.run_external(name, arguments).await;
+    let result = shell.run_process(name, arguments, Then::End).await;
     Err(Unwind::Exit(shell.report(result).await?))
 }
 

@@ -54,6 +54,12 @@ pub async fn run(
             .map_or(split_subscript(word).0, |assignment| &assignment.name)
             .to_owned();
         let declared = match is_name(&name) {
+            true if letters.on.contains('g') && shell.variables.is_local(&name) => {
+                let locals = shell.variables.pop_all();
+                let declared = declare(shell, &name, assignment, &letters, false).await;
+                shell.variables.push_all(locals);
+                declared
+            }
             true => declare(shell, &name, assignment, &letters, is_local).await,
             false => Err(Unwind::failed(format!("`{word}': not a valid identifier"))),
         };
@@ -64,6 +70,11 @@ pub async fn run(
 
 fn parse_letters(command: &str, words: &[String]) -> Exec<(Letters, usize)> {
     let mut letters = Letters::default();
+    let known = match command {
+        "export" => "aAfnp",
+        "readonly" => "aAfp",
+        _ => "aAfFgilnprux",
+    };
     let count = words
         .iter()
         .take_while(|word| word.starts_with(['-', '+']))
@@ -73,10 +84,10 @@ fn parse_letters(command: &str, words: &[String]) -> Exec<(Letters, usize)> {
         .filter(|word| *word != "--")
         .map(|word| word.split_at(1))
     {
-        if let Some(letter) = word
-            .chars()
-            .find(|&letter| !"aAfFgilnprux".contains(letter))
-        {
+        if word.is_empty() {
+            return Err(Unwind::usage(format!("{sign}: not supported")));
+        }
+        if let Some(letter) = word.chars().find(|&letter| !known.contains(letter)) {
             return Err(Unwind::usage(format!(
                 "{sign}{letter}: unknown or unsupported option"
             )));
@@ -138,6 +149,14 @@ async fn declare(
     .to_owned();
     let variable = shell.variables.entry(name);
     match &variable.value {
+        _ if letters.off.contains('r') && variable.has('r') => {
+            return Err(Unwind::failed(format!("{name}: readonly variable")));
+        }
+        Value::Indexed(_) | Value::Associative(_) if letters.off.contains(['a', 'A']) => {
+            return Err(Unwind::failed(format!(
+                "{name}: cannot destroy array variables in this way"
+            )));
+        }
         Value::Indexed(_) if letters.on.contains('A') => {
             return Err(Unwind::failed(format!(
                 "{name}: cannot convert indexed to associative array"
@@ -156,6 +175,11 @@ async fn declare(
         .filter(|&letter| letter != 'r')
     {
         variable.set_attribute(letter, letters.on.contains(letter));
+    }
+    for (given, opposite) in [('l', 'u'), ('u', 'l')] {
+        if letters.on.contains(given) {
+            variable.set_attribute(opposite, false);
+        }
     }
     match assignment {
         Some(Assignment {
@@ -231,6 +255,7 @@ async fn functions(shell: &mut Shell, letters: &Letters, names: &[String]) -> Ex
             Some(_) if letters.on.contains('x') && !names.is_empty() => {
                 shell.exported_functions.push(name.clone())
             }
+            Some(_) if letters.on.contains('x') && !shell.exported_functions.contains(name) => {}
             Some(_) if letters.on.contains('r') => {
                 return Err(Unwind::usage("-f: readonly functions are not supported"));
             }

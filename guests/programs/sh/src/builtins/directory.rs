@@ -1,6 +1,7 @@
 //! The working directory, which each subshell keeps for itself.
 
 use super::flags::Flags;
+use crate::io::Directory;
 use crate::state::variables::Variable;
 use crate::state::{Exec, Shell, Unwind};
 
@@ -21,9 +22,24 @@ pub fn enter(shell: &mut Shell, directory: &str) -> Exec<()> {
     {
         return Err(Unwind::failed(format!("{directory}: Not a directory")));
     }
+    shell.directory = Directory::open(&path);
     shell.variables.set("PWD", &*path);
     *shell.variables.entry("OLDPWD") = Variable::exported(std::mem::replace(&mut shell.cwd, path));
     Ok(())
+}
+
+/// Where `CDPATH` finds `name`. None also if an empty entry finds it, as without `CDPATH`.
+fn search_cdpath(shell: &Shell, name: &str) -> Option<String> {
+    if matches!(name.split('/').next(), Some("" | "." | "..")) {
+        return None;
+    }
+    let paths = shell.variables.text("CDPATH")?.split(':');
+    let mut paths = paths.map(|parent| match parent {
+        "" => name.to_owned(),
+        parent => format!("{parent}/{name}"),
+    });
+    let found = paths.find(|path| shell.metadata(path).is_ok_and(|it| it.is_dir()));
+    found.filter(|path| path != name)
 }
 
 pub async fn cd(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
@@ -41,12 +57,15 @@ pub async fn cd(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
         [only] => only.clone(),
         _ => return Err(Unwind::failed("too many arguments")),
     };
-    if flags.has('P') {
+    let found = search_cdpath(shell, &directory);
+    let prints = found.is_some() || flags.operands == ["-"];
+    directory = found.unwrap_or(directory);
+    if flags.last_of("LP") == Some('P') {
         directory =
             physical(&shell.path(&directory)).map_err(|error| Unwind::file(&directory, &error))?;
     }
     enter(shell, &directory)?;
-    if flags.operands == ["-"] {
+    if prints {
         pwd(shell, "", &[]).await
     } else {
         Ok(0)
@@ -54,7 +73,7 @@ pub async fn cd(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
 }
 
 pub async fn pwd(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
-    let path = if Flags::parse(arguments, "LP")?.has('P') {
+    let path = if Flags::parse(arguments, "LP")?.last_of("LP") == Some('P') {
         physical(&shell.cwd)?
     } else {
         shell.cwd.clone()
@@ -90,7 +109,13 @@ pub async fn stack(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec 
     let directories = [&shell.cwd]
         .into_iter()
         .chain(shell.directory_stack.iter().rev());
-    let directories: Vec<_> = directories.map(String::as_str).collect();
+    let home = shell.variables.text("HOME");
+    let home = home.filter(|home| home.len() > 1 && !flags.has('l'));
+    let shorten = |path: &String| match home.and_then(|home| path.strip_prefix(home)) {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("~{rest}"),
+        _ => path.clone(),
+    };
+    let directories: Vec<_> = directories.map(shorten).collect();
     shell
         .print(&(directories.join(if flags.has('p') { "\n" } else { " " }) + "\n"))
         .await

@@ -1,7 +1,8 @@
 //! File commands: quick paths for `cat` and `head`, and what is left of modes under WASI.
 
-use super::flags::Flags;
-use crate::io::{CHUNK, Input, identity};
+use cohab_guest::modes;
+
+use crate::io::{CHUNK, Input};
 use crate::state::{Exec, Shell, Unwind};
 
 /// Plain `cat` is the commonest command of all. With options it is coreutils'.
@@ -21,10 +22,8 @@ pub async fn cat(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
     } {
         let result = async {
             let input = shell.open_input(if path == "-" { "/dev/stdin" } else { path })?;
-            let output = shell.fds.output(1)?.identity();
-            if output.is_some()
-                && output == identity(&shell.path(path))
-                && shell.metadata(path)?.len() > 0
+            if let Some(output) = shell.fds.output(1)?.file()
+                && input.has_more_of(&output)
             {
                 return Err(Unwind::failed(format!("{path}: input file is output file")));
             }
@@ -88,7 +87,7 @@ async fn complain_as(shell: &Shell, name: &str, result: Exec) -> Exec {
 }
 
 pub async fn chmod(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
-    let is_option = |word: &&String| ["-R", "--recursive", "-f", "--"].contains(&word.as_str());
+    let is_option = |word: &&String| *word == "--";
     let operands: Vec<_> = arguments.iter().filter(|word| !is_option(word)).collect();
     let [mode, paths @ ..] = &operands[..] else {
         return Err(Unwind::failed("missing operand"));
@@ -102,30 +101,12 @@ pub async fn chmod(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec 
             shell
                 .metadata(path)
                 .map_err(|error| Unwind::file(&format!("cannot access '{path}'"), &error))?;
-            let old = if shell.is_executable(path) {
-                0o755
-            } else {
-                0o644
-            };
+            let old = modes::get(shell.path(path))?;
             let new = apply_mode(mode, old).ok_or_else(|| {
                 Unwind::failed(format!("{mode}: invalid mode or unsupported option"))
             })?;
-            if new & 0o600 != 0o600 {
-                return Err(Unwind::failed(format!(
-                    "{mode}: not supported: a sandbox's files have no permissions"
-                )));
-            }
-            shell
-                .executable
-                .borrow_mut()
-                .insert(shell.clean_path(path), new & 0o100 != 0);
-            match new & 0o7666 {
-                0o644 => Ok(0),
-                _ => Err(Unwind::Failed(
-                    0,
-                    format!("warning: {mode} is not stored: a sandbox's files have no permissions"),
-                )),
-            }
+            modes::set(shell.path(path), new)?;
+            Ok(0)
         };
         status |= complain_as(shell, name, result.await).await?;
     }
@@ -158,15 +139,4 @@ fn apply_mode(mode: &str, mut bits: u32) -> Option<u32> {
         };
     }
     Some(bits)
-}
-
-pub async fn umask(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
-    match Flags::parse(arguments, "")?.operands.first() {
-        None => shell.print("0022\n").await,
-        Some(mask) if mask.trim_start_matches('0') == "22" => Ok(0),
-        Some(mask) => Err(Unwind::Failed(
-            0,
-            format!("warning: {mask} is not stored: a sandbox's files have no permissions"),
-        )),
-    }
 }

@@ -76,6 +76,12 @@ impl<'a> Flags<'a> {
         self.value(letter).is_some()
     }
 
+    /// Which of `letters`, that overrule each other, came last.
+    pub fn last_of(&self, letters: &str) -> Option<char> {
+        let mut given = self.found.iter().map(|found| found.0);
+        given.rfind(|&letter| letters.contains(letter))
+    }
+
     pub fn value(&self, letter: char) -> Option<&'a str> {
         self.values(letter).next_back()
     }

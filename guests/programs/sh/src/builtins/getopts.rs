@@ -53,7 +53,7 @@ pub async fn run(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
         found = if is_silent && is_known { ':' } else { '?' };
         if is_silent {
             value = Some(letter.into());
-        } else {
+        } else if shell.variables.text("OPTERR") != Some("0") {
             let cause = if is_known {
                 "option requires an argument"
             } else {

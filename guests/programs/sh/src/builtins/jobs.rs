@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use super::flags::{Flags, number};
+use super::flags::Flags;
 use crate::exec::jobs::{Job, all};
+use crate::exec::processes;
 use crate::exec::traps::{PENDING, SIGNALS, TERM, signal_number};
 use crate::runtime;
 use crate::state::{Exec, Shell, Unwind};
@@ -62,11 +63,57 @@ pub async fn wait(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
         .unwrap_or(0))
 }
 
+/// Refuses a signal that would pause or resume a process, or that it would ignore.
+pub fn ending_signal(signal: u8) -> Exec<u8> {
+    match SIGNALS[usize::from(signal)] {
+        name @ ("CHLD" | "CONT" | "STOP" | "TSTP" | "TTIN" | "TTOU" | "URG" | "WINCH") => Err(
+            Unwind::failed(format!("{name}: not supported: a job can only be ended")),
+        ),
+        _ => Ok(signal),
+    }
+}
+
+/// False if there is no such process.
+pub async fn send(shell: &mut Shell, pid: u32, signal: u8) -> Exec<bool> {
+    let job = all()
+        .into_iter()
+        .rfind(|job| job.pid == pid && job.is_running());
+    let process = processes::all().into_iter().find(|it| it.pid == pid);
+    match (job, process) {
+        (None, None) if pid != shell.subshell_pid => return Ok(false),
+        _ if signal == 0 => {}
+        _ if pid == shell.subshell_pid => shell.receive(signal).await?,
+        (Some(job), _) => job.kill(signal),
+        (_, Some(process)) if pid != shell.pid => process.kill(signal),
+        _ => {
+            PENDING.set(Some(signal));
+            runtime::wake_all();
+        }
+    }
+    Ok(true)
+}
+
+/// `kill -l` gives the name for a number or an exit code, and the number for a name.
+fn translate(signal: &str) -> Exec<String> {
+    Ok(match signal.parse::<u8>() {
+        Ok(status) => {
+            let number = signal_number(&(status % 128).to_string())?;
+            format!("{}\n", SIGNALS[usize::from(number)])
+        }
+        Err(_) => format!("{}\n", signal_number(signal)?),
+    })
+}
+
 pub async fn kill(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let (signal, ids) = match arguments {
-        [option, status] if option == "-l" => {
-            let name = SIGNALS.get(number::<usize>(status)? % 128).unwrap_or(&"");
-            return shell.print(&format!("{name}\n")).await;
+        [option] if option == "-l" || option == "-L" => {
+            let numbered = SIGNALS.iter().enumerate().skip(1);
+            let lines = numbered.map(|(number, name)| format!("{number:2}) SIG{name}\n"));
+            return shell.print(&lines.collect::<String>()).await;
+        }
+        [option, signals @ ..] if option == "-l" || option == "-L" => {
+            let lines = signals.iter().map(|signal| translate(signal));
+            return shell.print(&lines.collect::<Exec<String>>()?).await;
         }
         [option, name, ids @ ..] if option == "-s" || option == "-n" => (signal_number(name)?, ids),
         [option, ids @ ..] if option.starts_with('-') && option != "--" => {
@@ -79,31 +126,19 @@ pub async fn kill(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
             "usage: kill [-s sigspec | -sigspec] pid | jobspec ...",
         ));
     }
-    if let name @ ("CHLD" | "CONT" | "STOP" | "TSTP" | "TTIN" | "TTOU" | "URG" | "WINCH") =
-        SIGNALS[usize::from(signal)]
-    {
-        return Err(Unwind::failed(format!(
-            "{name}: not supported: a job can only be ended"
-        )));
-    }
+    let signal = ending_signal(signal)?;
     // A job that is about to end gets the chance, so that `kill -0` in a loop sees it go.
     runtime::yield_now().await;
     let mut result = Ok(0);
     for id in ids.iter().filter(|id| *id != "--") {
         // A job is its own process group.
         let id = id.trim_start_matches('-');
-        let is_shell = [shell.pid, shell.subshell_pid].map(|pid| id.parse() == Ok(pid));
-        match find(id).filter(|job| job.is_running()) {
-            None if is_shell == [false; 2] => {
-                result = Err(Unwind::failed(format!("({id}) - No such process")))
-            }
-            _ if signal == 0 => {}
-            _ if is_shell[1] => shell.receive(signal).await?,
-            Some(job) => job.kill(signal),
-            None => {
-                PENDING.set(Some(signal));
-                runtime::wake_all();
-            }
+        let is_sent = match id.parse().ok().or_else(|| Some(find(id)?.pid)) {
+            Some(pid) => send(shell, pid, signal).await?,
+            None => false,
+        };
+        if !is_sent {
+            result = Err(Unwind::failed(format!("({id}) - No such process")));
         }
     }
     // Lets the jobs end before the script goes on.
@@ -111,12 +146,20 @@ pub async fn kill(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     result
 }
 
+fn find_all(ids: &[String]) -> Exec<Vec<Rc<Job>>> {
+    let job = |id: &String| find(id).ok_or_else(|| Unwind::failed(format!("{id}: no such job")));
+    ids.iter().map(job).collect()
+}
+
 pub async fn list(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let flags = Flags::parse(arguments, "lpr")?;
     runtime::yield_now().await;
     let running: Vec<_> = current().filter(|job| job.is_running()).collect();
-    let mut out = String::new();
+    let (chosen, mut out) = (find_all(flags.operands)?, String::new());
     for (index, job) in running.iter().enumerate() {
+        if !chosen.is_empty() && chosen.iter().all(|other| other.pid != job.pid) {
+            continue;
+        }
         let mark = ["+", "-"].get(running.len() - 1 - index).unwrap_or(&" ");
         let pid = if flags.has('l') {
             job.pid.to_string()
@@ -140,7 +183,7 @@ pub async fn disown(_: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let jobs: Vec<_> = match flags.operands {
         [] if flags.has('a') => current().collect(),
         [] => current().next_back().into_iter().collect(),
-        ids => ids.iter().filter_map(|id| find(id)).collect(),
+        ids => find_all(ids)?,
     };
     jobs.iter()
         .for_each(|job| job.is_forgotten.set(!flags.has('h')));

@@ -1,8 +1,9 @@
 //! Builtins that ask what a name would run.
 
 use super::flags::Flags;
+use crate::exec::Then;
 use crate::exec::launch::{Location, programs};
-use crate::state::{Exec, Shell, Unwind};
+use crate::state::{DEFAULT_PATH, Exec, Shell, Unwind};
 use crate::syntax::word::Context;
 
 const KEYWORDS: [&str; 20] = [
@@ -18,20 +19,39 @@ fn alias_of<'a>(shell: &'a Shell, name: &str) -> Option<&'a String> {
     shell.active_aliases()?.get(name)
 }
 
-/// As `type -t` puts it.
+/// What `name` can mean apart from a file, first to last, as `type -t` puts it.
+fn own_kinds(shell: &Shell, name: &str) -> impl Iterator<Item = &'static str> + use<> {
+    let kinds = [
+        ("alias", alias_of(shell, name).is_some()),
+        ("keyword", KEYWORDS.contains(&name)),
+        ("function", shell.functions.contains_key(name)),
+        ("builtin", super::find(name).is_some()),
+    ];
+    kinds.into_iter().filter(|kind| kind.1).map(|kind| kind.0)
+}
+
 fn kind_of(shell: &Shell, name: &str) -> Option<&'static str> {
-    match name {
-        _ if alias_of(shell, name).is_some() => Some("alias"),
-        _ if KEYWORDS.contains(&name) => Some("keyword"),
-        _ if shell.functions.contains_key(name) => Some("function"),
-        _ if super::find(name).is_some() => Some("builtin"),
-        _ => path_of(shell, name).map(|_| "file"),
-    }
+    (own_kinds(shell, name).next()).or_else(|| path_of(shell, name).map(|_| "file"))
+}
+
+/// How many of a name's meanings to show.
+fn most(flags: &Flags) -> usize {
+    if flags.has('a') { usize::MAX } else { 1 }
 }
 
 /// `command` and `builtin`
 pub async fn command(shell: &mut Shell, own_name: &str, arguments: &[String]) -> Exec {
-    let flags = Flags::parse(arguments, "pvV")?;
+    let flags = Flags::parse(arguments, if own_name == "command" { "pvV" } else { "" })?;
+    if flags.has('p') {
+        let outer = shell.search_path.replace(DEFAULT_PATH);
+        let result = run_command(shell, own_name, &flags).await;
+        shell.search_path = outer;
+        return result;
+    }
+    run_command(shell, own_name, &flags).await
+}
+
+async fn run_command(shell: &mut Shell, own_name: &str, flags: &Flags<'_>) -> Exec {
     if flags.has('V') {
         return describe(shell, own_name, flags.operands).await;
     }
@@ -55,7 +75,9 @@ pub async fn command(shell: &mut Shell, own_name: &str, arguments: &[String]) ->
             Err(Unwind::failed(format!("{name}: not a shell builtin")))
         }
         [name, arguments @ ..] => {
-            let result = shell.run_builtin_or_program(name, arguments).await;
+            let result = shell
+                .run_builtin_or_program(name, arguments, Then::GoOn)
+                .await;
             shell.report(result).await
         }
     }
@@ -63,32 +85,33 @@ pub async fn command(shell: &mut Shell, own_name: &str, arguments: &[String]) ->
 
 /// `type`
 pub async fn describe(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
-    let flags = Flags::parse(arguments, "apPt")?;
+    let flags = Flags::parse(arguments, "afpPt")?;
     let (mut out, mut result) = (String::new(), Ok(0));
+    let is_terse = flags.has('t') || flags.has('p') || flags.has('P');
     for name in flags.operands {
-        let path = path_of(shell, name);
-        let is_terse = flags.has('t') || flags.has('p') || flags.has('P');
-        let kind = if flags.has('P') {
-            path.as_ref().map(|_| "file")
-        } else {
-            kind_of(shell, name)
-        };
-        let path = path.unwrap_or_default();
-        match kind {
-            None if is_terse => result = Ok(1),
-            None => result = Err(Unwind::failed(format!("{name}: not found"))),
-            Some(kind) if flags.has('t') => out += &format!("{kind}\n"),
-            Some("file") if is_terse => out += &format!("{path}\n"),
-            Some(_) if is_terse => {}
-            Some("file") => out += &format!("{name} is {path}\n"),
-            Some("alias") => out += &format!("{name} is aliased to `{}'\n", shell.aliases[name]),
-            Some("function") => {
-                out += &format!(
+        let own = own_kinds(shell, name)
+            .filter(|&kind| !(flags.has('P') || (flags.has('f') && kind == "function")));
+        let files = shell.locate_all(name).map(|found| ("file", found.path()));
+        let meanings = own.map(|kind| (kind, String::new())).chain(files);
+        let meanings: Vec<_> = meanings.take(most(&flags)).collect();
+        match meanings.is_empty() {
+            true if is_terse => result = Ok(1),
+            true => result = Err(Unwind::failed(format!("{name}: not found"))),
+            false => {}
+        }
+        for (kind, path) in meanings {
+            out += &match kind {
+                _ if flags.has('t') => format!("{kind}\n"),
+                "file" if is_terse => format!("{path}\n"),
+                _ if is_terse => continue,
+                "file" => format!("{name} is {path}\n"),
+                "alias" => format!("{name} is aliased to `{}'\n", shell.aliases[name]),
+                "function" => format!(
                     "{name} is a function\n{name} () \n{}\n",
                     shell.functions[name].body_text()
-                )
-            }
-            Some(kind) => out += &format!("{name} is a shell {kind}\n"),
+                ),
+                _ => format!("{name} is a shell {kind}\n"),
+            };
         }
     }
     shell.print(&out).await.and(result)
@@ -106,23 +129,25 @@ pub async fn hash(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
 }
 
 pub async fn which(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
-    let names = Flags::parse(arguments, "a")?.operands;
-    let paths: Vec<_> = names
-        .iter()
-        .filter_map(|name| path_of(shell, name))
-        .map(|path| path + "\n")
-        .collect();
-    shell.print(&paths.concat()).await?;
-    Ok((names.is_empty() || paths.len() < names.len()).into())
+    let flags = Flags::parse(arguments, "a")?;
+    let (mut out, mut has_failed) = (String::new(), flags.operands.is_empty());
+    for name in flags.operands {
+        let found = shell.locate_all(name).take(most(&flags));
+        let lines: String = found.map(|found| found.path() + "\n").collect();
+        has_failed |= lines.is_empty();
+        out += &lines;
+    }
+    shell.print(&out).await.and(Ok(has_failed.into()))
 }
 
 pub async fn compgen(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let flags = Flags::parse(arguments, "A:cevG:W:")?;
     let mut words = Vec::new();
-    match flags.value('A') {
-        Some("function") => words.extend(shell.functions.keys().cloned()),
-        Some(action) => return Err(Unwind::usage(format!("-A {action}: not supported"))),
-        None => {}
+    if let Some(action) = flags.values('A').find(|&action| action != "function") {
+        return Err(Unwind::usage(format!("-A {action}: not supported")));
+    }
+    if flags.has('A') {
+        words.extend(shell.functions.keys().cloned());
     }
     if flags.has('c') {
         words.extend(programs());

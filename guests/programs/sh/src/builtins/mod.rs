@@ -10,8 +10,10 @@ mod getopts;
 mod jobs;
 mod lookup;
 mod printf;
+mod ps;
 mod read;
 mod set;
+mod umask;
 mod wrappers;
 
 use crate::runtime::Boxed;
@@ -62,7 +64,7 @@ pub fn find(name: &str) -> Option<Builtin> {
         "shopt" => set::shopt,
         "trap" => set::trap,
         "type" => lookup::describe,
-        "umask" => files::umask,
+        "umask" => umask::umask,
         "unalias" => alias::unalias,
         "unset" => declare::unset,
         "wait" => jobs::wait,
@@ -85,6 +87,8 @@ pub fn find_utility(name: &str) -> Option<Builtin> {
         "env" => wrappers::env,
         "head" => files::head,
         "nice" | "nohup" | "stdbuf" => wrappers::transparent,
+        "pgrep" | "pkill" => ps::search,
+        "ps" => ps::ps,
         "sleep" => wrappers::sleep,
         "timeout" => wrappers::timeout,
         "which" => lookup::which,

@@ -24,6 +24,14 @@ pub async fn read(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let flags = Flags::parse(arguments, "a:d:en:N:p:rst:u:")?;
     let number = flags.number('u')?.unwrap_or(0);
     let input = shell.fds.input(number)?;
+    // As in bash, these two change only how a terminal is read.
+    if let Some(letter) = flags.last_of("es")
+        && shell.fds.is_terminal(number)
+    {
+        return Err(Unwind::usage(format!(
+            "-{letter}: not supported on a terminal, whose settings WASI cannot change"
+        )));
+    }
     let limit = flags
         .number('t')?
         .map(Duration::try_from_secs_f64)

@@ -2,7 +2,7 @@
 
 use super::flags::{Flags, number};
 use crate::exec::traps::{SIGNALS, signal_number};
-use crate::state::options::{self, SET, SHOPT};
+use crate::state::options::{self, SET, SHOPT, Switch};
 use crate::state::variables::Value;
 use crate::state::{Exec, Shell, Unwind};
 use crate::text::{quote, single_quote};
@@ -15,7 +15,10 @@ pub async fn set(shell: &mut Shell, _: &str, mut arguments: &[String]) -> Exec {
         _ => {}
     }
     while let Some((word, mut rest)) = arguments.split_first() {
-        if word == "--" || word == "-" {
+        if word == "-" {
+            shell.options.set(Switch::XTrace, false);
+        }
+        if word == "--" || (word == "-" && !rest.is_empty()) {
             shell.arguments = rest.into();
             break;
         }
@@ -47,6 +50,9 @@ async fn print_variables(shell: &Shell) -> Exec {
 
 pub async fn shopt(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let flags = Flags::parse(arguments, "opqsu")?;
+    if flags.has('s') && flags.has('u') {
+        return Err(Unwind::failed("cannot set and unset options at once"));
+    }
     let table = if flags.has('o') { &SET[..] } else { &SHOPT[..] };
     let mut names: Vec<_> = flags.operands.iter().map(String::as_str).collect();
     let is_listing = names.is_empty();

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::directory;
 use super::flags::Flags;
+use super::jobs::ending_signal;
+use crate::exec::Then;
 use crate::exec::traps::{KILL, TERM, signal_number};
 use crate::runtime;
 use crate::state::variables::Variable;
@@ -14,8 +16,12 @@ const TIMED_OUT: u8 = 124;
 const MISUSED: u8 = 125;
 
 fn misused(error: Unwind) -> Unwind {
+    with_status(MISUSED, error)
+}
+
+fn with_status(status: u8, error: Unwind) -> Unwind {
     match error {
-        Unwind::Failed(_, message) => Unwind::Failed(MISUSED, message),
+        Unwind::Failed(_, message) => Unwind::Failed(status, message),
         other => other,
     }
 }
@@ -24,20 +30,27 @@ async fn run(mut subshell: Shell, command: &[String]) -> Exec {
     let [name, arguments @ ..] = command else {
         return Err(Unwind::Failed(MISUSED, "missing operand".into()));
     };
-    let result = subshell.run_external(name, arguments).await;
+    let result = subshell.run_process(name, arguments, Then::End).await;
     Ok(subshell.finish(result).await)
 }
 
-pub async fn env(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
-    // What `#!/usr/bin/env -S bash -e` passes as one word.
-    let split: Vec<String> = match arguments {
-        [first, rest @ ..] if first.starts_with("-S") => first[2..]
-            .split_whitespace()
-            .map(String::from)
-            .chain(rest.to_vec())
-            .collect(),
-        _ => arguments.to_vec(),
+/// Undoes `-S`, by which `#!/usr/bin/env -S bash -e` passes several words as one.
+fn split_string(arguments: &[String]) -> Exec<Vec<String>> {
+    let (text, rest) = match arguments {
+        [option, text, rest @ ..] if option == "-S" => (&**text, rest),
+        [first, rest @ ..] if first.starts_with("-S") => (&first[2..], rest),
+        _ => ("", arguments),
     };
+    if let Some(special) = text.chars().find(|&c| "\"'\\$#".contains(c)) {
+        let message = format!("-S: `{special}' is not supported in its string");
+        return Err(Unwind::Failed(MISUSED, message));
+    }
+    let words = text.split_whitespace().map(String::from);
+    Ok(words.chain(rest.to_vec()).collect())
+}
+
+pub async fn env(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let split = split_string(arguments)?;
     let long = [
         ("ignore-environment", 'i'),
         ("null", '0'),
@@ -49,7 +62,9 @@ pub async fn env(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     if let Some(directory) = flags.value('C') {
         directory::enter(&mut subshell, directory).map_err(misused)?;
     }
-    if flags.has('i') {
+    let has_dash = command.first().is_some_and(|word| word == "-");
+    command = &command[has_dash.into()..];
+    if flags.has('i') || has_dash {
         subshell.exported_functions.clear();
         for name in subshell.environment().keys() {
             subshell.variables.entry(name).set_attribute('x', false);
@@ -63,6 +78,10 @@ pub async fn env(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
         command = &command[1..];
     }
     if !command.is_empty() {
+        if flags.has('0') {
+            let message = "cannot specify --null (-0) with command";
+            return Err(Unwind::Failed(MISUSED, message.into()));
+        }
         return run(subshell, command).await;
     }
     let end = if flags.has('0') { '\0' } else { '\n' };
@@ -80,11 +99,13 @@ pub async fn transparent(shell: &mut Shell, name: &str, arguments: &[String]) ->
         "stdbuf" => "i:o:e:",
         _ => "",
     };
-    run(
-        shell.subshell(),
-        Flags::parse(arguments, letters).map_err(misused)?.operands,
-    )
-    .await
+    let flags = Flags::parse(arguments, letters).map_err(misused)?;
+    flags.number::<i64>('n').map_err(misused)?;
+    let mut buffers = "ioe".chars().flat_map(|letter| flags.values(letter));
+    if let Some(mode) = buffers.find(|&mode| mode != "L" && !mode.starts_with(char::is_numeric)) {
+        return Err(Unwind::Failed(MISUSED, format!("invalid mode '{mode}'")));
+    }
+    run(shell.subshell(), flags.operands).await
 }
 
 pub async fn timeout(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
@@ -102,6 +123,16 @@ pub async fn timeout(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let signal = flags
         .value('s')
         .map_or(Ok(TERM), signal_number)
+        .and_then(ending_signal)
+        .map_err(misused)?;
+    if signal == 0 {
+        return Err(Unwind::Failed(MISUSED, "-s 0: not supported".into()));
+    }
+    // The first signal always ends the command, so the time for a second never comes.
+    flags
+        .value('k')
+        .map(duration)
+        .transpose()
         .map_err(misused)?;
     let status = if flags.has('p') || signal == KILL {
         128 + signal
@@ -114,6 +145,9 @@ pub async fn timeout(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
 }
 
 pub async fn sleep(_: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let arguments = Flags::parse(arguments, "")
+        .map_err(|error| with_status(1, error))?
+        .operands;
     if arguments.is_empty() {
         return Err(Unwind::failed("missing operand"));
     }

@@ -5,10 +5,11 @@ use std::fs;
 use brush_parser::ast::{
     BinaryPredicate as Binary, ExtendedTestExpr, TestExpr, UnaryPredicate as Unary,
 };
+use cohab_guest::modes;
 
 use super::launch::program_at;
-use super::redirect::descriptor_at;
 use super::regex;
+use crate::io::descriptor_at;
 use crate::runtime::Boxed;
 use crate::state::options::{self, Switch};
 use crate::state::{Exec, Shell, Unwind};
@@ -117,13 +118,13 @@ impl Shell {
 
     fn holds_unary(&mut self, predicate: &Unary, operand: &str) -> Exec<bool> {
         let is = |test: fn(fs::Metadata) -> bool| self.metadata(operand).is_ok_and(test);
+        let has_bits = |bits| modes::get(self.path(operand)).is_ok_and(|mode| mode & bits != 0);
         let is_device = operand.starts_with("/dev/") && descriptor_at(operand).is_none();
         Ok(match predicate {
             Unary::StringHasZeroLength => operand.is_empty(),
             Unary::StringHasNonZeroLength => !operand.is_empty(),
             Unary::FileExists
             | Unary::FileExistsAndIsReadable
-            | Unary::FileExistsAndIsWritable
             | Unary::FileExistsAndOwnedByEffectiveGroupId
             | Unary::FileExistsAndOwnedByEffectiveUserId => {
                 is(|_| true) || program_at(operand).is_some()
@@ -135,7 +136,16 @@ impl Shell {
             Unary::FileExistsAndIsNotZeroLength => {
                 is(|metadata| metadata.len() > 0 || metadata.is_dir())
             }
-            Unary::FileExistsAndIsExecutable => self.is_executable(operand),
+            // A guest is root, for whom only a mount stops a write, and any directory can be entered.
+            Unary::FileExistsAndIsWritable => {
+                is(|_| true) && modes::is_writable(self.path(operand)).unwrap_or(false)
+            }
+            Unary::FileExistsAndIsExecutable => {
+                has_bits(0o111) || is(|metadata| metadata.is_dir()) || program_at(operand).is_some()
+            }
+            Unary::FileExistsAndIsSetuid => has_bits(0o4000),
+            Unary::FileExistsAndIsSetgid => has_bits(0o2000),
+            Unary::FileExistsAndHasStickyBit => has_bits(0o1000),
             Unary::FileExistsAndIsSymlink => {
                 fs::symlink_metadata(self.path(operand)).is_ok_and(|m| m.is_symlink())
             }
@@ -147,11 +157,7 @@ impl Shell {
                 self.fds.input(number).is_ok_and(|input| input.is_stream())
                     && !self.fds.is_terminal(number)
             }),
-            Unary::FileExistsAndIsBlockSpecialFile
-            | Unary::FileExistsAndIsSetgid
-            | Unary::FileExistsAndIsSetuid
-            | Unary::FileExistsAndHasStickyBit
-            | Unary::FileExistsAndIsSocket => false,
+            Unary::FileExistsAndIsBlockSpecialFile | Unary::FileExistsAndIsSocket => false,
             Unary::FdIsOpenTerminal => operand
                 .parse()
                 .is_ok_and(|number| self.fds.is_terminal(number)),

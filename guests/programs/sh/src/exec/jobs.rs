@@ -1,13 +1,15 @@
 //! Background jobs.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use brush_parser::ast;
 
+use super::processes::Process;
 use super::then::Then;
+use super::traps::KILL;
 use crate::io::{Fd, Fds, Input};
-use crate::runtime::{self, unless, until};
+use crate::runtime::{self, until};
 use crate::state::Shell;
 
 pub struct Job {
@@ -19,7 +21,8 @@ pub struct Job {
     pub status: Cell<Option<u8>>,
     /// Set once it has been waited for or disowned. Its status is kept for `wait PID`.
     pub is_forgotten: Cell<bool>,
-    signal: Cell<Option<u8>>,
+    process: Weak<Process>,
+    group: u64,
 }
 
 thread_local! {
@@ -32,14 +35,25 @@ pub fn all() -> Vec<Rc<Job>> {
     JOBS.with_borrow(Vec::clone)
 }
 
+/// Stops the jobs and all else that the current command of a session has started.
+pub fn cancel_group() {
+    runtime::cancel_group();
+    let is_cancelled = |job: &&Rc<Job>| job.group == runtime::group() && job.is_running();
+    for job in all().iter().filter(is_cancelled) {
+        job.status.set(Some(128 + KILL));
+        job.is_forgotten.set(true);
+    }
+}
+
 impl Job {
     pub fn is_running(&self) -> bool {
         self.status.get().is_none()
     }
 
     pub fn kill(&self, signal: u8) {
-        self.signal.set(Some(signal));
-        runtime::wake_all();
+        if let Some(process) = self.process.upgrade() {
+            process.kill(signal);
+        }
     }
 }
 
@@ -54,6 +68,8 @@ impl Shell {
                 .rfind(|job| !job.is_forgotten.get())
                 .map(|job| job.number)
         });
+        let command = vec![self.name.clone()];
+        let process = Process::start(subshell.subshell_pid, self.subshell_pid, command);
         let job = Rc::new(Job {
             pid: subshell.subshell_pid,
             parent: self.subshell_pid,
@@ -61,14 +77,15 @@ impl Shell {
             text: commands.to_string(),
             status: Cell::new(None),
             is_forgotten: Cell::new(false),
-            signal: Cell::new(None),
+            process: Rc::downgrade(&process),
+            group: runtime::group(),
         });
         self.last_job = Some(job.pid);
         JOBS.with_borrow_mut(|jobs| jobs.push(job.clone()));
         let commands = commands.clone();
         runtime::detach(async move {
             let running = subshell.run_and_or(&commands, Then::End);
-            let result = match unless(until(|| job.signal.get()), running).await {
+            let result = match process.run(running).await {
                 Ok(result) => result,
                 // What it was doing is gone, so it ends even if its trap would go on.
                 Err(signal) => subshell.receive(signal).await.map(|()| 128 + signal),

@@ -1,13 +1,13 @@
 //! Finds and runs what is neither a function nor a builtin.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::io::Read;
 
 use cohab_guest::bindings::cohab::sandbox::guests::Launch;
-use cohab_guest::{Error, ErrorKind, context};
+use cohab_guest::{Error, ErrorKind, context, modes};
 
 use crate::builtins;
-use crate::io::describe;
+use crate::io::{Whereabouts, describe};
 use crate::runtime::{self, Boxed};
 use crate::state::{Exec, Shell, Unwind};
 use crate::text::{decode, to_utf8};
@@ -17,8 +17,12 @@ const BIN_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/.coh
 /// Where the bundled pip puts commands. Like the sandbox's programs, they need no `PATH`.
 const PIP_SCRIPTS: &str = "/.python/bin";
 const MAX_FIRST_LINE: u64 = 256;
+/// The host's directory that holds nothing and takes nothing.
+const REMOVED_DIRECTORY: &str = "/dev/removed";
+const USE_AN_IMAGE: &str = "to run native programs, use an image";
 
 thread_local! {
+    static PROGRAMS_ENDED: Cell<u64> = const { Cell::new(0) };
     static PROGRAMS: LazyCell<Vec<String>> = LazyCell::new(context::programs);
     /// Each name with its placeholder.
     static SECRETS: LazyCell<Vec<(String, String)>> = LazyCell::new(|| {
@@ -61,25 +65,42 @@ pub fn program_at(path: &str) -> Option<Location> {
 
 impl Shell {
     pub fn locate(&self, name: &str) -> Option<Location> {
+        self.locate_all(name).next()
+    }
+
+    /// Each place where `name` is found, in the order of `PATH`. A program is in only one.
+    pub fn locate_all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Location> {
+        let is_path = name.contains('/');
+        let directories = self.search_path.or(self.variables.text("PATH"));
+        let directories = directories.unwrap_or_default().split(':');
+        let on_path = directories.filter(move |_| !is_path).map(move |directory| {
+            let directory = if directory.is_empty() { "." } else { directory };
+            format!("{directory}/{name}")
+        });
         let file = |path: String| {
             self.metadata(&path)
                 .is_ok_and(|m| !m.is_dir())
                 .then_some(Location::File(path))
         };
-        if name.contains('/') {
-            return program_at(name).or_else(|| file(name.into()));
-        }
-        let directories = self.variables.text("PATH").unwrap_or_default().split(':');
-        directories
-            .map(|directory| {
-                format!(
-                    "{}/{name}",
-                    if directory.is_empty() { "." } else { directory }
-                )
+        let paths = is_path.then(|| name.into()).into_iter().chain(on_path);
+        let from_pip = (!is_path).then(|| format!("{PIP_SCRIPTS}/{name}"));
+        let mut has_program = false;
+        paths
+            .filter_map(move |path| program_at(&path).or_else(|| file(path)))
+            .chain(std::iter::once_with(|| program(name)).flatten())
+            .chain(from_pip.into_iter().filter_map(file))
+            .filter(move |location| match location {
+                Location::Program(_) => !std::mem::replace(&mut has_program, true),
+                Location::File(_) => true,
             })
-            .find_map(|path| program_at(&path).or_else(|| file(path)))
-            .or_else(|| program(name))
-            .or_else(|| file(format!("{PIP_SCRIPTS}/{name}")))
+    }
+
+    /// No builtin renames a directory, so one is looked for only after a program has run.
+    pub(super) fn notice_renames(&mut self) {
+        let ended = PROGRAMS_ENDED.get();
+        if std::mem::replace(&mut self.cwd_checked_at, ended) != ended {
+            self.follow_directory();
+        }
     }
 
     fn first_line(&self, path: &str) -> std::io::Result<String> {
@@ -92,23 +113,6 @@ impl Shell {
             .lines()
             .take(1)
             .collect())
-    }
-
-    /// WASI has no modes, so a script counts as executable unless this shell's `chmod` said otherwise.
-    pub fn is_executable(&self, path: &str) -> bool {
-        let told = self
-            .executable
-            .borrow()
-            .get(&self.clean_path(path))
-            .copied();
-        match self.metadata(path) {
-            Ok(metadata) if metadata.is_dir() => true,
-            Ok(_) => told.unwrap_or_else(|| {
-                self.first_line(path)
-                    .is_ok_and(|line| line.starts_with("#!"))
-            }),
-            Err(_) => program_at(path).is_some(),
-        }
     }
 
     pub fn run_external<'a>(
@@ -128,7 +132,14 @@ impl Shell {
                 None if !name.contains('/') => Err(Unwind::Failed(127, not_found(name))),
                 None => Err(match self.metadata(name) {
                     Ok(_) => Unwind::Failed(126, format!("{name}: Is a directory")),
-                    Err(error) => Unwind::Failed(127, format!("{name}: {}", describe(&error))),
+                    Err(error) => {
+                        let message = format!("{name}: {}", describe(&error));
+                        let is_system = |directory| name.starts_with(&format!("{directory}/"));
+                        match BIN_DIRECTORIES.iter().any(is_system) {
+                            true => Unwind::Failed(127, with_advice(message)),
+                            false => Unwind::Failed(127, message),
+                        }
+                    }
                 }),
             }
         })
@@ -136,9 +147,6 @@ impl Shell {
 
     async fn run_file(&mut self, path: String, arguments: &[String]) -> Exec {
         let refuse = |status, cause: &str| Unwind::Failed(status, format!("{path}: {cause}"));
-        if self.executable.borrow().get(&self.clean_path(&path)) == Some(&false) {
-            return Err(refuse(126, "Permission denied"));
-        }
         let line = self
             .first_line(&path)
             .map_err(|error| refuse(126, &describe(&error)))?;
@@ -149,7 +157,10 @@ impl Shell {
         if line.contains('\0') {
             return Err(refuse(
                 126,
-                "cannot execute binary file: only scripts and the sandbox's programs can run",
+                &match has_native_programs {
+                    true => "cannot execute binary file".into(),
+                    false => format!("cannot execute binary file; {USE_AN_IMAGE}"),
+                },
             ));
         }
         let line = line.strip_prefix("#!").unwrap_or("/bin/sh").trim();
@@ -164,7 +175,7 @@ impl Shell {
         let Some(interpreter) = by_path.flatten().or_else(by_name) else {
             return Err(refuse(
                 127,
-                &format!("bad interpreter: {interpreter}: no such program"),
+                &with_advice(format!("bad interpreter: {interpreter}: no such program")),
             ));
         };
         let option = Some(option.trim().to_owned()).filter(|option| !option.is_empty());
@@ -211,20 +222,12 @@ impl Shell {
                 &to_utf8(&text).map_err(|cause| refuse(format!("{name}: {cause}")))?,
             );
         }
-        launch.cwd(&self.cwd);
-        if let Ok(stdin) = self.fds.input(0)
-            && let Some(stream) = stdin.share()?
-        {
-            launch.stdin(stream);
+        match self.directory.whereabouts(&self.cwd) {
+            Whereabouts::Unchanged => launch.cwd(&self.cwd),
+            Whereabouts::Moved(path) => launch.cwd(&path),
+            Whereabouts::Removed => launch.cwd(REMOVED_DIRECTORY),
         }
-        let share = |number| {
-            self.fds.output(number).map_or_else(
-                |_| crate::io::Output::null().share(),
-                |output| output.share(),
-            )
-        };
-        launch.stdout(share(1)?);
-        launch.stderr(share(2)?);
+        self.fds.pass_to(&launch)?;
 
         let failed = |error: Error| {
             let status = match error.kind() {
@@ -235,8 +238,10 @@ impl Shell {
             };
             Unwind::Failed(status, format!("{program}: {error}"))
         };
+        modes::set_umask(self.umask);
         let process = Launch::process(launch).map_err(|error| failed(error.into()))?;
         runtime::ready(process.subscribe()).await;
+        PROGRAMS_ENDED.set(PROGRAMS_ENDED.get() + 1);
         process.wait().map_err(|error| failed(error.into()))
     }
 }
@@ -253,9 +258,17 @@ fn not_found(name: &str) -> String {
     if bundled.any(|known| known == name) {
         format!("{message}; to install it, run `make install-programs` in cohab's source")
     } else if let Some(other) = stand_in(name) {
-        format!("{message}; try `{other}`")
+        with_advice(format!("{message}; try `{other}`"))
     } else {
-        message
+        with_advice(message)
+    }
+}
+
+/// For a program that is missing, and that an image may have.
+fn with_advice(message: String) -> String {
+    match context::has_native_programs() {
+        true => message,
+        false => format!("{message}; {USE_AN_IMAGE}"),
     }
 }
 
@@ -269,7 +282,6 @@ fn stand_in(name: &str) -> Option<&'static str> {
         "perl" => "python3",
         "rg" | "ag" => "grep -rn",
         "wget" => "curl -LO",
-        "ps" => "jobs",
         _ => return None,
     })
 }

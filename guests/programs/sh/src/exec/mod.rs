@@ -5,8 +5,9 @@ mod compound;
 mod condition;
 pub mod jobs;
 pub mod launch;
+pub mod processes;
 mod redirect;
-mod regex;
+pub mod regex;
 mod script;
 mod simple;
 mod then;
@@ -145,7 +146,8 @@ impl Shell {
 
     fn run_command<'a>(&'a mut self, command: &'a Command, then: Then) -> Boxed<'a, Exec> {
         Box::pin(async move {
-            let (temporaries, mut saved) = (self.temporaries.len(), redirect::Saved::new(then));
+            self.notice_renames();
+            let (substitutions, mut saved) = (self.substitutions.len(), redirect::Saved::new(then));
             let result = match command {
                 Command::Simple(simple) => self.run_simple(simple, &mut saved).await,
                 Command::Compound(compound, redirects) => {
@@ -162,8 +164,8 @@ impl Shell {
             };
             let result = self.report(result).await;
             saved.restore(&mut self.fds);
-            if self.temporaries.len() > temporaries {
-                Box::pin(self.finish_substitutions(temporaries)).await;
+            if self.substitutions.len() > substitutions {
+                Box::pin(self.finish_substitutions(substitutions)).await;
             }
             result
         })

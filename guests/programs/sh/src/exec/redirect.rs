@@ -5,10 +5,11 @@ use std::rc::Rc;
 use brush_parser::ast::{
     self, IoFileRedirectKind as Kind, IoFileRedirectTarget as Target, IoRedirect,
 };
+use cohab_guest::modes;
 
 use super::then::Then;
 use crate::expand::parse_word;
-use crate::io::{self, Fd, Fds, Input, Output};
+use crate::io::{self, Fd, Fds, Input, Output, descriptor_at};
 use crate::runtime;
 use crate::state::options::Switch;
 use crate::state::{Exec, Shell, Unwind};
@@ -48,16 +49,6 @@ impl Saved {
     }
 }
 
-/// The descriptor that a path such as `/dev/stderr` stands for.
-pub fn descriptor_at(path: &str) -> Option<i32> {
-    match path.strip_prefix("/dev/")? {
-        "stdin" => Some(0),
-        "stdout" => Some(1),
-        "stderr" => Some(2),
-        other => other.strip_prefix("fd/")?.parse().ok(),
-    }
-}
-
 impl Shell {
     pub fn open_input(&self, path: &str) -> Exec<Rc<Input>> {
         let input = match descriptor_at(path) {
@@ -75,6 +66,7 @@ impl Shell {
         let output = match descriptor_at(path) {
             Some(number) => self.fds.output(number),
             None => self.openable(path).and_then(|path| {
+                modes::set_umask(self.umask);
                 match kind {
                     _ if protects && !path.starts_with("/dev/") => Output::create_new(&path),
                     _ => Output::create(&path, matches!(kind, Kind::Append)),

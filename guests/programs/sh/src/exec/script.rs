@@ -1,5 +1,6 @@
 //! Runs source text: a script, `source`, `eval`, a substitution or a trap.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use brush_parser::ast;
@@ -18,6 +19,31 @@ const DEPTH_PER_TASK: usize = 8;
 
 type Body = Box<dyn for<'a> FnOnce(&'a mut Shell) -> Boxed<'a, Exec>>;
 
+/// A shell goes to a task and comes back through this, even if the task is cancelled.
+type Lent = Rc<Cell<Option<Box<Shell>>>>;
+struct Lender<'a>(&'a mut Shell, Lent);
+struct Borrower(Option<Box<Shell>>, Lent);
+
+impl Borrower {
+    fn shell(&mut self) -> &mut Shell {
+        self.0.get_or_insert_default()
+    }
+}
+
+impl Drop for Borrower {
+    fn drop(&mut self) {
+        self.1.set(self.0.take());
+    }
+}
+
+impl Drop for Lender<'_> {
+    fn drop(&mut self) {
+        if let Some(shell) = self.1.take() {
+            *self.0 = *shell;
+        }
+    }
+}
+
 impl Shell {
     pub(super) async fn deeper(&mut self, body: Body) -> Exec {
         if self.depth == MAX_DEPTH {
@@ -27,12 +53,12 @@ impl Shell {
         }
         self.depth += 1;
         let result = if self.depth.is_multiple_of(DEPTH_PER_TASK) {
-            let mut shell = Box::new(std::mem::take(self));
-            let (result, shell) = Task::spawn(async move { (body(&mut shell).await, shell) })
+            let lent = Rc::new(Cell::new(Some(Box::new(std::mem::take(self)))));
+            let _lender = Lender(self, lent.clone());
+            let mut borrower = Borrower(lent.take(), lent);
+            Task::spawn(async move { body(borrower.shell()).await })
                 .join()
-                .await;
-            *self = *shell;
-            result
+                .await
         } else {
             body(self).await
         };

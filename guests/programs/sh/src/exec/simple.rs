@@ -4,6 +4,7 @@ use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item};
 
 use super::assign::{Assigned, Assignment};
 use super::redirect::Saved;
+use super::then::Then;
 use crate::builtins::{self, declare};
 use crate::runtime::Boxed;
 use crate::state::options::Switch;
@@ -102,7 +103,10 @@ impl Shell {
                 ),
                 [name, arguments @ ..] => match self.functions.get(name).cloned() {
                     Some(function) => Box::pin(self.call(function, arguments)).await,
-                    None => self.run_builtin_or_program(name, arguments).await,
+                    None => {
+                        self.run_builtin_or_program(name, arguments, saved.then)
+                            .await
+                    }
                 },
             }
         }
@@ -133,12 +137,13 @@ impl Shell {
         &'a mut self,
         name: &'a str,
         arguments: &'a [String],
+        then: Then,
     ) -> Boxed<'a, Exec> {
         match builtins::find(name) {
             Some(builtin) => {
                 Box::pin(async move { builtins::named(name, builtin(self, name, arguments).await) })
             }
-            None => self.run_external(name, arguments),
+            None => Box::pin(self.run_process(name, arguments, then)),
         }
     }
 

@@ -185,9 +185,9 @@ impl Shell {
                         Piece::expansion(Box::pin(self.capture(source)).await?, quoted)
                     }
                     Part::OutputOf(source) => {
-                        Piece::Quoted(Box::pin(self.file_with_output(source)).await?)
+                        Piece::Quoted(Box::pin(self.path_to_output(source)).await?)
                     }
-                    Part::InputTo(source) => Piece::Quoted(self.temporary_file(Some(source))?.0),
+                    Part::InputTo(source) => Piece::Quoted(self.path_to_input(source)?),
                 };
                 out.push(piece);
             }

@@ -146,7 +146,7 @@ impl Shell {
             ("*", _) => return Ok(Found::List('*', self.arguments.to_vec())),
             ("#", _) => Some(self.arguments.len().to_string()),
             ("?", _) => Some(self.status.to_string()),
-            ("-", _) => Some(self.options.letters() + self.mode),
+            ("-", _) => Some(self.options.letters() + &self.mode.replace('i', "s")),
             ("$", _) => Some(self.pid.to_string()),
             ("!", _) => self.last_job.map(|pid| pid.to_string()),
             _ if let Ok(position) = name.parse::<usize>() => match position.checked_sub(1) {

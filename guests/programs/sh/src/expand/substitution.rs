@@ -2,11 +2,16 @@
 
 use std::rc::Rc;
 
-use crate::io::{self, Output};
-use crate::runtime::{Boxed, join_all};
+use cohab_guest::context;
+
+use crate::io;
+use crate::runtime::{self, Boxed, join_all};
 use crate::state::options::Switch;
-use crate::state::{Exec, Shell, Temporary, Unwind};
+use crate::state::{Exec, Shell, Substitution, Temporary, Unwind};
 use crate::text::decode;
+
+/// As in bash, `<(…)` takes the first free descriptor from here down.
+const FIRST_DESCRIPTOR: i32 = 63;
 
 impl Shell {
     pub(super) async fn capture(&mut self, source: &str) -> Exec<String> {
@@ -39,35 +44,53 @@ impl Shell {
         Ok(decode(&bytes))
     }
 
-    /// A program cannot inherit more than its stdio, so the output goes through a file.
-    pub(super) async fn file_with_output(&mut self, source: &str) -> Exec<String> {
+    /// Starts the commands of `<(…)`, and gives the path at which their output can be read.
+    pub(super) async fn path_to_output(&mut self, source: &str) -> Exec<String> {
         let mut subshell = self.subshell();
-        let (path, output) = self.temporary_file(None)?;
-        subshell.fds.set(1, output);
-        subshell.run_to_end(source.into()).await;
-        Ok(path)
+        // A native program gets no descriptor above 2, so for it the output goes through a file.
+        if context::has_native_programs() {
+            let (file, output) = Temporary::create()?;
+            subshell.fds.set(1, output);
+            subshell.run_to_end(source.into()).await;
+            let path = file.path.clone();
+            self.substitutions.push(Substitution::Output(Rc::new(file)));
+            return Ok(path);
+        }
+        let mut numbers = (10..=FIRST_DESCRIPTOR)
+            .rev()
+            .chain(FIRST_DESCRIPTOR..i32::MAX);
+        let number = numbers.find(|&number| self.fds.get(number).is_none());
+        let number = number.ok_or_else(|| Unwind::failed("too many open files"))?;
+        let (reader, writer) = io::pipe()?;
+        subshell.fds.set(1, writer);
+        let running = subshell.run_to_end(source.into());
+        runtime::detach(async { _ = running.await });
+        self.fds.set(number, reader);
+        self.substitutions.push(Substitution::Descriptor(number));
+        Ok(format!("/dev/fd/{number}"))
     }
 
-    pub(super) fn temporary_file(&mut self, reader: Option<&str>) -> Exec<(String, Output)> {
-        let path = format!("/tmp/.sh-{:016x}", wasip2::random::random::get_random_u64());
-        let output = Output::create(&path, false).map_err(|error| Unwind::file(&path, &error))?;
-        self.temporaries.push(Rc::new(Temporary {
-            path: path.clone(),
-            reader: reader.map(String::from),
-        }));
-        Ok((path, output))
+    /// The path of a file for `>(…)`, whose commands read it once the current command has ended.
+    pub(super) fn path_to_input(&mut self, source: &str) -> Exec<String> {
+        let file = Rc::new(Temporary::create()?.0);
+        let path = file.path.clone();
+        (self.substitutions).push(Substitution::Input(file, source.into()));
+        Ok(path)
     }
 
     /// Ends the process substitutions made since there were `count`.
     pub async fn finish_substitutions(&mut self, count: usize) {
-        for temporary in self.temporaries.split_off(count) {
-            if let Some(source) = &temporary.reader {
-                let mut subshell = self.subshell();
-                match io::Input::open(&temporary.path) {
-                    Ok(input) => subshell.fds.set(0, input),
-                    Err(_) => continue,
+        for substitution in self.substitutions.split_off(count) {
+            match substitution {
+                Substitution::Descriptor(number) => _ = self.fds.replace(number, None),
+                Substitution::Output(_file) => {}
+                Substitution::Input(file, source) => {
+                    if let Ok(input) = io::Input::open(&file.path) {
+                        let mut subshell = self.subshell();
+                        subshell.fds.set(0, input);
+                        subshell.run_to_end(source).await;
+                    }
                 }
-                subshell.run_to_end(source.clone()).await;
             }
         }
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+use cohab_guest::bindings::cohab::sandbox::file_streams::{File, input_file, seek};
 use cohab_guest::bindings::cohab::sandbox::guests::duplicate_input;
 use wasip2::filesystem::types::{Descriptor, DescriptorFlags, OpenFlags};
 use wasip2::io::streams::{InputStream, StreamError};
@@ -136,13 +137,28 @@ impl Input {
 
     /// Gives back the end of the last read, where a real shell's `head` could seek.
     pub fn rewind(&self, count: usize) {
-        if let Source::Private(buffer) = &mut *self.source.borrow_mut() {
-            buffer.used = buffer.used.saturating_sub(count);
+        match &mut *self.source.borrow_mut() {
+            Source::Private(buffer) => buffer.used = buffer.used.saturating_sub(count),
+            Source::Shared(stream) if count > 0 => _ = seek(stream, -(count as i64)),
+            Source::Shared(_) => {}
         }
     }
 
+    /// Whether this reads `file`, and has yet to reach its end.
+    pub fn has_more_of(&self, file: &File) -> bool {
+        let place = match &*self.source.borrow() {
+            Source::Shared(stream) => input_file(stream).map(|it| it.inode).zip(seek(stream, 0)),
+            Source::Private(buffer) => buffer.file.as_ref().and_then(|(descriptor, offset)| {
+                let unread = (buffer.bytes.len() - buffer.used) as u64;
+                Some((descriptor.metadata_hash().ok()?.lower, offset - unread))
+            }),
+        };
+        place.is_some_and(|(inode, position)| inode == file.inode && position < file.size)
+    }
+
+    /// Whether this is neither a file nor a here-document.
     pub fn is_stream(&self) -> bool {
-        matches!(*self.source.borrow(), Source::Shared(_))
+        matches!(&*self.source.borrow(), Source::Shared(stream) if input_file(stream).is_none())
     }
 
     pub fn is_ready(&self) -> bool {

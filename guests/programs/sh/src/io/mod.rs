@@ -1,5 +1,6 @@
 //! The shell's descriptors. They are WASI streams, so that a launched program can share them.
 
+mod directory;
 mod file;
 mod input;
 mod output;
@@ -8,6 +9,9 @@ mod stream;
 use std::io;
 use std::rc::Rc;
 
+use cohab_guest::bindings::cohab::sandbox::guests::{self, Descriptor, Launch};
+
+pub use directory::{Directory, Whereabouts};
 pub use file::identity;
 pub use input::Input;
 pub use output::Output;
@@ -39,7 +43,7 @@ pub struct Fds(Vec<(i32, Fd)>);
 
 impl Fds {
     pub fn inherited() -> Self {
-        Self(vec![
+        let mut fds = Self(vec![
             (0, Input::inherited().into()),
             (
                 1,
@@ -49,7 +53,40 @@ impl Fds {
                 2,
                 Output::inherited(wasip2::cli::stderr::get_stderr()).into(),
             ),
-        ])
+        ]);
+        for (number, descriptor) in guests::take_descriptors() {
+            match descriptor {
+                Descriptor::Input(stream) => fds.set(number as i32, Input::stream(stream)),
+                Descriptor::Output(stream) => fds.set(number as i32, Output::flushed(stream)),
+            }
+        }
+        fds
+    }
+
+    /// Gives all of them to a program. It always has 0, 1 and 2, so a closed one is `/dev/null`.
+    pub fn pass_to(&self, launch: &Launch) -> io::Result<()> {
+        if let Ok(stdin) = self.input(0)
+            && let Some(stream) = stdin.share()?
+        {
+            launch.stdin(stream);
+        }
+        let share = |number| match self.output(number) {
+            Ok(output) => output.share(),
+            Err(_) => Output::null().share(),
+        };
+        launch.stdout(share(1)?);
+        launch.stderr(share(2)?);
+        for (number, fd) in self.0.iter().filter(|(number, _)| *number > 2) {
+            let descriptor = match fd {
+                Fd::Out(output) => Descriptor::Output(output.share()?),
+                Fd::In(input) => Descriptor::Input(match input.share()? {
+                    Some(stream) => stream,
+                    None => host_pipe()?.0,
+                }),
+            };
+            launch.descriptor(*number as u32, descriptor);
+        }
+        Ok(())
     }
 
     pub fn get(&self, number: i32) -> Option<&Fd> {
@@ -89,6 +126,16 @@ impl Fds {
             Some(Fd::Out(output)) => output.is_inherited && io::stdout().is_terminal(),
             None => false,
         }
+    }
+}
+
+/// The descriptor that a path such as `/dev/stderr` stands for.
+pub fn descriptor_at(path: &str) -> Option<i32> {
+    match path.strip_prefix("/dev/")? {
+        "stdin" => Some(0),
+        "stdout" => Some(1),
+        "stderr" => Some(2),
+        other => other.strip_prefix("fd/")?.parse().ok(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use cohab_guest::bindings::cohab::sandbox::file_streams::{File, output_file};
 use cohab_guest::bindings::cohab::sandbox::guests::duplicate_output;
 use wasip2::filesystem::types::{DescriptorFlags, OpenFlags};
 use wasip2::io::streams::OutputStream;
@@ -16,7 +17,6 @@ pub struct Output {
     /// A write to a file may fail, or stay unseen, until it is flushed.
     needs_flush: bool,
     pub(super) is_inherited: bool,
-    path: Option<String>,
 }
 
 impl Output {
@@ -25,7 +25,6 @@ impl Output {
             stream: None,
             needs_flush: false,
             is_inherited: false,
-            path: None,
         }
     }
 
@@ -36,12 +35,18 @@ impl Output {
         }
     }
 
+    /// For a stream that may be a file's.
+    pub(super) fn flushed(stream: OutputStream) -> Self {
+        Self {
+            needs_flush: true,
+            ..Self::pipe(stream)
+        }
+    }
+
     pub(super) fn inherited(stream: OutputStream) -> Self {
         Self {
-            stream: Some(stream),
-            needs_flush: true,
             is_inherited: true,
-            path: None,
+            ..Self::flushed(stream)
         }
     }
 
@@ -64,16 +69,12 @@ impl Output {
         } else {
             file.write_via_stream(0)
         };
-        Ok(Self {
-            needs_flush: true,
-            path: Some(path.into()),
-            ..Self::pipe(stream.map_err(file::to_io)?)
-        })
+        Ok(Self::flushed(stream.map_err(file::to_io)?))
     }
 
-    /// Which file this writes to, if the shell opened it.
-    pub fn identity(&self) -> Option<(u64, u64)> {
-        file::identity(self.path.as_ref()?)
+    /// The regular file that this writes to.
+    pub fn file(&self) -> Option<File> {
+        output_file(self.stream.as_ref()?)
     }
 
     pub async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {

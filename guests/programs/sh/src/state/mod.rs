@@ -6,18 +6,19 @@ mod special;
 pub mod variables;
 
 use std::cell::Cell;
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
 use brush_parser::ast;
 
-use crate::io::{Fds, describe};
+use crate::io::{Directory, Fds, Output, Whereabouts, describe, descriptor_at};
 use crate::text::{Charset, encode};
 use clock::Clock;
 use options::{Options, Switch};
 use variables::{Value, Variables};
+
+pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Why a command did not simply end with a status.
 pub enum Unwind {
@@ -88,10 +89,15 @@ pub struct Shell {
     pub options: Options,
     pub fds: Fds,
     pub cwd: String,
+    pub directory: Directory,
+    /// How many programs had ended when `cwd` was last checked.
+    pub cwd_checked_at: u64,
+    /// Stands in for `PATH` during `command -p`.
+    pub search_path: Option<&'static str>,
     pub directory_stack: Vec<String>,
     pub traps: BTreeMap<&'static str, String>,
-    /// What `chmod` was told about each path, since WASI keeps no modes.
-    pub executable: Rc<RefCell<BTreeMap<String, bool>>>,
+    /// The host has one for the whole guest, so that is set before each use.
+    pub umask: u32,
 
     /// `$0`
     pub name: String,
@@ -107,6 +113,7 @@ pub struct Shell {
     pub pid: u32,
     /// `$BASHPID`, which differs in each subshell.
     pub subshell_pid: u32,
+    pub parent_pid: u32,
     pub last_job: Option<u32>,
     /// How far `getopts` is into the word at `OPTIND`.
     pub option_offset: usize,
@@ -125,14 +132,29 @@ pub struct Shell {
     /// Set inside a condition, where a failure is no error.
     pub is_tested: bool,
     pub is_in_trap: bool,
-    pub temporaries: Vec<Rc<Temporary>>,
+    pub substitutions: Vec<Substitution>,
 }
 
-/// The file that stands for a process substitution.
+/// What stands for a process substitution while its command runs.
+#[derive(Clone)]
+pub enum Substitution {
+    Descriptor(i32),
+    Output(Rc<Temporary>),
+    /// For `>(…)`, with the commands that read the file afterwards.
+    Input(Rc<Temporary>, String),
+}
+
+/// A file that is removed when this is dropped.
 pub struct Temporary {
     pub path: String,
-    /// For `>(…)`, the commands that read it afterwards.
-    pub reader: Option<String>,
+}
+
+impl Temporary {
+    pub fn create() -> Exec<(Self, Output)> {
+        let path = format!("/tmp/.sh-{:016x}", wasip2::random::random::get_random_u64());
+        let output = Output::create(&path, false).map_err(|error| Unwind::file(&path, &error))?;
+        Ok((Self { path }, output))
+    }
 }
 
 impl Drop for Temporary {
@@ -157,9 +179,17 @@ impl Shell {
         copy.traps
             .retain(|&signal, _| signal == "ERR" && self.has(Switch::ErrTrace));
         copy.subshell_pid = next_pid(self.pid);
+        copy.parent_pid = self.subshell_pid;
         copy.subshells += 1;
         copy.loops = 0;
         copy
+    }
+
+    /// Makes `cwd` true again if the directory was renamed. As in bash, `PWD` stays as it was.
+    pub fn follow_directory(&mut self) {
+        if let Whereabouts::Moved(path) = self.directory.whereabouts(&self.cwd) {
+            self.cwd = path;
+        }
     }
 
     /// The absolute form of a path. An empty one stays empty, and so names nothing.
@@ -171,7 +201,8 @@ impl Shell {
     }
 
     pub fn metadata(&self, path: &str) -> io::Result<std::fs::Metadata> {
-        if path.is_empty() {
+        let is_closed = descriptor_at(path).is_some_and(|number| self.fds.get(number).is_none());
+        if path.is_empty() || is_closed {
             return Err(io::Error::from_raw_os_error(libc::ENOENT));
         }
         std::fs::metadata(self.path(path))
@@ -261,7 +292,7 @@ impl Function {
     }
 }
 
-fn next_pid(shell_pid: u32) -> u32 {
+pub fn next_pid(shell_pid: u32) -> u32 {
     thread_local!(static USED: Cell<u32> = const { Cell::new(0) });
     USED.set(USED.get().wrapping_add(1));
     shell_pid.wrapping_add(USED.get())

@@ -16,6 +16,8 @@ pub enum Switch {
     HashAll,
     HistExpand,
     Monitor,
+    /// Only the shell's own `-i`, or a terminal, turns this on.
+    Interactive,
     DotGlob,
     ExpandAliases,
     /// Extended patterns are always recognised.
@@ -108,10 +110,10 @@ impl Options {
     /// `$-`
     pub fn letters(self) -> String {
         let is_on = |letter| {
-            SET.iter()
-                .any(|entry| entry.1 == Some(letter) && self.has(entry.2))
+            (letter == 'i' && self.has(Switch::Interactive))
+                || (SET.iter()).any(|entry| entry.1 == Some(letter) && self.has(entry.2))
         };
-        "aefhmnuxBCEH"
+        "aefhimnuxBCEH"
             .chars()
             .filter(|&letter| is_on(letter))
             .collect()

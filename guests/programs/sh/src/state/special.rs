@@ -5,20 +5,19 @@ use std::time::{Instant, SystemTime};
 
 use wasip2::random::random::get_random_u64;
 
-use super::Shell;
 use super::variables::{Value, Variable};
-use crate::io::Fds;
+use super::{DEFAULT_PATH, Shell};
+use crate::io::{Directory, Fds};
 use crate::text::{decode, split_subscript};
 
 const MAX_NAME_REFERENCES: usize = 8;
 
-const DEFAULTS: [(&str, &str); 8] = [
+const DEFAULTS: [(&str, &str); 7] = [
     ("BASH", "/usr/bin/bash"),
     ("BASH_VERSION", "5.2.0(1)-cohab"),
     ("EUID", "0"),
     ("HOSTNAME", "sandbox"),
     ("OSTYPE", "wasi"),
-    ("PATH", "/usr/local/bin:/usr/bin:/bin"),
     ("PS4", "+ "),
     ("UID", "0"),
 ];
@@ -32,17 +31,20 @@ impl Shell {
             fds: Fds::inherited(),
             pid,
             subshell_pid: pid,
+            umask: cohab_guest::modes::umask(),
             ..Self::default()
         };
         for (name, text) in DEFAULTS {
             shell.variables.set(name, text);
         }
         *shell.variables.entry("HOME") = Variable::exported("/tmp".into());
+        *shell.variables.entry("PATH") = Variable::exported(DEFAULT_PATH.into());
         for (name, text) in wasip2::cli::environment::get_environment() {
             *shell.variables.entry(&name) = Variable::exported(decode(text.as_bytes()));
         }
         shell.cwd = shell.clean_path(shell.variables.text("PWD").unwrap_or("/"));
         *shell.variables.entry("PWD") = Variable::exported(shell.cwd.clone());
+        shell.directory = Directory::open(&shell.cwd);
         shell.variables.set("IFS", " \t\n");
         shell.variables.set("OPTIND", "1");
         shell

@@ -255,6 +255,9 @@ struct Scope {
     variables: Rc<BTreeMap<String, Rc<Variable>>>,
 }
 
+/// All scopes but the global one.
+pub struct Locals(Vec<Scope>);
+
 /// Innermost last.
 #[derive(Clone)]
 pub struct Variables(Vec<Scope>);
@@ -275,6 +278,19 @@ impl Variables {
 
     pub fn pop(&mut self) {
         self.0.pop();
+    }
+
+    /// Leaves only the global scope.
+    pub fn pop_all(&mut self) -> Locals {
+        Locals(self.0.split_off(1))
+    }
+
+    pub fn push_all(&mut self, locals: Locals) {
+        self.0.extend(locals.0);
+    }
+
+    pub fn is_local(&self, name: &str) -> bool {
+        self.scope_of(name) > 0
     }
 
     pub fn get(&self, name: &str) -> Option<&Rc<Variable>> {

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use rustix::fs::FileType;
 use rustix::io::Errno;
 use wasmtime::component::Resource;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
@@ -34,12 +35,23 @@ impl FilesystemView<'_> {
     }
 
     fn status(&self, fd: &Fd) -> FsResult<Status> {
-        Ok(self.descriptor(fd)?.status(self.ctx.access.files())?)
+        Ok(self.as_seen(self.descriptor(fd)?.status(self.ctx.access.files())?))
     }
 
     fn status_at(&self, fd: &Fd, flags: PathFlags, path: &str) -> FsResult<Status> {
         let files = self.ctx.access.files();
-        Ok(files.status_at(self.dir(fd)?, path, follows(flags))?)
+        Ok(self.as_seen(files.status_at(self.dir(fd)?, path, follows(flags))?))
+    }
+
+    /// Programs tell by the kind of `/dev/stdin` whether they were given any input.
+    fn as_seen(&self, mut status: Status) -> Status {
+        if status.file_type == FileType::CharacterDevice
+            && status.id == Device::Stdin.status().id
+            && !self.stdio.streams.stdin.is_device()
+        {
+            status.file_type = FileType::Fifo;
+        }
+        status
     }
 
     fn push_file_stream<S: Send + 'static>(
@@ -68,7 +80,11 @@ impl FilesystemView<'_> {
             Target::Device(Device::Stderr) => {
                 return self.stdio.open_stderr(self.table).map_err(FsError::trap);
             }
-            Target::Dir(_) | Target::Device(Device::Stdin) => {
+            &Target::Device(Device::Descriptor(number)) => {
+                let stream = self.stdio.open_output(self.table, number);
+                return (stream.ok_or(ErrorCode::BadDescriptor)?).map_err(FsError::trap);
+            }
+            Target::Dir(_) | Target::Device(Device::Stdin | Device::Removed) => {
                 return Err(ErrorCode::BadDescriptor.into());
             }
             Target::Device(_) => Box::new(Discard),
@@ -142,6 +158,11 @@ impl types::HostDescriptor for FilesystemView<'_> {
         let target = match opened {
             Opened::File(file) => Target::File(Arc::new(file)),
             Opened::Dir(dir) => Target::Dir(dir),
+            Opened::Device(Device::Descriptor(number))
+                if !self.stdio.streams.others.contains_key(&number) =>
+            {
+                return Err(ErrorCode::NoEntry.into());
+            }
             Opened::Device(device) => Target::Device(device),
         };
         let descriptor = self.ctx.descriptor(target, flags, cost)?;
@@ -174,6 +195,10 @@ impl types::HostDescriptor for FilesystemView<'_> {
             }
             Target::Device(Device::Stdout | Device::Stderr) => {
                 return Err(ErrorCode::BadDescriptor.into());
+            }
+            &Target::Device(Device::Descriptor(number)) => {
+                let stream = self.stdio.open_input(self.table, number);
+                return (stream.ok_or(ErrorCode::BadDescriptor)?).map_err(FsError::trap);
             }
             Target::Device(device) => Reader::Device(*device),
         };

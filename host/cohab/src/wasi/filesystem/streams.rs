@@ -27,7 +27,10 @@ pub(super) fn read_device(device: Device, length: usize) -> FileResult<Vec<u8>> 
             getrandom::fill(&mut bytes).map_err(|_| Errno::IO)?;
             Ok(bytes)
         }
-        Device::Stdin | Device::Stdout | Device::Stderr => Err(Errno::SPIPE.into()),
+        Device::Stdin | Device::Stdout | Device::Stderr | Device::Descriptor(_) => {
+            Err(Errno::SPIPE.into())
+        }
+        Device::Removed => Err(Errno::ISDIR.into()),
     }
 }
 

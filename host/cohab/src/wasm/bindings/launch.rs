@@ -15,12 +15,14 @@ use crate::events::Role;
 use crate::files::GuestPath;
 use crate::launch::{LaunchRequest, weight};
 use crate::network::Grant;
-use crate::streams::{Null, Sink, Streams};
+use crate::streams::{Null, Sink, Source, StreamEnd, Streams};
 use crate::supervisor::ProcessHandle;
 use crate::wasm::state::GuestState;
 
 /// As long as a path on Linux. It also bounds what an error repeats.
 const MAX_NAME: usize = 4096;
+/// Roughly the host memory behind one stream.
+const DESCRIPTOR_BYTES: u64 = 512;
 
 impl GuestState {
     /// The draft, once `texts` are paid for.
@@ -30,6 +32,11 @@ impl GuestState {
             .memory
             .grow(texts.iter().map(|text| weight(text)).sum())?;
         Ok(draft)
+    }
+
+    fn take_source(&mut self, handle: Resource<DynInputStream>) -> Result<Arc<dyn Source>> {
+        let source = self.stdio.share_source(&mut self.table, &handle)?;
+        self.discard(handle).map(|()| source)
     }
 
     fn take_sink(&mut self, handle: Resource<DynOutputStream>) -> Result<Arc<dyn Sink>> {
@@ -56,6 +63,11 @@ impl GuestState {
         let chosen_dir = chosen_dir.transpose()?;
         env.extend(chosen_dir.clone().map(|dir| ("PWD".into(), dir)));
         let inherited_dir = our_dir.filter(|_| role == Role::Process);
+        if role == Role::Process {
+            for (number, end) in &self.stdio.streams.others {
+                (draft.streams.others.entry(*number)).or_insert_with(|| end.clone());
+            }
+        }
         if draft.merges_stderr {
             draft.streams.stderr = draft.streams.stdout.clone();
         }
@@ -121,7 +133,9 @@ impl guests::HostLaunch for GuestState {
             cwd: None,
             streams: Streams {
                 stdin: Arc::new(Null),
-                ..self.stdio.streams.clone()
+                stdout: self.stdio.streams.stdout.clone(),
+                stderr: self.stdio.streams.stderr.clone(),
+                others: Default::default(),
             },
             merges_stderr: false,
             timeout: self.guest.timeout,
@@ -167,9 +181,8 @@ impl guests::HostLaunch for GuestState {
     }
 
     fn stdin(&mut self, draft: Resource<Draft>, handle: Resource<DynInputStream>) -> Result<()> {
-        let source = self.stdio.share_source(&mut self.table, &handle)?;
-        self.edit(&draft, &[])?.streams.stdin = source;
-        self.discard(handle)
+        self.edit(&draft, &[])?.streams.stdin = self.take_source(handle)?;
+        Ok(())
     }
 
     fn stdout(&mut self, draft: Resource<Draft>, handle: Resource<DynOutputStream>) -> Result<()> {
@@ -179,6 +192,22 @@ impl guests::HostLaunch for GuestState {
 
     fn stderr(&mut self, draft: Resource<Draft>, handle: Resource<DynOutputStream>) -> Result<()> {
         self.edit(&draft, &[])?.streams.stderr = self.take_sink(handle)?;
+        Ok(())
+    }
+
+    fn descriptor(
+        &mut self,
+        draft: Resource<Draft>,
+        number: u32,
+        target: guests::Descriptor,
+    ) -> Result<()> {
+        let end = match target {
+            guests::Descriptor::Input(handle) => StreamEnd::Input(self.take_source(handle)?),
+            guests::Descriptor::Output(handle) => StreamEnd::Output(self.take_sink(handle)?),
+        };
+        let draft = self.table.get_mut(&draft)?;
+        draft.memory.grow(DESCRIPTOR_BYTES)?;
+        draft.streams.others.insert(number, end);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, DynPollable, Pollable, 
 use super::generated::cohab::sandbox::guests;
 use super::resources::{GuestResult, Peer};
 use crate::error::{Error, excerpt};
-use crate::streams::pipe;
+use crate::streams::{StreamEnd, pipe};
 use crate::supervisor::{ProcessHandle, Reply};
 use crate::wasi::handles::OnBroken;
 use crate::wasm::state::GuestState;
@@ -42,6 +42,23 @@ impl guests::Host for GuestState {
             .stdio
             .share_sink(&mut self.table, &handle, &self.guest.allowance.memory)?;
         self.stdio.open_sink(&mut self.table, sink, OnBroken::Fail)
+    }
+
+    fn take_descriptors(&mut self) -> Result<Vec<(u32, guests::Descriptor)>> {
+        let (stdio, table) = (&mut self.stdio, &mut self.table);
+        let mut taken = Vec::new();
+        for (number, end) in std::mem::take(&mut stdio.streams.others) {
+            let descriptor = match end {
+                StreamEnd::Input(source) => {
+                    guests::Descriptor::Input(stdio.open_source(table, source)?)
+                }
+                StreamEnd::Output(sink) => {
+                    guests::Descriptor::Output(stdio.open_sink(table, sink, OnBroken::Fail)?)
+                }
+            };
+            taken.push((number, descriptor));
+        }
+        Ok(taken)
     }
 }
 
