@@ -1,5 +1,4 @@
-# grep, sed, awk, find, xargs, diff, cmp, patch, tar, gzip, zip, unzip and file as one program,
-# and jq as another.
+# grep, sed, awk, find, xargs, diff, cmp, patch, tar, gzip, zip, unzip and file as one program.
 
 .PHONY: text-tools
 
@@ -7,6 +6,6 @@ programs: text-tools
 
 # With SIMD, memchr and the regex engines search 16 bytes at a time.
 text-tools: wasm-target
-	cargo build $(GUEST) -p cohab-tools -p cohab-jq \
+	cargo build $(GUEST) -p cohab-tools \
 		--config 'target.wasm32-wasip2.rustflags=["-Ctarget-feature=+simd128"]'
-	@$(call bundle,$(WASM)/tools.wasm $(WASM)/jq.wasm guests/programs/tools/tools.aliases)
+	@$(call bundle,$(WASM)/tools.wasm guests/programs/tools/tools.aliases)

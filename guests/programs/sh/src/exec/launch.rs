@@ -246,10 +246,12 @@ impl Shell {
     }
 }
 
-const BUNDLED: [&str; 3] = [
-    "curl jq llm pip pip3 python python3",
+const BUNDLED: [&str; 5] = [
+    "bzip2 curl jq llm pip pip3 python python3 rg sqlite3 xz",
+    include_str!("../../../bzip2/bzip2.aliases"),
     include_str!("../../../coreutils/coreutils.aliases"),
     include_str!("../../../tools/tools.aliases"),
+    include_str!("../../../xz/xz.aliases"),
 ];
 
 fn not_found(name: &str) -> String {
@@ -276,11 +278,10 @@ fn with_advice(message: String) -> String {
 fn stand_in(name: &str) -> Option<&'static str> {
     Some(match name {
         "pytest" => "pip install pytest",
-        "sqlite3" => "python3 -m sqlite3",
         "df" => "du -sh",
         "flock" => "until mkdir lock; do sleep 0.1; done",
         "perl" => "python3",
-        "rg" | "ag" => "grep -rn",
+        "ag" => "rg",
         "wget" => "curl -LO",
         _ => return None,
     })
