@@ -11,5 +11,5 @@ differential: build reference-tools
 
 # Debian's base system has the other GNU tools, but its awk is mawk.
 reference-tools:
-	scripts/install-packages gawk jq patch bc xxd file zip unzip column=bsdextrautils \
+	scripts/install-packages gawk git jq patch bc xxd file zip unzip column=bsdextrautils \
 		rg=ripgrep sqlite3 xz=xz-utils bzip2

@@ -16,6 +16,12 @@ $(TEST_WHEELS)/ready: tests/programs/wheels.txt $(TOOLS)/venv/ready
 		--only-binary :all: --platform any --python-version 3.14 --requirement $<
 	touch $@
 
-test-programs: build test-guests $(TEST_WHEELS)/ready
+$(TEST_WHEELS)/project/ready: tests/programs/project.txt $(TEST_WHEELS)/ready
+	rm -rf $(@D)
+	$(TOOLS)/venv/bin/pip download --quiet --disable-pip-version-check --no-deps --dest $(@D) \
+		--requirement $<
+	touch $@
+
+test-programs: build test-guests $(TEST_WHEELS)/project/ready
 	scripts/install-packages curl openssl
 	$(PYTEST_PROGRAMS) tests/programs $(TESTS)

@@ -34,4 +34,4 @@ lint-rust: wasm-target
 	cargo fmt --all --check
 	cargo fmt --all --check --manifest-path guests/Cargo.toml
 	cargo clippy $(HOST) --all-targets -- -D warnings
-	cargo clippy $(GUEST) --workspace --all-targets -- -D warnings
+	cargo clippy $(GUEST) --config $(GIT_CRATES) --workspace --all-targets -- -D warnings

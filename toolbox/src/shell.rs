@@ -36,7 +36,7 @@ pub fn describe_shell(programs: &[String], allow: &[String], block: &[String]) -
          Each call is a new shell with an empty stdin: files last, but variables, `cd` and \
          background jobs do not. At its end a call stops the jobs whose stdout and stderr are \
          redirected, and waits for the others. The middle of long output is cut. \
-         There are no native binaries, so no git, compiler or package manager. \
+         There are no native binaries, so no compiler, and pip installs only pure Python. \
          Programs, beside bash's builtins: {}. {network}",
         Vec::from_iter(commands).join(" ")
     )

@@ -9,7 +9,7 @@ use super::shortage::io_shortage;
 use crate::error::{Error, Result};
 
 /// The names for which a failed lookup means a missing install, not a typing error.
-const SHIPPED: [&str; 6] = ["sh", "bash", "python3", "python", "curl", "llm"];
+const SHIPPED: [&str; 7] = ["sh", "bash", "python3", "python", "curl", "git", "llm"];
 
 #[derive(Debug)]
 pub(crate) struct Bundle {

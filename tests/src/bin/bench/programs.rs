@@ -48,7 +48,35 @@ pub async fn run(table: &mut Table) -> Result<()> {
         AtMost(3.0),
     );
 
+    git_status(table).await?;
     text_tools(table).await
+}
+
+async fn git_status(table: &mut Table) -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    for number in 0..5000 {
+        let (package, module) = (number / 200, number / 20 % 10);
+        let parent = dir.path().join(format!("package{package}/module{module}"));
+        std::fs::create_dir_all(&parent)?;
+        let text = format!("value = {number}\n").repeat(100);
+        std::fs::write(parent.join(format!("file{number}.py")), text)?;
+    }
+    // git reads a file again while it is as new as the index, so the files are made older.
+    let script = "find . -type f -exec touch -d yesterday {} + && git init -q && git add -A &&
+        git -c user.name=a -c user.email=a@example.com -c gc.auto=0 commit -qm first &&
+        echo >> package0/module0/file0.py && touch new";
+    let mut bash = Command::new("bash");
+    run_native(bash.args(["-c", script]).current_dir(dir.path())).await?;
+
+    let sandbox = host().sandbox().dir(dir.path()).create().await?;
+    let view = sandbox.view();
+    let ours = async || guest(&view, "sh", "git status").await;
+    let mut git = Command::new("git");
+    git.arg("status").current_dir(dir.path());
+    let times = interleave(21, 3, ours, async || run_native(&mut git).await).await?;
+    let work = "`git status` on 5,000 files";
+    table.ratio(work, "native git", times, AtMost(5.0));
+    Ok(())
 }
 
 async fn text_tools(table: &mut Table) -> Result<()> {

@@ -247,7 +247,7 @@ impl Shell {
 }
 
 const BUNDLED: [&str; 5] = [
-    "bzip2 curl jq llm pip pip3 python python3 rg sqlite3 xz",
+    "bzip2 curl git jq llm pip pip3 python python3 rg sqlite3 xz",
     include_str!("../../../bzip2/bzip2.aliases"),
     include_str!("../../../coreutils/coreutils.aliases"),
     include_str!("../../../tools/tools.aliases"),
