@@ -1,84 +1,11 @@
-//! `dd`, `xxd` and `hexdump -C`.
+//! `xxd` and `hexdump -C`.
 
-use std::collections::BTreeMap;
 use std::fmt::Write as _;
-use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, Read, Write};
 
-use uucore::error::{FromIo, UResult};
+use uucore::error::UResult;
 
-use crate::cli::{Arguments, fail, open, parse_size, with_stdout};
-
-/// uutils' needs a thread.
-pub fn dd() -> UResult<()> {
-    let arguments = Arguments::parse(&[], 1);
-    let mut settings = BTreeMap::new();
-    for operand in arguments.operands() {
-        let are_known =
-            |list: &str, known: &[&str]| list.split(',').all(|item| known.contains(&item));
-        match operand.split_once('=') {
-            Some((key @ ("if" | "of" | "bs" | "count" | "skip" | "seek" | "status"), value)) => {
-                settings.insert(key, value)
-            }
-            Some(("conv", list))
-                if are_known(list, &["notrunc", "ucase", "lcase", "fsync", "fdatasync"]) =>
-            {
-                settings.insert("conv", list)
-            }
-            Some(("iflag", "fullblock")) => None,
-            _ => return fail(format!("unknown or unsupported operand '{operand}'")),
-        };
-    }
-    let number = |key| settings.get(key).map(|text| parse_size(text)).transpose();
-    let converts = |name| settings.get("conv").is_some_and(|list| list.contains(name));
-    let block = number("bs")?.unwrap_or(512).max(1);
-    let bytes = |key| -> UResult<_> { Ok(number(key)?.map(|blocks| blocks.saturating_mul(block))) };
-    let (skipped, sought) = (bytes("skip")?.unwrap_or(0), bytes("seek")?.unwrap_or(0));
-
-    let mut input: Box<dyn Read> = Box::new(io::stdin());
-    if let Some(path) = settings.get("if") {
-        input = Box::new(File::open(path).map_err_context(|| format!("failed to open '{path}'"))?);
-    }
-    io::copy(&mut input.by_ref().take(skipped), &mut io::sink())?;
-    let mut input = io::BufReader::with_capacity(
-        crate::cli::BUFFER,
-        input.take(bytes("count")?.unwrap_or(u64::MAX)),
-    );
-    let mut output: Box<dyn Write> = Box::new(io::stdout());
-    if let Some(path) = settings.get("of") {
-        let file = OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(path);
-        let mut file = file.map_err_context(|| format!("failed to open '{path}'"))?;
-        if file.metadata()?.is_file() {
-            if !converts("notrunc") {
-                file.set_len(sought)?;
-            }
-            file.seek(SeekFrom::Start(sought))?;
-        }
-        output = Box::new(file);
-    } else if sought > 0 {
-        return fail("seek= needs of=");
-    }
-    let mut total = 0;
-    while let chunk @ [_, ..] = input.fill_buf()? {
-        match () {
-            () if converts("ucase") => output.write_all(&chunk.to_ascii_uppercase())?,
-            () if converts("lcase") => output.write_all(&chunk.to_ascii_lowercase())?,
-            () => output.write_all(chunk)?,
-        }
-        let length = chunk.len();
-        input.consume(length);
-        total += length as u64;
-    }
-    if settings.get("status") != Some(&"none") {
-        let records = format!("{}+{} records", total / block, u8::from(total % block != 0));
-        eprintln!("{records} in\n{records} out\n{total} bytes copied");
-    }
-    Ok(output.flush()?)
-}
+use crate::cli::{Arguments, fail, open, with_stdout};
 
 /// Calls `print` with the offset and bytes of each row, and returns the offset of the end.
 fn each_row(
@@ -151,6 +78,9 @@ pub fn xxd() -> UResult<()> {
     );
     let is_plain = arguments.has("plain");
     if arguments.has("revert") {
+        if let Some(option) = arguments.last_of(&["cols", "length", "skip"]) {
+            return fail(format!("--{option}: not supported with -r"));
+        }
         return revert(&arguments, is_plain);
     }
     let width = match arguments.size("cols")? {

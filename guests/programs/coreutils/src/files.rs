@@ -4,46 +4,73 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
+use cohab_guest::modes::umask;
 use uucore::error::{FromIo, UResult, strip_errno};
 
 use crate::cli::{Arguments, fail, report};
+use crate::modes::{changed, create_with, warn_of_set_id};
 
-/// The one in uutils words its commonest failure, `File exists`, otherwise than GNU's.
-pub fn mkdir() -> UResult<()> {
-    let arguments = Arguments::parse(&["p,parents", "v,verbose", "m,mode="], 1);
-    if arguments.operands().is_empty() {
-        return fail("missing operand");
+pub struct DirectoryMaker {
+    pub mode: u32,
+    /// None if missing parents are an error, as is a directory that exists.
+    pub parents_mode: Option<u32>,
+    /// What is printed before the name of each directory that is made.
+    pub announcement: Option<&'static str>,
+}
+
+impl DirectoryMaker {
+    pub fn make(&self, path: &str) -> UResult<()> {
+        if let Some(mode) = self.parents_mode {
+            let slashes = path.trim_end_matches('/').match_indices('/');
+            for (at, _) in slashes.filter(|&(at, _)| at > 0) {
+                self.make_one(&path[..at], mode, true)?;
+            }
+        }
+        self.make_one(path, self.mode, false)
     }
-    if let Some(mode) = arguments.value("mode")
-        && uucore::mode::parse_chmod(0o777, mode, true, 0o022).or_else(fail)? != 0o755
-    {
-        uucore::show_warning!("{mode} is not stored: a sandbox's files have no permissions");
-    }
-    let makes_parents = arguments.has("parents");
-    let make = |path: &str, is_parent: bool| {
-        let made = match path {
-            "" => Err(io::Error::from_raw_os_error(libc::ENOENT)),
-            _ => fs::create_dir(path),
-        };
-        match made {
-            Ok(()) if arguments.has("verbose") => println!("mkdir: created directory '{path}'"),
-            Ok(()) => {}
-            Err(_) if makes_parents && !path.is_empty() && Path::new(path).is_dir() => {}
+
+    fn make_one(&self, name: &str, mode: u32, is_parent: bool) -> UResult<()> {
+        let path = Path::new(name);
+        match create_with(mode, path, true, || fs::create_dir(path)) {
+            Ok(()) => {
+                warn_of_set_id(path, mode);
+                if let Some(announcement) = self.announcement {
+                    println!("{announcement} '{name}'");
+                }
+                Ok(())
+            }
+            Err(_) if self.parents_mode.is_some() && path.is_dir() => Ok(()),
             Err(error) => {
                 let cause = match error.kind() {
                     io::ErrorKind::AlreadyExists if is_parent => "Not a directory".into(),
                     _ => strip_errno(&error),
                 };
-                return fail(format!("cannot create directory '{path}': {cause}"));
+                fail(format!("cannot create directory '{name}': {cause}"))
             }
         }
-        Ok(())
+    }
+}
+
+/// On WASI the one in uutils 0.12 ignores `-m`. It also words its commonest failure, `File exists`,
+/// otherwise than GNU's.
+pub fn mkdir() -> UResult<()> {
+    let arguments = Arguments::parse(&["p,parents", "v,verbose", "m,mode="], 1);
+    if arguments.operands().is_empty() {
+        return fail("missing operand");
+    }
+    let default = 0o777 & !umask();
+    let maker = DirectoryMaker {
+        mode: match arguments.value("mode") {
+            Some(change) => changed(0o777, change, true, umask())?,
+            None => default,
+        },
+        parents_mode: arguments.has("parents").then_some(default | 0o300),
+        announcement: arguments
+            .has("verbose")
+            .then_some("mkdir: created directory"),
     };
     for path in arguments.operands() {
-        let slashes = path.trim_end_matches('/').match_indices('/');
-        let mut parents = slashes.filter(|&(at, _)| makes_parents && at > 0);
-        let made = parents.try_for_each(|(at, _)| make(&path[..at], true));
-        report(made.and_then(|()| make(path, false)));
+        report(maker.make(path));
     }
     Ok(())
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 
-use libc::{S_IFDIR, S_IFLNK, S_IFREG};
+use libc::{S_IFDIR, S_IFLNK};
 use uucore::display::Quotable;
 use uucore::error::{FromIo, UResult};
 use uucore::format::human::{SizeFormat, human_readable};
+use uucore::format::{EscapeSet, FormatChar, OctalParsing, parse_escape_only};
 
 use crate::cli::{Arguments, fail, report, with_stdout};
 use crate::status::{Status, names_in};
@@ -17,18 +18,10 @@ const STAT_FORMAT: &str = "  File: %n\n  Size: %-10s\tBlocks: %-10b IO Block: %-
 
 pub fn stat() -> UResult<()> {
     let arguments = Arguments::parse(&["L,dereference", "c,format=", "printf="], 1);
-    let format = match (arguments.value("format"), arguments.value("printf")) {
-        (_, Some(format)) => format
-            .split("\\\\")
-            .map(|part| {
-                part.replace("\\n", "\n")
-                    .replace("\\t", "\t")
-                    .replace("\\0", "\0")
-            })
-            .collect::<Vec<_>>()
-            .join("\\"),
-        (Some(format), _) => format!("{format}\n"),
-        _ => STAT_FORMAT.into(),
+    let format = match arguments.in_order(&["format", "printf"]).pop() {
+        Some(("printf", format)) => unescape(format)?,
+        Some((_, format)) => format!("{format}\n"),
+        None => STAT_FORMAT.into(),
     };
     if arguments.operands().is_empty() {
         return fail("missing operand");
@@ -44,6 +37,20 @@ pub fn stat() -> UResult<()> {
         }
         Ok(())
     })
+}
+
+fn unescape(format: &str) -> UResult<String> {
+    let mut bytes = Vec::new();
+    for item in parse_escape_only(
+        format.as_bytes(),
+        OctalParsing::TwoDigits,
+        EscapeSet::WithUnicodeAndQuote,
+    ) {
+        if item.write(&mut bytes)?.is_break() {
+            break;
+        }
+    }
+    String::from_utf8(bytes).or_else(|_| fail("--printf: the format is not UTF-8"))
 }
 
 fn render(mut format: &str, path: &Path, status: &Status) -> UResult<String> {
@@ -71,13 +78,7 @@ fn render(mut format: &str, path: &Path, status: &Status) -> UResult<String> {
 }
 
 fn directive(letter: char, path: &Path, status: &Status) -> UResult<String> {
-    let kind = match status.0.st_mode & libc::S_IFMT {
-        S_IFDIR => "directory",
-        S_IFLNK => "symbolic link",
-        S_IFREG if status.size() == 0 => "regular empty file",
-        S_IFREG => "regular file",
-        _ => "character special file",
-    };
+    let (_, kind, kind_bits) = status.kind();
     let time = match letter {
         'x' | 'X' => status.0.st_atim,
         'y' | 'Y' => status.0.st_mtim,
@@ -97,8 +98,9 @@ fn directive(letter: char, path: &Path, status: &Status) -> UResult<String> {
         'o' => "4096".into(),
         'h' => status.0.st_nlink.to_string(),
         'i' => status.0.st_ino.to_string(),
-        'a' => format!("{:o}", status.permissions(path)),
-        'A' => status.mode_letters(path),
+        'a' => format!("{:o}", status.permissions(path)?),
+        'A' => status.mode_letters(path)?,
+        'f' => format!("{:x}", kind_bits | status.permissions(path)?),
         'u' | 'g' => "0".into(),
         'U' | 'G' => "root".into(),
         'X' | 'Y' | 'Z' => time.tv_sec.to_string(),
@@ -135,11 +137,12 @@ fn is_excluded(patterns: &[glob::Pattern], path: &Path) -> bool {
 
 impl Usage<'_> {
     fn print(&self, size: u64, name: &Path) {
-        let size = match () {
-            () if self.arguments.has("human-readable") => human_readable(size, SizeFormat::Binary),
-            () if self.arguments.has("megabytes") => size.div_ceil(1 << 20).to_string(),
-            () if self.arguments.has("bytes") => size.to_string(),
-            () => size.div_ceil(1 << 10).to_string(),
+        let units = ["human-readable", "megabytes", "kilobytes", "bytes"];
+        let size = match self.arguments.last_of(&units) {
+            Some("human-readable") => human_readable(size, SizeFormat::Binary),
+            Some("megabytes") => size.div_ceil(1 << 20).to_string(),
+            Some("bytes") => size.to_string(),
+            _ => size.div_ceil(1 << 10).to_string(),
         };
         println!("{size}\t{}", name.display());
     }
@@ -189,6 +192,11 @@ pub fn du() -> UResult<()> {
         ],
         1,
     );
+    if arguments.has("summarize")
+        && (arguments.has("all") || arguments.size("max-depth")? > Some(0))
+    {
+        return fail("-s cannot be combined with -a or -d");
+    }
     let max_depth = if arguments.has("summarize") {
         0
     } else {

@@ -120,6 +120,12 @@ pub fn follow(settings: &Settings) -> UResult<()> {
     let ([input], None) = (&settings.inputs[..], settings.pid.filter(|&pid| pid != 0)) else {
         return fail("-f is supported for one file, without --pid");
     };
+    if settings.has_only_stdin() {
+        return fail("-f cannot follow a file on stdin: name the file");
+    }
+    if settings.verbose {
+        println!("==> {} <==", input.display_name);
+    }
     let (path, mut text) = (&input.display_name, Vec::new());
     if !settings.retry || std::path::Path::new(path).exists() {
         read_into(&mut text, path)?;

@@ -1,14 +1,14 @@
-//! The details in `ls -l`, `-s` and `-i`. uutils chooses and sorts the entries, but on WASI it makes
+//! The details in `ls -l`, `-s`, `-i` and `-F`. uutils chooses and sorts the entries, but on WASI it makes
 //! up their modes, owners and link counts, and takes bytes for blocks.
 
 use std::ffi::OsString;
-use std::io::{BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::path::Path;
 
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-use libc::{S_IFDIR, S_IFLNK};
+use libc::{S_IFDIR, S_IFLNK, S_IFREG};
 use uu_ls::options::{self, format, indicator_style, quoting, size, time};
 use uu_ls::{Config, EntryInfo, Format, LsOutput, PathData};
 use uucore::error::UResult;
@@ -43,11 +43,14 @@ pub fn with_details() -> Option<UResult<()>> {
         matches: &matches,
         is_long: config.format == Format::Long,
     };
-    if !(style.is_long || style.has(size::ALLOCATION_SIZE) || style.has(options::INODE)) {
-        return None;
-    }
-    if let Some(option) = UNSUPPORTED.into_iter().find(|option| style.has(option)) {
-        return Some(fail(format!("--{option}: not supported with -l, -s or -i")));
+    let has_details =
+        style.is_long || style.has(size::ALLOCATION_SIZE) || style.has(options::INODE);
+    match style.unsupported() {
+        Some(option) if has_details => {
+            return Some(fail(format!("{option}: not supported with -l, -s or -i")));
+        }
+        None if has_details || (style.classifies() && config.format == Format::OneLine) => {}
+        _ => return None,
     }
     let paths = match matches.get_many::<OsString>(options::PATHS) {
         Some(paths) => paths.map(Path::new).collect(),
@@ -71,6 +74,39 @@ struct Style<'a> {
 impl Style<'_> {
     fn has(&self, option: &str) -> bool {
         self.matches.value_source(option) == Some(ValueSource::CommandLine)
+    }
+
+    /// Whether an option that takes `always`, `auto` or `never` is on.
+    fn is_on(&self, option: &str) -> bool {
+        match self.matches.get_one::<String>(option).map(String::as_str) {
+            Some("never") => false,
+            Some("auto") => io::stdout().is_terminal(),
+            _ => self.has(option),
+        }
+    }
+
+    fn classifies(&self) -> bool {
+        self.is_on(indicator_style::CLASSIFY)
+    }
+
+    fn unsupported(&self) -> Option<String> {
+        if let Some(option) = UNSUPPORTED.into_iter().find(|option| self.has(option)) {
+            return Some(format!("--{option}"));
+        }
+        // `auto` allows colours, and does not demand them.
+        let demands_colours = self.is_on(options::COLOR) && !io::stdout().is_terminal();
+        let layouts = [
+            (format::COLUMNS, "-C"),
+            (format::ACROSS, "-x"),
+            (format::COMMAS, "-m"),
+        ];
+        let layout = layouts
+            .into_iter()
+            .find(|(id, _)| !self.is_long && self.has(id));
+        let colours = demands_colours.then_some("--color");
+        colours
+            .or(layout.map(|(_, option)| option))
+            .map(String::from)
     }
 
     fn size(&self, bytes: u64, unit: u64) -> String {
@@ -116,7 +152,7 @@ impl Style<'_> {
             columns.push(self.size(status.disk_usage(), 1024));
         }
         if self.is_long {
-            columns.extend([status.mode_letters(path), status.0.st_nlink.to_string()]);
+            columns.extend([status.mode_letters(path)?, status.0.st_nlink.to_string()]);
             let is_numeric = self.has(format::LONG_NUMERIC_UID_GID);
             let owner = if is_numeric { "0" } else { "root" };
             if !self.has(format::LONG_NO_OWNER) {
@@ -132,7 +168,10 @@ impl Style<'_> {
 
     fn name(&self, entry: &EntryInfo, status: &Status) -> UResult<String> {
         let mut name = entry.display_name.display().to_string();
-        let classifies = self.has(indicator_style::CLASSIFY);
+        if self.has(options::HIDE_CONTROL_CHARS) {
+            name = name.replace(char::is_control, "?");
+        }
+        let classifies = self.classifies();
         let marks_types = classifies || self.has(indicator_style::FILE_TYPE);
         let mut marked = Some(*status);
         if self.is_long && status.is(S_IFLNK) {
@@ -142,7 +181,9 @@ impl Style<'_> {
         name += match marked {
             Some(s) if s.is(S_IFDIR) && (marks_types || self.has(indicator_style::SLASH)) => "/",
             Some(s) if s.is(S_IFLNK) && marks_types => "@",
-            Some(s) if classifies && s.permissions(&entry.path) & 0o100 != 0 => "*",
+            Some(s) if classifies && s.is(S_IFREG) && s.permissions(&entry.path)? & 0o111 != 0 => {
+                "*"
+            }
             _ => "",
         };
         Ok(name)
@@ -190,7 +231,7 @@ impl LsOutput for Listing<'_> {
     }
 
     fn write_total(&mut self, _bytes: u64, _config: &Config) -> UResult<()> {
-        self.owes_total = true;
+        self.owes_total = self.style.is_long || self.style.has(size::ALLOCATION_SIZE);
         Ok(())
     }
 

@@ -11,7 +11,7 @@ pub fn describe() -> UResult<()> {
     let name = uucore::util_name();
     let arguments = Arguments::parse(
         if name == "id" {
-            &["ugG,only", "n,name"]
+            &["u,user", "g,group", "G,groups", "n,name"]
         } else {
             &[]
         },
@@ -20,12 +20,19 @@ pub fn describe() -> UResult<()> {
     if let [operand, ..] = arguments.operands()[..] {
         return fail(format!("extra operand '{operand}'"));
     }
+    let chosen = match name {
+        "id" => arguments.in_order(&["user", "group", "groups"]).len(),
+        _ => 0,
+    };
+    if chosen > 1 || (name == "id" && chosen == 0 && arguments.has("name")) {
+        return fail("choose one of -u, -g and -G");
+    }
     println!(
         "{}",
         match name {
             "hostname" => "sandbox",
             "nproc" => "1",
-            "id" if !arguments.has("only") => "uid=0(root) gid=0(root) groups=0(root)",
+            "id" if chosen == 0 => "uid=0(root) gid=0(root) groups=0(root)",
             "id" if !arguments.has("name") => "0",
             _ => "root",
         }

@@ -1,8 +1,13 @@
 //! What WASI knows about a file. `std` hides its identity and its links on this target.
 
 use std::ffi::CString;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
+
+use cohab_guest::modes;
+
+/// A device and an inode.
+pub type Identity = (u64, u64);
 
 #[derive(Clone, Copy)]
 pub struct Status(pub libc::stat);
@@ -40,7 +45,7 @@ impl Status {
         self.0.st_mode & libc::S_IFMT == kind
     }
 
-    pub fn identity(&self) -> (u64, u64) {
+    pub fn identity(&self) -> Identity {
         (self.0.st_dev, self.0.st_ino)
     }
 
@@ -61,47 +66,62 @@ impl Status {
         }
     }
 
-    /// WASI has no modes. As in the shell, a script counts as executable.
-    pub fn permissions(&self, path: &Path) -> u32 {
-        let mut start = [0; 2];
-        if self.is(libc::S_IFREG) {
-            _ = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    /// The bits of `0o7777`. `path` is what this was asked of.
+    pub fn permissions(&self, path: &Path) -> io::Result<u32> {
+        match self.is(libc::S_IFLNK) {
+            true => modes::get_link(path),
+            false => modes::get(path),
         }
-        match () {
-            () if self.is(libc::S_IFLNK) => 0o777,
-            () if self.is(libc::S_IFDIR) || start == *b"#!" => 0o755,
-            () => 0o644,
+    }
+
+    /// What `ls` shows before the permissions, the words of `stat`, and the bits on Linux.
+    pub fn kind(&self) -> (char, &'static str, u32) {
+        match self.0.st_mode & libc::S_IFMT {
+            libc::S_IFDIR => ('d', "directory", 0o040000),
+            libc::S_IFLNK => ('l', "symbolic link", 0o120000),
+            libc::S_IFREG if self.size() == 0 => ('-', "regular empty file", 0o100000),
+            libc::S_IFREG => ('-', "regular file", 0o100000),
+            libc::S_IFCHR => ('c', "character special file", 0o020000),
+            libc::S_IFBLK => ('b', "block special file", 0o060000),
+            // The host gives a socket no type.
+            0 => ('s', "socket", 0o140000),
+            _ => ('p', "fifo", 0o010000),
         }
     }
 
     /// Such as `-rw-r--r--`.
-    pub fn mode_letters(&self, path: &Path) -> String {
-        let kind = match self.0.st_mode & libc::S_IFMT {
-            libc::S_IFDIR => 'd',
-            libc::S_IFLNK => 'l',
-            libc::S_IFREG => '-',
-            _ => 'c',
-        };
-        let permissions = self.permissions(path);
-        let letters = "rwxrwxrwx".char_indices().map(|(index, letter)| {
-            let is_set = permissions & 0o400 >> index != 0;
-            if is_set { letter } else { '-' }
-        });
-        [kind].into_iter().chain(letters).collect()
+    pub fn mode_letters(&self, path: &Path) -> io::Result<String> {
+        let letters = permission_letters(self.permissions(path)?);
+        Ok(format!("{}{letters}", self.kind().0))
     }
 
     pub fn copy_times_to(&self, path: &Path) -> io::Result<()> {
         let (path, times) = (c_string(path)?, [self.0.st_atim, self.0.st_mtim]);
+        // Through a link, unless it is a link that was copied.
+        let flags = if self.is(libc::S_IFLNK) {
+            libc::AT_SYMLINK_NOFOLLOW
+        } else {
+            0
+        };
         // SAFETY: `path` is a C string, and `times` has the two entries that are read.
-        check(unsafe {
-            libc::utimensat(
-                libc::AT_FDCWD,
-                path.as_ptr(),
-                times.as_ptr(),
-                libc::AT_SYMLINK_NOFOLLOW,
-            )
-        })
+        check(unsafe { libc::utimensat(libc::AT_FDCWD, path.as_ptr(), times.as_ptr(), flags) })
     }
+}
+
+/// Such as `rwxr-xr-t`.
+pub fn permission_letters(mode: u32) -> String {
+    let letters = "rwxrwxrwx".char_indices().map(|(index, letter)| {
+        let is_set = mode & 0o400 >> index != 0;
+        let is_special = letter == 'x' && mode & 0o4000 >> (index / 3) != 0;
+        let special = if index == 8 { 't' } else { 's' };
+        match (is_special, is_set) {
+            (true, true) => special,
+            (true, false) => special.to_ascii_uppercase(),
+            (false, true) => letter,
+            (false, false) => '-',
+        }
+    });
+    letters.collect()
 }
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {

@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fs, io};
 
-use crate::copy::Copier;
+use crate::copy::{Copier, Kept};
 
 unsafe extern "C" {
     fn __real_stat(path: *const c_char, out: *mut libc::stat) -> c_int;
@@ -25,11 +26,19 @@ extern "C" fn __wrap_exit(code: c_int) -> ! {
     cohab_guest::program::exit(code as u8)
 }
 
-/// With no mode bits every file would look read-only.
-unsafe fn add_permissions(result: c_int, out: *mut libc::stat) -> c_int {
+/// Set for uutils' `cat`, which on WASI refuses a device or a stream, such as `/dev/stdin`.
+pub static SHOWS_STREAMS_AS_FILES: AtomicBool = AtomicBool::new(false);
+
+/// No mode stops a guest, so `mv` must not ask before it replaces a file. uutils reads no other bit.
+unsafe fn mend_mode(result: c_int, out: *mut libc::stat) -> c_int {
     if result == 0 {
         // SAFETY: libc has just filled it in.
-        unsafe { (*out).st_mode |= 0o644 };
+        let mode = unsafe { &mut (*out).st_mode };
+        let is_stream = !matches!(*mode & libc::S_IFMT, libc::S_IFDIR | libc::S_IFLNK);
+        if is_stream && SHOWS_STREAMS_AS_FILES.load(Relaxed) {
+            *mode = libc::S_IFREG;
+        }
+        *mode |= libc::S_IWUSR;
     }
     result
 }
@@ -37,13 +46,13 @@ unsafe fn add_permissions(result: c_int, out: *mut libc::stat) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __wrap_stat(path: *const c_char, out: *mut libc::stat) -> c_int {
     // SAFETY: the caller's contract is that of `stat`.
-    unsafe { add_permissions(__real_stat(path, out), out) }
+    unsafe { mend_mode(__real_stat(path, out), out) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __wrap_lstat(path: *const c_char, out: *mut libc::stat) -> c_int {
     // SAFETY: the caller's contract is that of `lstat`.
-    unsafe { add_permissions(__real_lstat(path, out), out) }
+    unsafe { mend_mode(__real_lstat(path, out), out) }
 }
 
 #[unsafe(no_mangle)]
@@ -54,7 +63,7 @@ unsafe extern "C" fn __wrap_fstatat(
     flags: c_int,
 ) -> c_int {
     // SAFETY: the caller's contract is that of `fstatat`.
-    unsafe { add_permissions(__real_fstatat(directory, path, out, flags), out) }
+    unsafe { mend_mode(__real_fstatat(directory, path, out, flags), out) }
 }
 
 /// uutils' `mv` looks for Linux's number for `EXDEV`, so it would not move between /tmp and the workspace.
@@ -96,9 +105,9 @@ fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
             Err(error)
         }
     })?;
-    let copier = Copier {
+    let mut copier = Copier {
         recurses: true,
-        keeps_times: true,
+        kept: Kept::ALL,
         ..Copier::default()
     };
     if !copier.copy(from, to) {

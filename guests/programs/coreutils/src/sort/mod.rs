@@ -1,8 +1,9 @@
-//! `sort`, in memory and by bytes. On WASI, uutils' joins the last line of one file to the first of
-//! the next, and crashes on `-c` and `-m`.
+//! `sort`, in memory and by bytes. On WASI, that of uutils 0.12 joins the last line of one file to
+//! the first of the next, and crashes on `-c` and `-m`, which need threads.
 
 mod key;
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
@@ -24,10 +25,11 @@ const ORDERINGS: [&str; 11] = [
     "r,reverse",
     "V,version-sort",
 ];
-/// The last four only tune how other implementations work.
-const OPTIONS: [&str; 12] = [
-    "c,check",
-    "C,quiet-check",
+/// The last three only tune how other implementations work.
+const OPTIONS: [&str; 13] = [
+    "c,",
+    "C,",
+    "check?",
     "k,key=",
     "o,output=",
     "s,stable",
@@ -87,6 +89,12 @@ fn sort_spans(spans: &mut [Span], bytes: &[u8]) {
                 .map(|tie| (tie, depth + 7)),
         );
     }
+}
+
+#[derive(PartialEq)]
+enum Check {
+    Aloud,
+    Quietly,
 }
 
 struct Sorter {
@@ -153,16 +161,50 @@ impl Sorter {
         lines.retain(|line| !self.is_unique || line.window == 0);
     }
 
-    fn is_in_order(&self, a: Span, b: Span) -> bool {
-        let (mut first, mut second) = (Vec::new(), Vec::new());
-        self.encode(a, &mut first);
-        self.encode(b, &mut second);
-        let mut order = first.cmp(&second);
-        if order.is_eq() && (self.keys.is_empty() || !self.is_stable) {
-            let (a, b) = if self.is_reversed { (b, a) } else { (a, b) };
-            order = a.of(&self.text).cmp(b.of(&self.text));
+    fn with_keys(&self, line: Span) -> (Span, Vec<u8>) {
+        let mut keys = Vec::new();
+        self.encode(line, &mut keys);
+        (line, keys)
+    }
+
+    fn compare(&self, a: &(Span, Vec<u8>), b: &(Span, Vec<u8>)) -> Ordering {
+        let order = a.1.cmp(&b.1);
+        if order.is_ne() || (self.is_stable && !self.keys.is_empty()) {
+            return order;
         }
+        let (a, b) = if self.is_reversed { (b, a) } else { (a, b) };
+        a.0.of(&self.text).cmp(b.0.of(&self.text))
+    }
+
+    fn compare_lines(&self, a: Span, b: Span) -> Ordering {
+        self.compare(&self.with_keys(a), &self.with_keys(b))
+    }
+
+    fn is_in_order(&self, a: Span, b: Span) -> bool {
+        let order = self.compare_lines(a, b);
         order.is_lt() || (order.is_eq() && !self.is_unique)
+    }
+
+    /// Keeps the order within each file, sorted or not. Of equal lines, the earlier file's is first.
+    fn merge(&self, files: &[&[Span]]) -> Vec<Span> {
+        let (first, second) = match files {
+            [] | [_] => return files.concat(),
+            _ => files.split_at(files.len() / 2),
+        };
+        let keyed = |files| {
+            self.merge(files)
+                .into_iter()
+                .map(|line| self.with_keys(line))
+                .peekable()
+        };
+        let (mut first, mut second) = (keyed(first), keyed(second));
+        let next = || match first.peek() {
+            Some(a) => second
+                .next_if(|b| self.compare(b, a).is_lt())
+                .or_else(|| first.next()),
+            None => second.next(),
+        };
+        std::iter::from_fn(next).map(|(line, _)| line).collect()
     }
 }
 
@@ -200,6 +242,18 @@ pub fn run() -> UResult<()> {
         b'\n'
     };
     let (paths, mut text) = (arguments.operands_or("-"), Vec::new());
+    let check = match arguments.in_order(&["c", "C", "check"]).pop() {
+        None => None,
+        Some(("C", _) | (_, "quiet" | "silent")) => Some(Check::Quietly),
+        Some((_, "" | "diagnose-first")) => Some(Check::Aloud),
+        Some((_, other)) => {
+            return Err(trouble(format!("invalid argument '{other}' for '--check'")));
+        }
+    };
+    if check.is_some() && (paths.len() > 1 || arguments.value("output").is_some()) {
+        return Err(trouble("-c and -C take one input, and no -o".into()));
+    }
+    let mut ends = Vec::new();
     for path in &paths {
         read_into(&mut text, path).map_err(|error| trouble(format!("cannot read: {error}")))?;
         text.extend(
@@ -207,6 +261,7 @@ pub fn run() -> UResult<()> {
                 .is_some_and(|&last| last != terminator)
                 .then_some(terminator),
         );
+        ends.push(text.len());
     }
     let mut lines = Vec::with_capacity(memchr::memchr_iter(terminator, &text).count());
     let mut start = 0;
@@ -222,13 +277,13 @@ pub fn run() -> UResult<()> {
         is_stable: is_unique || arguments.has("stable"),
     };
 
-    if arguments.has("check") || arguments.has("quiet-check") {
+    if let Some(check) = check {
         return match lines
             .windows(2)
             .position(|pair| !sorter.is_in_order(pair[0], pair[1]))
         {
             None => Ok(()),
-            Some(_) if arguments.has("quiet-check") => Err(1.into()),
+            Some(_) if check == Check::Quietly => Err(1.into()),
             Some(index) => {
                 let line = String::from_utf8_lossy(lines[index + 1].of(&sorter.text));
                 Err(USimpleError::new(
@@ -238,7 +293,16 @@ pub fn run() -> UResult<()> {
             }
         };
     }
-    sorter.sort(&mut lines);
+    if arguments.has("merge") {
+        let file = |line: &Span| ends.partition_point(|&end| end <= line.start);
+        let files: Vec<_> = lines.chunk_by(|a, b| file(a) == file(b)).collect();
+        lines = sorter.merge(&files);
+        if is_unique {
+            lines.dedup_by(|a, b| sorter.compare_lines(*a, *b).is_eq());
+        }
+    } else {
+        sorter.sort(&mut lines);
+    }
     let print = |out: &mut dyn Write| {
         lines
             .iter()
