@@ -88,6 +88,7 @@ def test_a_script_saved_with_a_bom_and_crlf_runs_like_a_clean_one(cohab):
         ("rm --one-file-system f", "--one-file-system"),
         ("split --filter=cat", "--filter"),
         ("tee -p", "-p"),
+        ("truncate -os 1 f", "--io-blocks"),
         ("ls -l --color=always", "--color"),
         ("dd conv=fsync", "fsync"),
         ("stat -c %t /", "%t"),
@@ -206,7 +207,7 @@ def test_dev_stdin_is_a_device_only_without_input(cohab):
 def test_nothing_on_a_read_only_mount_is_writable(cohab, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/f").write_text("")
-    script = 'for p in /data /data/f /tmp /dev/null; do [ -w $p ]; echo $?; done'
+    script = "for p in /data /data/f /tmp /dev/null; do [ -w $p ]; echo $?; done"
     done = cohab.exec("sh", "-c", script, flags=["--dir-ro", f"{tmp_path}/data::/data"])
     assert done.stdout.split() == ["1", "1", "0", "0"], done.stderr
 
@@ -215,3 +216,10 @@ def test_a_launch_with_too_many_descriptors_is_refused(cohab):
     done = cohab.exec("sh", "-c", "for i in {1..300}; do exec {n}>&1; done; seq 1")
     assert (done.returncode, done.stdout) == (126, "")
     assert "256 further descriptors" in done.stderr
+
+
+def test_a_set_id_bit_is_named_and_never_reaches_the_host(cohab):
+    done = cohab.exec("sh", "-ec", "touch f; chmod 6750 f; install -m 4711 f g; mkdir -m 2770 d")
+    assert (done.returncode, done.stderr.count("set-id")) == (0, 3), done.stderr
+    modes = [(cohab.workspace / name).stat().st_mode & 0o7777 for name in "fgd"]
+    assert modes == [0o750, 0o711, 0o770]

@@ -54,7 +54,7 @@ async fn a_umask_is_one_guests_own_whatever_the_hosts() {
     assert_eq!(other.ask("write g x; mode g").await.unwrap(), "644");
 
     let (temp, work) = (tree(&[]), tree(&[]));
-    let flags = ["--dir", work.path().to_str().unwrap()];
+    let flags = ["--dir", &format!("{}::/", work.path().display())];
     let ask = ask_with(
         &flags,
         temp.path(),

@@ -1,6 +1,4 @@
-//! File commands: quick paths for `cat` and `head`, and what is left of modes under WASI.
-
-use cohab_guest::modes;
+//! Quick paths for `cat` and `head`.
 
 use crate::io::{CHUNK, Input};
 use crate::state::{Exec, Shell, Unwind};
@@ -84,59 +82,4 @@ async fn complain_as(shell: &Shell, name: &str, result: Exec) -> Exec {
     };
     shell.print_error(&format!("{name}: {message}\n")).await;
     Ok(status)
-}
-
-pub async fn chmod(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
-    let is_option = |word: &&String| *word == "--";
-    let operands: Vec<_> = arguments.iter().filter(|word| !is_option(word)).collect();
-    let [mode, paths @ ..] = &operands[..] else {
-        return Err(Unwind::failed("missing operand"));
-    };
-    if paths.is_empty() {
-        return Err(Unwind::failed(format!("missing operand after '{mode}'")));
-    }
-    let mut status = 0;
-    for path in paths {
-        let result = async {
-            shell
-                .metadata(path)
-                .map_err(|error| Unwind::file(&format!("cannot access '{path}'"), &error))?;
-            let old = modes::get(shell.path(path))?;
-            let new = apply_mode(mode, old).ok_or_else(|| {
-                Unwind::failed(format!("{mode}: invalid mode or unsupported option"))
-            })?;
-            modes::set(shell.path(path), new)?;
-            Ok(0)
-        };
-        status |= complain_as(shell, name, result.await).await?;
-    }
-    Ok(status)
-}
-
-fn apply_mode(mode: &str, mut bits: u32) -> Option<u32> {
-    if mode.starts_with(|c: char| c.is_ascii_digit()) {
-        return u32::from_str_radix(mode, 8)
-            .ok()
-            .filter(|&bits| bits <= 0o7777);
-    }
-    let sum = |letters: &str, known: &str, values: [u32; 4]| {
-        letters
-            .chars()
-            .try_fold(0, |sum, letter| Some(sum | values[known.find(letter)?]))
-    };
-    for clause in mode.split(',') {
-        let (who, rest) = clause.split_at(clause.find(['+', '-', '='])?);
-        let who = if who.is_empty() {
-            0o755
-        } else {
-            sum(who, "ugoa", [0o700, 0o070, 0o007, 0o777])?
-        };
-        let what = who & sum(&rest[1..], "rwxX", [0o444, 0o222, 0o111, bits & 0o111])?;
-        bits = match &rest[..1] {
-            "+" => bits | what,
-            "-" => bits & !what,
-            _ => bits & !who | what,
-        };
-    }
-    Some(bits)
 }

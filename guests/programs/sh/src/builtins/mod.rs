@@ -83,7 +83,6 @@ pub fn find_utility(name: &str) -> Option<Builtin> {
     }
     table! { name;
         "cat" => files::cat,
-        "chmod" => files::chmod,
         "env" => wrappers::env,
         "head" => files::head,
         "nice" | "nohup" | "stdbuf" => wrappers::transparent,
