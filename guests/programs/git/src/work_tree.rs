@@ -61,7 +61,7 @@ pub fn index_tree(repo: &Repo) -> Result<Oid> {
         return Ok(index.write_tree()?);
     }
     let mut real = new_index(repo)?;
-    for entry in index.iter().filter(|entry| !is_intended(&entry)) {
+    for entry in index.iter().filter(|entry| !is_intended(entry)) {
         real.add(&entry)?;
     }
     Ok(real.write_tree_to(repo)?)

@@ -92,7 +92,11 @@ fn stat(path: &str, follow: bool) -> io::Result<libc::stat> {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cohab_stat(path: *const c_char, out: *mut libc::stat, follow: c_int) -> c_int {
     // SAFETY: the caller keeps to the contract of `stat`.
-    let result = unsafe { to_str(path).and_then(|path| Ok(out.write(stat(path, follow != 0)?))) };
+    let result = unsafe {
+        to_str(path)
+            .and_then(|path| stat(path, follow != 0))
+            .map(|found| out.write(found))
+    };
     or_errno(result.map(|()| 0), -1)
 }
 
