@@ -10,6 +10,7 @@ use crate::runtime::Boxed;
 use crate::state::options::Switch;
 use crate::state::variables::{ScopeKind, Value};
 use crate::state::{Exec, Shell, Unwind};
+use crate::syntax::braces;
 use crate::syntax::word::Context;
 use crate::text::quote;
 
@@ -48,7 +49,7 @@ impl Shell {
         for item in suffix {
             match item {
                 // These are not split, and keep their place among the words.
-                Item::AssignmentWord(assignment, _) if declares => {
+                Item::AssignmentWord(assignment, _) if declares && !self.has_braces(assignment) => {
                     let assignment = Box::pin(self.expand_assignment(assignment)).await?;
                     words.push(trace_of(&assignment));
                     declared.push((words.len() - 2, assignment));
@@ -88,7 +89,13 @@ impl Shell {
             }
             for item in prefix.iter().chain(suffix) {
                 if let Item::IoRedirect(redirect) = item {
-                    Box::pin(self.redirect(redirect, saved)).await?;
+                    // In `IFS=, read <<<"$*"`, the word is expanded with the shell's own `IFS`.
+                    let own = has_scope.then(|| self.variables.lift());
+                    let redirected = Box::pin(self.redirect(redirect, saved)).await;
+                    if let Some(own) = own {
+                        self.variables.push_all(own);
+                    }
+                    redirected?;
                 }
             }
             match &words[..] {
@@ -116,6 +123,16 @@ impl Shell {
         }
         self.last_argument = words.pop().unwrap_or_default();
         result
+    }
+
+    /// Brace expansion makes ordinary words of an argument such as `x={a,b}`.
+    fn has_braces(&self, assignment: &ast::Assignment) -> bool {
+        let ast::AssignmentValue::Scalar(ast::Word { value, .. }) = &assignment.value else {
+            return false;
+        };
+        value.contains('{')
+            && self.has(Switch::BraceExpand)
+            && braces::expand(value).is_ok_and(|words| words != [value.as_str()])
     }
 
     /// Makes an exported copy of a variable, for one command.

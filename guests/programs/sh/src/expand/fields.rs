@@ -37,7 +37,10 @@ pub(super) fn split(pieces: Vec<Piece>, ifs: &str) -> Vec<Field> {
     let mut current: Option<Field> = None;
     // In `a , b` the blank has already ended the field that the comma would end.
     let mut ended_by_blank = false;
-    for piece in pieces {
+    for mut piece in pieces {
+        if let (Piece::LooseGap(_), Some(separator)) = (&piece, ifs.chars().next()) {
+            piece = Piece::Loose(separator.into());
+        }
         match piece {
             Piece::Literal(text) => current.get_or_insert_default().push_unquoted(&text),
             Piece::Quoted(text) => {
@@ -47,7 +50,7 @@ pub(super) fn split(pieces: Vec<Piece>, ifs: &str) -> Vec<Field> {
                     .push(field.text.len()..field.text.len() + text.len());
                 field.text += &text;
             }
-            Piece::Gap(_) => fields.extend(current.take()),
+            Piece::Gap(_) | Piece::LooseGap(_) => fields.extend(current.take()),
             Piece::Loose(text) => {
                 for chunk in text.split_inclusive(|c| ifs.contains(c)) {
                     let separator = chunk.chars().next_back().filter(|&c| ifs.contains(c));

@@ -141,7 +141,7 @@ impl Shell {
                     out += &escape(&text, |c| special.contains(c))
                 }
                 Piece::Literal(text) | Piece::Quoted(text) | Piece::Loose(text) => out += &text,
-                Piece::Gap(filler) => out.extend(filler),
+                Piece::Gap(filler) | Piece::LooseGap(filler) => out.extend(filler),
             }
         }
         Ok(normalize(out))

@@ -120,7 +120,8 @@ impl Shell {
             Found::List(kind, items) => {
                 for (index, item) in items.into_iter().enumerate() {
                     if index > 0 {
-                        out.push(Piece::Gap(if kind == '*' { separator } else { Some(' ') }));
+                        let gap = if quoted { Piece::Gap } else { Piece::LooseGap };
+                        out.push(gap(if kind == '*' { separator } else { Some(' ') }));
                     }
                     out.push(Piece::expansion(item, quoted));
                 }
@@ -410,6 +411,11 @@ fn replace(text: &[char], place: Place, pattern: &Pattern, replacement: &str) ->
                 out.extend(kept);
                 substitute(&mut out, matched);
                 rest = &[];
+            }
+        }
+        Place::First | Place::Every if text.is_empty() => {
+            if pattern.starts_with_star() && pattern.matches(text) {
+                substitute(&mut out, text);
             }
         }
         Place::First | Place::Every => {

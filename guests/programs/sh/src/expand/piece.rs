@@ -7,6 +7,8 @@ pub enum Piece {
     Loose(String),
     /// The gap between elements of a list, with what fills it where there are no fields.
     Gap(Option<char>),
+    /// Such a gap in an unquoted list. It splits as the first character of `$IFS` does.
+    LooseGap(Option<char>),
 }
 
 impl Piece {

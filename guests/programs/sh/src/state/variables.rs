@@ -255,7 +255,7 @@ struct Scope {
     variables: Rc<BTreeMap<String, Rc<Variable>>>,
 }
 
-/// All scopes but the global one.
+/// Scopes that were taken off. The global one never is.
 pub struct Locals(Vec<Scope>);
 
 /// Innermost last.
@@ -278,6 +278,11 @@ impl Variables {
 
     pub fn pop(&mut self) {
         self.0.pop();
+    }
+
+    /// Takes off the innermost scope, to be put back.
+    pub fn lift(&mut self) -> Locals {
+        Locals(self.0.split_off(self.0.len().max(2) - 1))
     }
 
     /// Leaves only the global scope.
