@@ -233,6 +233,13 @@ def test_what_is_not_supported_is_named(curl, hosts, args):
     assert f"option {args[0]}" in done.stderr
 
 
+def test_a_progress_bar_is_drawn_only_when_asked_for(curl, hosts):
+    download = ["-o", "out", f"http://{hosts['HOST']}/files/x"]
+    assert curl("-#", *download).stderr.endswith("#" * 72 + " 100.0%\n")
+    for options in ([], ["-#", "-s"], ["-#", "--no-progress-meter"]):
+        assert curl(*options, *download).stderr == ""
+
+
 def test_a_denial_names_the_policy(cohab, hosts):
     done = cohab.exec("curl", "-sS", hosts["HOST"])
     assert done.returncode == 7

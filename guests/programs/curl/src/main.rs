@@ -4,6 +4,7 @@ mod failure;
 mod files;
 mod options;
 mod payload;
+mod progress;
 mod request;
 mod transfer;
 mod write_out;

@@ -48,6 +48,8 @@ pub struct Options {
     pub silent: bool,
     pub show_error: bool,
     pub verbose: bool,
+    pub progress_bar: bool,
+    pub hides_progress: bool,
 
     pub on_http_error: OnHttpError,
     pub location: bool,
@@ -192,17 +194,11 @@ impl Options {
             "--retry-all-errors" => self.retry_all_errors = true,
             "--retry-connrefused" => self.retry_refused = true,
 
-            // What these ask for is always so, or concerns a progress meter that is never shown.
-            "-N"
-            | "--no-buffer"
-            | "-#"
-            | "--progress-bar"
-            | "--no-progress-meter"
-            | "-q"
-            | "--disable"
-            | "--basic"
-            | "--http1.1"
-            | "--tlsv1.2" => {}
+            "-#" | "--progress-bar" => self.progress_bar = true,
+            "--no-progress-meter" => self.hides_progress = true,
+
+            // What these ask for is always so.
+            "-N" | "--no-buffer" | "-q" | "--disable" | "--basic" | "--http1.1" | "--tlsv1.2" => {}
             "-k" | "--insecure" | "--cacert" | "--capath" => {
                 return Err(
                     flag.error("is not supported: the host checks certificates (cohab --ca FILE)")

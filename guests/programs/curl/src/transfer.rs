@@ -11,6 +11,7 @@ use crate::failure::{self, Failure};
 use crate::files::{self, Output};
 use crate::options::{Destination, OnHttpError, Options};
 use crate::payload::Payload;
+use crate::progress::Bar;
 use crate::request::{Hop, bad_url};
 use crate::write_out::Report;
 
@@ -205,6 +206,18 @@ impl Transfer<'_> {
             .is_empty();
         let encoding = self.report.header(header::CONTENT_ENCODING.as_str());
         let encoding = encoding.filter(|_| self.options.compressed && has_body);
+        let length = self
+            .report
+            .header(header::CONTENT_LENGTH.as_str())
+            .filter(|_| encoding.is_none());
+        let Options {
+            progress_bar,
+            silent,
+            hides_progress,
+            ..
+        } = *self.options;
+        let mut bar = (progress_bar && !silent && !hides_progress)
+            .then(|| Bar::new(length.and_then(|text| text.parse().ok())));
         let mut source: Box<dyn Read> = match encoding.map(|name| name.to_lowercase()).as_deref() {
             None | Some("identity") => Box::new(body),
             Some("gzip" | "x-gzip") => Box::new(MultiGzDecoder::new(body)),
@@ -223,6 +236,9 @@ impl Transfer<'_> {
             // Writing nothing still creates the file.
             self.output.write(&buffer[..length])?;
             self.report.downloaded += length as u64;
+            if let Some(bar) = &mut bar {
+                bar.show(self.report.downloaded, length == 0);
+            }
             if length == 0 {
                 return Ok(());
             }
