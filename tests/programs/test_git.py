@@ -148,3 +148,9 @@ def test_it_reads_a_repository_on_a_read_only_mount(sh, origin):
 def test_what_it_lacks_is_refused_by_name(sh, command, named, code):
     script = f"git init -q; git commit -q --allow-empty -m first; git {command}"
     assert named in sh(script, code=code)
+
+
+def test_a_clone_takes_no_directory_that_holds_files(sh, cohab, url):
+    script = f"mkdir work; touch work/kept; git clone {url}/missing new/../work"
+    assert "not an empty directory" in sh(script, "--allow", url, code=128)
+    assert (cohab.workspace / "work/kept").exists()

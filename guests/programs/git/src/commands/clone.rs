@@ -55,7 +55,12 @@ pub fn run(words: Vec<String>) -> Result {
         Err(_) => fatal!("repository '{source}' does not exist"),
     };
     let directory = Path::new(&name);
+    let fetch = fetch_options(args, &settings::outside_repository()?, &url)?;
     let existed = directory.symlink_metadata().is_ok();
+    if !existed {
+        // Before the check below, since a path such as `new/..` leads somewhere only now.
+        fs::create_dir_all(directory)?;
+    }
     let is_at_root = directory
         .canonicalize()
         .is_ok_and(|path| path == Path::new("/"));
@@ -64,7 +69,7 @@ pub fn run(words: Vec<String>) -> Result {
     };
     let is_content =
         |entry: std::io::Result<fs::DirEntry>| !is_at_root || !entry.is_ok_and(is_system);
-    if existed && fs::read_dir(directory).map_or(true, |mut entries| entries.any(is_content)) {
+    if fs::read_dir(directory).map_or(true, |mut entries| entries.any(is_content)) {
         fatal!("destination path '{name}' already exists and is not an empty directory.");
     }
     if !args.has("quiet") {
@@ -81,7 +86,7 @@ pub fn run(words: Vec<String>) -> Result {
         // As git does with a server that cannot filter. pip always asks.
         note!("warning: --filter is not supported, so everything is fetched");
     }
-    let fetch = fetch_options(args, &settings::outside_repository()?, &url)?;
+
     let (unfinished, git) = if is_at_root {
         args.forbid(&["bare"], "in a clone into /")?;
         // libgit2 wants an empty directory, and / always holds tmp.
