@@ -9,6 +9,8 @@ import sys
 
 from cohab_python import library, preload
 
+# Writing it asks the host for modes, and the build has no host. Each run sets this anew.
+sys.dont_write_bytecode = True
 library.install()
 with preload.recording():
     from cohab_python import posix

@@ -27,7 +27,7 @@ def enter(launcher: str | None, *, with_site: bool) -> None:
             site.PREFIXES[:] = [prefix]
     # Most runs have nothing installed and no PYTHONPATH, and pay for one system call.
     if with_site and (launcher or len(sys.path) > 1 or posix.access(_SITE_PACKAGES, os.F_OK)):
-        site.addsitepackages(site.venv(None))
+        site.addsitepackages(site.venv(None) or set())
         site.execsitecustomize()
 
 

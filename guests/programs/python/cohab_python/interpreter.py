@@ -46,9 +46,10 @@ def main() -> NoReturn:
 def _start() -> None:
     sys.orig_argv = list(sys.argv)
     # One plain copy is cheaper than several lookups in `os.environ`.
+    launching.first_environment = vars(os.environ)["_data"].copy()
     variables = {
         os.fsdecode(key): os.fsdecode(value)
-        for key, value in vars(os.environ)["_data"].items()
+        for key, value in launching.first_environment.items()
         if key.startswith((b"PYTHON", b"PWD", b"TZ"))
     }
     try:
@@ -82,7 +83,6 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _enter_sandbox(variables: dict[str, str]) -> None:
-    launching.remember_secrets()
     if (directory := variables.get("PWD", "/")) != "/":
         try:
             os.chdir(directory)
@@ -94,8 +94,7 @@ def _enter_sandbox(variables: dict[str, str]) -> None:
 
 def _configure(options: Options) -> None:
     sys.argv[:] = options.argv
-    if "B" in options.switches:
-        sys.dont_write_bytecode = True
+    sys.dont_write_bytecode = "B" in options.switches
     if options.switches:
         flags = {flag: 1 for switch, flag in _FLAGS.items() if switch in options.switches}
         replace(sys, flags=sys.flags.__replace__(safe_path="P" in options.switches, **flags))

@@ -10,7 +10,7 @@ from typing import Any
 
 from cohab_python import waiting
 from cohab_python.patching import replace
-from cohab_python.posix import launching, processes
+from cohab_python.posix import launching, modes, processes
 
 _Popen: Any = subprocess.Popen
 _communicate = _Popen._communicate
@@ -43,15 +43,17 @@ def _execute_child(
     command[0] = executable or command[0]
     sys.audit("subprocess.Popen", command[0], command, cwd, env)
 
-    pipes = pipes_and_more[:6]
+    pipes, umask = pipes_and_more[:6], pipes_and_more[10]
     stdin, _, _, stdout, _, stderr = pipes
     variables = os.environ if env is None else env
-    self.pid = processes.spawn(
-        [os.fsdecode(word) for word in command],
-        {os.fsdecode(key): os.fsdecode(value) for key, value in variables.items()},
-        None if cwd is None else os.fsdecode(cwd),
-        [own if fd == -1 else fd for own, fd in enumerate((stdin, stdout, stderr))],
-    )
+    # A guest starts with the umask of its launcher.
+    with modes.masked(umask) if umask >= 0 else contextlib.nullcontext():
+        self.pid = processes.spawn(
+            [os.fsdecode(word) for word in command],
+            {os.fsdecode(key): os.fsdecode(value) for key, value in variables.items()},
+            None if cwd is None else os.fsdecode(cwd),
+            [own if fd == -1 else fd for own, fd in enumerate((stdin, stdout, stderr))],
+        )
     self._child_created = True
     self._close_pipe_fds(*pipes)
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from cohab_python.patching import add, replace, replace_builtins
-from cohab_python.posix import descriptors
+from cohab_python.posix import descriptors, modes
 from cohab_python.posix.channels import LARGEST_READ
 
 _open: Callable[..., Any] = _io.open
@@ -157,7 +157,7 @@ def _write_bytecode(path: str, data: bytes, mode: int = 0o666) -> None:
     # Unlike an address, this differs between two guests that import the same module at once.
     temporary = f"{path}.{os.urandom(8).hex()}"
     try:
-        with _open(temporary, "xb") as file:
+        with modes.creating(mode), _open(temporary, "xb") as file:
             file.write(data)
         os.replace(temporary, path)
     except OSError:
@@ -166,9 +166,18 @@ def _write_bytecode(path: str, data: bytes, mode: int = 0o666) -> None:
         raise
 
 
+def _bytecode_mode(source: str) -> int:
+    """The bytecode of a private module is private too."""
+    try:
+        return os.stat(source).st_mode | 0o200
+    except OSError:
+        return 0o666
+
+
 def install() -> None:
     replace_builtins(io, open=open)
     replace(builtins, open=io.open)
-    replace(import_module("_frozen_importlib_external"), _write_atomic=_write_bytecode)
+    importer = import_module("_frozen_importlib_external")
+    replace(importer, _write_atomic=_write_bytecode, _calc_mode=_bytecode_mode)
     for fd in range(3):
         set_standard_stream(fd)

@@ -18,7 +18,8 @@ _BIN = ("/bin", "/usr/bin", "/usr/local/bin")
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "rustc", "cargo")
 _ERRNO = {"not-found": errno.ENOENT, "denied": errno.EACCES, "limit": errno.EAGAIN}
 
-_placeholders: dict[str, str] = {}
+# The environment before the program could change it.
+first_environment: dict[bytes, bytes] = {}
 
 
 def _checked(text: str) -> str:
@@ -29,13 +30,6 @@ def _checked(text: str) -> str:
     except UnicodeEncodeError:
         raise ValueError(f"WASI passes only valid UTF-8 to a program, not {text!a}") from None
     return text
-
-
-def remember_secrets() -> None:
-    """Notes the placeholders before the program can change its environment."""
-    for name in context.secrets():
-        if placeholder := os.environ.get(name):
-            _placeholders[name] = placeholder
 
 
 def _describe(command: Sequence[str], env: Mapping[str, str], cwd: str) -> guests.Launch:
@@ -50,8 +44,9 @@ def _describe(command: Sequence[str], env: Mapping[str, str], cwd: str) -> guest
         if key != "PWD":
             launch.env(_checked(key), _checked(value))
     # A secret goes wherever its placeholder does, so `env={}` withholds it.
-    for name, placeholder in _placeholders.items():
-        is_passed = any(placeholder in text for text in (*env.values(), *args))
+    for name in context.secrets():
+        placeholder = os.fsdecode(first_environment.get(os.fsencode(name), b""))
+        is_passed = placeholder and any(placeholder in text for text in (*env.values(), *args))
         if is_passed and env.get(name, placeholder) == placeholder:
             launch.secret(name)
     return launch

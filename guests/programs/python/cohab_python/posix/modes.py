@@ -121,14 +121,20 @@ def umask(mask: int, /) -> int:
 
 
 @contextmanager
-def creating(mode: int) -> Iterator[int]:
-    """Keeps what is made inside from having more than `mode`. Yields the mode that it is due."""
-    previous = modes.umask()
-    modes.set_umask(previous | ~mode & 0o777)
+def masked(mask: int) -> Iterator[None]:
+    previous = umask(mask)
     try:
-        yield mode & ~previous & 0o1777
+        yield
     finally:
         modes.set_umask(previous)
+
+
+@contextmanager
+def creating(mode: int) -> Iterator[int]:
+    """Keeps what is made inside from having more than `mode`. Yields the mode that it is due."""
+    due = mode & ~modes.umask() & 0o1777
+    with masked(~due):
+        yield due
 
 
 def mkdir(path: Any, mode: int = 0o777, *, dir_fd: int | None = None) -> None:

@@ -32,10 +32,24 @@ def chown(path: Any, uid: int, gid: int, **options: object) -> None:
         raise PermissionError(errno.EPERM, "WASI has no owners", path)
 
 
+def _is_real(path: Any) -> bool:
+    """Cheaper than `realpath`, and true of the first directory of most runs."""
+    if not isinstance(path, str) or not path.startswith("/"):
+        return False
+    while path:
+        parent, _, name = path.rpartition("/")
+        if name in ("", ".", "..") or S_ISLNK(posix.lstat(path).st_mode):
+            return False
+        path = parent
+    return True
+
+
 def chdir(path: Any) -> None:
     """The C library only joins the names, so `getcwd` would keep links and `..`."""
-    posix.stat(path)
-    posix.chdir(os.path.realpath(path))
+    if not _is_real(path):
+        posix.stat(path)
+        path = os.path.realpath(path)
+    posix.chdir(path)
 
 
 def open(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
