@@ -1,4 +1,4 @@
-"""What rg, jq and sqlite3 do that cannot be compared with the reference tools."""
+"""What the ported programs do that cannot be compared with the reference tools."""
 
 import sqlite3
 from contextlib import closing
@@ -52,10 +52,13 @@ def test_sqlite3_leaves_the_lock_of_another_alone(cohab):
     assert (cohab.workspace / "t.db.lock").is_dir()
 
 
-@pytest.mark.parametrize(("command", "line"), [("jq .", "1"), ("sqlite3", "select 1;")])
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [("jq .", "1"), ("sqlite3", "select 1;"), ("xz --flush-timeout=10", "1")],
+)
 def test_an_answer_does_not_wait_for_more_input(cohab, command, line):
     producer = f"echo '{line}'; until [ -s out ]; do sleep 0.01; done"
-    script = f"{{ {producer}; }} | {command} >out; cat out"
+    script = f"{{ {producer}; }} | {command} >out; xz -dcf out"
     assert shell(cohab, script, flags=["--timeout", "5m"]) == "1\n"
 
 

@@ -25,6 +25,15 @@ fn main() {
     source.replace(library, "rc = osRmdir(zLockFile)", release);
     println!("cargo::rustc-link-arg=--wrap=writev");
 
+    // A journal holds the database's data, so it is no more open to others than that is.
+    let is_journal = "(flags & (SQLITE_OPEN_WAL|SQLITE_OPEN_MAIN_JOURNAL))!=0 ){";
+    let copy = "port_copy_mode(sqlite3_filename_database(zName), zName);";
+    let (old, new) = (
+        format!("openMode && {is_journal}"),
+        format!("isCreate && {is_journal} {copy}"),
+    );
+    source.replace(library, &old, &new);
+
     // These locks keep out other readers too, so a short wait is usual.
     let opened = "sqlite3_shathree_init(p->db, 0, 0);";
     let waiting = format!("sqlite3_busy_timeout(p->db, 5000); {opened}");
