@@ -43,8 +43,8 @@ enum State {
     /// `start-listen` leads to `StartingToListen` or `Closed`.
     Bound(Bound),
     /// `finish-listen` leads to `Listening`.
-    StartingToListen(Listener),
-    Listening(Listener),
+    StartingToListen(Box<Listener>),
+    Listening(Box<Listener>),
     /// Leads to `Dialled`.
     Dialling(BoxFuture<'static, Dialled>),
     /// `finish-connect` leads to `Connected` or `Closed`.
@@ -227,7 +227,9 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
         let access = self.ctx.access.clone();
         let socket = self.get(&this)?;
         match std::mem::replace(&mut socket.state, State::Closed) {
-            State::Bound(bound) => socket.state = State::StartingToListen(access.listen(bound)?),
+            State::Bound(bound) => {
+                socket.state = State::StartingToListen(Box::new(access.listen(bound)?));
+            }
             other => {
                 socket.state = other;
                 return Err(ErrorCode::InvalidState.into());
