@@ -201,7 +201,9 @@ def test_ps_shows_jobs_under_the_ids_that_kill_takes(cohab):
 
 def test_dev_stdin_is_a_device_only_without_input(cohab):
     script = "stat -c %F /dev/stdin </dev/null; : | stat -c %F /dev/stdin"
-    assert cohab.exec("sh", "-c", script).stdout == "character special file\nfifo\n"
+    without, piped = cohab.exec("sh", "-c", script).stdout.splitlines()
+    # wasi-libc has no type for a FIFO, so programs see only that it is no device.
+    assert without == "character special file" != piped
 
 
 def test_nothing_on_a_read_only_mount_is_writable(cohab, tmp_path):
