@@ -104,6 +104,50 @@ fn the_agent_sees_neither_tests_nor_solution_and_the_oracle_runs_in_its_place() 
 }
 
 #[test]
+fn what_the_agent_does_to_the_tests_places_is_undone() {
+    let tests = format!("echo /tests/*; echo 0 > {REWARD}");
+    for (image, agent, expected) in [
+        (
+            "",
+            "mkdir /tests; touch /tests/conftest.py; rm -r /app",
+            "/tests/test.sh\n",
+        ),
+        (
+            "",
+            "touch conftest.py; ln -s /app /tests",
+            "/tests/test.sh\n",
+        ),
+        (
+            "RUN mkdir -p /tests/own",
+            "touch /tests/conftest.py",
+            "/tests/own /tests/test.sh\n",
+        ),
+    ] {
+        let project = one_task("", agent, &tests);
+        project.write(
+            "tasks/t/environment/Dockerfile",
+            format!("FROM base\nWORKDIR /app\n{image}"),
+        );
+        let judged = result(&project, &[], 0);
+        assert_eq!(
+            [&judged["verifier"]["stdout"], &judged["score"]],
+            [&json!(expected), &json!(0.0)]
+        );
+    }
+}
+
+#[test]
+fn relative_and_nested_artifacts_reach_a_separate_verifier() {
+    let config = "artifacts = ['/a/x', '/a', 'out']\nverifier.environment_mode = 'separate'";
+    let tests = format!("cat /a/x /a/y /app/out > {REWARD}");
+    let agent = "mkdir /a; printf 1 >/a/x; printf 2 >/a/y; printf 3 >out";
+    assert_eq!(
+        result(&one_task(config, agent, &tests), &[], 0)["score"],
+        123.0
+    );
+}
+
+#[test]
 fn the_instruction_loses_its_canary_and_metadata_can_be_used() {
     let text = "\u{feff}<!-- a CANARY -->\r\n# canary 2\r\n\r\n# Title\r\n{{id}} canary\r\n";
     let project = one_task(

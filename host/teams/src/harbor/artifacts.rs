@@ -37,6 +37,8 @@ impl Artifact {
         if !all.iter().any(|it| Path::new(&it.source) == DIRECTORY) {
             all.insert(0, Self::new(DIRECTORY, None, &[])?);
         }
+        // Of two that overlap, the outer one is then saved, and holds the other.
+        all.sort_by_key(|artifact| artifact.copy.components().count());
         Ok(all)
     }
 
@@ -64,6 +66,16 @@ impl Artifact {
             copy: names.collect(),
             exclude: patterns.build()?,
         })
+    }
+
+    /// The same, with a relative source taken from the working directory `base`.
+    fn under(&self, base: &str) -> Self {
+        let source = Path::new(base).join(&self.source);
+        let source = source.to_string_lossy().into();
+        Self {
+            source,
+            ..self.clone()
+        }
     }
 
     /// Whether it was copied. One that is missing, empty or unreadable is for the tests to judge.
@@ -111,15 +123,16 @@ fn remove_matches(root: &Path, exclude: &GlobSet) -> Result<()> {
 }
 
 /// Copies the artifacts that exist into `directory`, and returns those.
-pub async fn save<'a>(
-    all: &'a [Artifact],
+pub async fn save(
+    all: &[Artifact],
     view: &View,
+    base: &str,
     directory: &Path,
-) -> Result<Vec<&'a Artifact>> {
-    let mut saved: Vec<&Artifact> = Vec::new();
-    for artifact in all {
+) -> Result<Vec<Artifact>> {
+    let mut saved = Vec::new();
+    for artifact in all.iter().map(|artifact| artifact.under(base)) {
         // One copy is never made inside another, where the agent chose the links.
-        let overlaps = |other: &&Artifact| {
+        let overlaps = |other: &Artifact| {
             other.copy.starts_with(&artifact.copy) || artifact.copy.starts_with(&other.copy)
         };
         if !saved.iter().any(overlaps) && artifact.save(view, directory).await? {
@@ -130,7 +143,7 @@ pub async fn save<'a>(
 }
 
 /// Puts saved artifacts where they were, in another sandbox. A directory there is emptied first.
-pub async fn restore(saved: &[&Artifact], view: &View, directory: &Path) -> cohab::Result<()> {
+pub async fn restore(saved: &[Artifact], view: &View, directory: &Path) -> cohab::Result<()> {
     for Artifact { source, copy, .. } in saved {
         let copy = directory.join(copy);
         if copy.is_dir() {

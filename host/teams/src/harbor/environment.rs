@@ -18,6 +18,7 @@ use crate::team::{EntryResult, LoadedTeam, Status};
 use crate::text::list;
 
 const LOGS: [&str; 3] = ["/logs/agent", reward::DIRECTORY, artifacts::DIRECTORY];
+const TESTS: &str = "/tests";
 /// What the command that an entrypoint is given prints.
 const STARTED: &str = "cohab: the entrypoint has run its command";
 /// An entrypoint may never run its command, so the wait for that is short.
@@ -57,6 +58,8 @@ pub struct Running<'a> {
     session: &'a Session,
     /// Dropping it would stop it.
     entrypoint: Option<Process>,
+    /// What the image itself has in `/tests`.
+    own_tests: Vec<String>,
 }
 
 impl<'a> Running<'a> {
@@ -73,9 +76,11 @@ impl<'a> Running<'a> {
             team,
             session,
             entrypoint: None,
+            own_tests: Vec::new(),
         };
         let starting = async {
             running.make_files().await?;
+            running.own_tests = running.names_in_tests().await?;
             running.run_entrypoint().await?;
             match &prepared.plan.healthcheck {
                 Some(check) => running.wait_until_healthy(check).await,
@@ -195,6 +200,29 @@ impl<'a> Running<'a> {
             .adopt(next.map_err(Error::into_infrastructure)?);
         let last = std::mem::replace(&mut self.sandbox, next);
         Ok(self.session.options().stop.remove(&last).await?)
+    }
+
+    async fn names_in_tests(&self) -> Result<Vec<String>> {
+        match self.sandbox.view().list(TESTS).await {
+            Ok(entries) => Ok(entries.into_iter().map(|entry| entry.name).collect()),
+            Err(error) if error.is_infrastructure() => Err(error.into()),
+            Err(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// Puts the tests in place, without what the agent has left there, such as a `conftest.py`.
+    pub async fn copy_tests(&self, directory: &Path) -> Result<()> {
+        let (view, mut planted) = (self.sandbox.view(), self.names_in_tests().await?);
+        planted.retain(|name| !self.own_tests.contains(name));
+        if self.own_tests.is_empty() && view.metadata(TESTS).await.is_ok() {
+            // Whole, since it may be a link.
+            view.remove(TESTS).await?;
+        } else {
+            for name in planted {
+                view.remove(format!("{TESTS}/{name}")).await?;
+            }
+        }
+        self.copy_scripts(directory, TESTS, "test.sh").await
     }
 
     /// Copies a directory of the task to `target`, and makes its `script` executable.

@@ -173,8 +173,8 @@ impl<'a> Trial<'a> {
             // As in Harbor, the tests judge what a hook that failed has left.
             EntryResult::run(launch.timeout(hook.timeout_sec.0)).await?;
         }
-        let artifacts =
-            artifacts::save(&self.plan.artifacts, &running.sandbox.view(), saved).await?;
+        let (view, base) = (running.sandbox.view(), running.directory());
+        let artifacts = artifacts::save(&self.plan.artifacts, &view, base, saved).await?;
         let mut separate;
         let running = match &self.separate {
             None => running,
@@ -210,7 +210,7 @@ impl<'a> Trial<'a> {
         &'a self,
         prepared: &'a Prepared<'a>,
         session: &'a Session,
-        artifacts: &[&Artifact],
+        artifacts: &[Artifact],
         saved: &Path,
     ) -> Result<Running<'a>> {
         let sandbox = self.team.create(prepared.spec.clone(), "[sandbox]").await;
@@ -229,8 +229,10 @@ impl<'a> Trial<'a> {
         let view = running.sandbox.view();
         let mut command = "/tests/test.sh";
         let placing = async {
+            // An agent that removed it would otherwise get no score in place of a bad one.
+            view.create_dir(running.directory()).await?;
             match &self.plan.tests {
-                Some(tests) => running.copy_scripts(tests, "/tests", "test.sh").await?,
+                Some(tests) => running.copy_tests(tests).await?,
                 None => command = "chmod +x /tests/test.sh 2>/dev/null; /tests/test.sh",
             }
             Result::<()>::Ok(reward::clear(&view).await?)
