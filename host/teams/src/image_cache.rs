@@ -4,13 +4,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use cohab::Host;
+
 use crate::error::{Error, Result};
 use crate::stop::Stop;
 
 /// The store's cache would do for sharing, but it would hash the inputs for every rollout, and
 /// rebuild for every one when asked to rebuild.
-#[derive(Default)]
-pub struct ImageCache(Mutex<HashMap<String, Arc<tokio::sync::Mutex<State>>>>);
+pub struct ImageCache {
+    host: Host,
+    slots: Mutex<HashMap<String, Arc<tokio::sync::Mutex<State>>>>,
+}
 
 #[derive(Default)]
 enum State {
@@ -21,6 +25,18 @@ enum State {
 }
 
 impl ImageCache {
+    pub fn new(host: &Host) -> Self {
+        Self {
+            host: host.clone(),
+            slots: Mutex::default(),
+        }
+    }
+
+    /// An image that no sandbox uses can be pruned at any time.
+    pub async fn is_stored(&self, digest: &str) -> bool {
+        Box::pin(self.host.resolve_image(digest)).await.is_ok()
+    }
+
     /// The image that `make` gave for `key`. Those who waited for a failure share it, and the next
     /// to ask tries again.
     pub async fn get(
@@ -31,14 +47,14 @@ impl ImageCache {
     ) -> Result<String> {
         let asked = Instant::now();
         let slot = {
-            let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
             slots.entry(key.to_owned()).or_default().clone()
         };
         let mut state = stop
             .guard(async { Result::<_>::Ok(slot.lock().await) })
             .await?;
         match &*state {
-            State::Made(image) => return Ok(image.clone()),
+            State::Made(image) if self.is_stored(image).await => return Ok(image.clone()),
             State::Failed(when, error) if *when > asked => return Err(error.clone()),
             _ => {}
         }

@@ -46,6 +46,24 @@ fn pass_at_k_leaves_out_missing_scores_and_needs_zeros_and_ones() {
         run(&scored(&["1 0.5 0"]), &flags).json()["pass_at_k"],
         json!({})
     );
+    let shown = run(&scored(&["1 1 1", "none none none"]), &flags[..4]).stdout();
+    let line = "pass@3      1.0000 (leaving out 1 of the tasks, with no score)";
+    assert!(shown.contains(line), "{shown}");
+}
+
+#[test]
+fn a_diff_shows_a_link_and_a_file_that_replace_each_other() {
+    let team = r#"
+        setup.run = "echo x > real; echo f > file; ln -s real link"
+        agents.a = { program = "sh", args = ["-c", "cp real t; mv t link; ln -sf real file"] }
+    "#;
+    let project = batch(team, "{}");
+    run(&project, &["--diff"]).exits(0);
+    assert_eq!(
+        project.read("out/diffs/1-0.diff"),
+        "Link b/file was added\n--- a/file\n+++ /dev/null\n@@ -1 +0,0 @@\n-f\n\
+         Link b/link was deleted\n--- /dev/null\n+++ b/link\n@@ -0,0 +1 @@\n+x\n"
+    );
 }
 
 #[test]

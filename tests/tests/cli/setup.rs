@@ -49,6 +49,41 @@ fn rollouts_share_one_set_up_for_each_input_and_lack_its_network() {
 }
 
 #[test]
+fn a_resume_keeps_a_tasks_set_up_while_the_store_has_it() {
+    let project = batch(
+        "setup.run = 'date +%N > seed'\nagents.a.program = 'true'",
+        "{}",
+    );
+    run(&project, &["--rebuild"]).exits(0);
+    run(&project, &["--rebuild", "--repeat", "2"]).exits(0);
+    project.run(&["image", "prune", "--all"]).exits(0);
+    run(&project, &["--repeat", "3"]).exits(0);
+    let images = column(&project, "/setup");
+    assert!(images[0] == images[1] && images[1] != images[2]);
+}
+
+#[test]
+fn a_resume_gets_past_tasks_whose_set_up_always_fails() {
+    let tasks = "{\"run\": \"false\"}\n".repeat(20) + "{\"run\": \"true\"}";
+    let project = batch("setup.run = '{{run}}'\nagents.a.program = 'true'", &tasks);
+    run(&project, &["-j", "1"]).refuses(&["0 of 21 rollouts"]);
+    run(&project, &["-j", "1"]).refuses(&["1 of 21 rollouts"]);
+}
+
+#[test]
+fn a_projects_own_tmp_stays_in_the_workspace() {
+    let team = r#"
+        sandbox.files = "start"
+        setup.run = "true"
+        agents.a = { program = "touch", args = ["tmp/result"] }
+    "#;
+    let project = batch(team, "{}");
+    project.write("start/tmp/x", "");
+    run(&project, &["--keep", "all"]).exits(0);
+    assert!(project.path("out/workspaces/1-0/tmp/result").exists());
+}
+
+#[test]
 fn the_cache_follows_the_image_script_files_variables_and_policy() {
     let (address, requests) = server();
     let project = batch(&team(&address), "{\"version\": 1}");

@@ -60,7 +60,7 @@ pub struct Args {
     #[arg(long, requires = "out", help_heading = "Batches")]
     diff: bool,
 
-    /// Run each set-up and each task's build again, though it is cached
+    /// Run each set-up and each Harbor task's build again, though it is cached
     #[arg(long)]
     rebuild: bool,
 

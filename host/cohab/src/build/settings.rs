@@ -43,7 +43,10 @@ pub struct ImageConfig {
 
 impl ImageConfig {
     pub(crate) fn of(image: &Image) -> Result<Self> {
-        let env = image.env().into_iter().collect();
+        let mut env = image.env();
+        env.entry("PATH".into())
+            .or_insert_with(|| cohab_jail::DEFAULT_PATH.into());
+        let env = env.into_iter().collect();
         let Image::Stored(image) = image else {
             return Ok(Self {
                 env,

@@ -15,9 +15,6 @@ use super::words::{self, Scope};
 use crate::env::Env;
 use crate::error::{Error, Result, excerpt};
 
-/// With `host` as the base, the machine's own directories hide what a layer has there.
-const HOST_DIRECTORIES: [&str; 5] = ["usr", "bin", "sbin", "lib", "lib64"];
-
 /// Finds the images that a Dockerfile names, which may take another build.
 #[async_trait]
 pub(super) trait Bases: Sync {
@@ -187,10 +184,6 @@ fn describe_copy(
     scope: &Scope,
 ) -> Result<FileCopy> {
     let destination = stage.settings.absolute(&scope.word(&transfer.destination)?);
-    let top = destination.split('/').nth(1).unwrap_or_default();
-    if stage.files.is_over_host() && HOST_DIRECTORIES.contains(&top) {
-        return Err(Error::Invalid(format!("with `host`, /{top} is read-only")));
-    }
     let mut copy = FileCopy::new(from, destination);
     copy.sources = scope.words(&transfer.sources)?;
     if copy.sources.iter().any(String::is_empty) {

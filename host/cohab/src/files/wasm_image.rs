@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, Mode};
 use tokio_util::sync::CancellationToken;
 
 use super::bare_overlay::{BareOverlay, WasmImage};
@@ -77,7 +77,8 @@ fn open(
         refuse_hiding(&root, &mount.at)?;
     }
     let saved = sys::lookup(&root, SCRATCH).map_err(cannot_prepare)?;
-    if saved.is_none_or(|it| it.is_dir()) && !volumes.iter().any(Volume::is_at_tmp) {
+    let is_scratch = saved.is_none_or(|it| it.is_dir() && has_scratch(image));
+    if is_scratch && !volumes.iter().any(Volume::is_at_tmp) {
         let scratch = Volume::scratch();
         if saved.is_some() {
             let from = sys::open_dir(&root, SCRATCH).map_err(cannot_prepare)?;
@@ -89,6 +90,13 @@ fn open(
     volumes.insert(0, workspace);
     protect_read_only(&mut volumes);
     Ok((volumes, overlay))
+}
+
+/// Scratch space is saved with the sticky bit, which a project's own `tmp` does not have.
+fn has_scratch(image: &WasmImage) -> bool {
+    let mut layers = image.layers.iter().rev();
+    let saved = layers.find_map(|layer| rustix::fs::lstat(layer.join(SCRATCH)).ok());
+    saved.is_some_and(|it| Mode::from_raw_mode(it.st_mode).contains(Mode::SVTX))
 }
 
 /// A workspace that holds what an overlay of the image would show.

@@ -173,6 +173,10 @@ impl ImageFiles {
         let image = image.clone();
         Ok(Self { image, entries })
     }
+
+    pub fn is_over_host(&self) -> bool {
+        self.image.is_over_host()
+    }
 }
 
 impl Files for ImageFiles {

@@ -18,6 +18,9 @@ use crate::layer::writer::{Content, FileInfo, Layer, LayerWriter};
 use crate::limits;
 use crate::tar_reader::copy_to_store;
 
+/// With `host` as the base, the machine's own directories hide what a layer has there.
+const HOST_DIRECTORIES: [&str; 5] = ["usr", "bin", "sbin", "lib", "lib64"];
+
 pub(super) struct Plan<'a> {
     importer: Importer<'a>,
     base: ImageFiles,
@@ -81,6 +84,7 @@ impl<'a> Plan<'a> {
             return Ok(path.to_owned());
         }
         let (real, _) = self.resolve(path)?;
+        self.refuse_hidden(&real)?;
         for directory in Vec::from_iter(real.ancestors()).into_iter().rev() {
             let node = match self.node(directory)? {
                 // An overlay shows the owner and mode of the highest layer's directory.
@@ -98,6 +102,15 @@ impl<'a> Plan<'a> {
             self.files.insert(directory.to_owned(), (node, None));
         }
         Ok(real)
+    }
+
+    fn refuse_hidden(&self, path: &Path) -> Result<()> {
+        match HOST_DIRECTORIES.iter().find(|top| path.starts_with(top)) {
+            Some(top) if self.base.is_over_host() => Err(Error::invalid(format_args!(
+                "with `host`, /{top} is read-only"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub fn spool(&mut self, data: impl Read) -> Result<Spooled> {
@@ -122,6 +135,7 @@ impl<'a> Plan<'a> {
         self.importer.job.check()?;
         let parent = self.make_directories(path.parent().unwrap_or(path))?;
         let real = parent.join(path.file_name().unwrap_or_default());
+        self.refuse_hidden(&real)?;
         match (
             self.node(&real)?.map(|it| it.is_directory()),
             node.is_directory(),

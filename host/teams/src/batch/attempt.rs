@@ -120,15 +120,16 @@ impl<'a> Attempt<'a> {
     /// The rollout's first sandbox, with every image that it needs in the store.
     async fn prepare(&mut self, options: &RunOptions) -> Result<(SandboxSpec, Option<Trial<'a>>)> {
         let (team, task, image) = (self.team, &self.rollout.task, self.rollout.image.as_deref());
+        let setup = self.rollout.setup.as_deref();
         if let Some(harbor) = &self.rollout.harbor {
-            let trial = Box::pin(Trial::prepare(team, harbor, task, image, options)).await?;
+            let trial = Box::pin(Trial::prepare(team, harbor, task, image, setup, options)).await?;
             self.result.image = Some(trial.image.clone());
             self.result.setup.clone_from(&trial.setup);
             return Ok((trial.spec().clone(), Some(trial)));
         }
         let mut spec = team.spec(task)?;
         spec.image = options.stop.guard(team.image(task, image)).await?;
-        self.result.setup = team.set_up(&mut spec, task, options).await?;
+        self.result.setup = team.set_up(&mut spec, task, setup, options).await?;
         Ok((spec, None))
     }
 
@@ -173,12 +174,19 @@ impl<'a> Attempt<'a> {
     ) -> Result<()> {
         let mut baseline = None;
         if session.options().diff {
-            baseline = Some(Baseline::take(session, sandbox).await?);
+            baseline = match Baseline::take(session, sandbox).await {
+                Err(error) if error.kind() != ErrorKind::Other => return Err(error),
+                taken => Some(taken),
+            };
         }
         self.result.team = entries.await?;
         if let Some(baseline) = baseline {
             let name = self.name_in(DIFFS) + ".diff";
-            let (diff, path) = (baseline.diff(sandbox).await?, self.out.join(&name));
+            let diff = match baseline {
+                Ok(baseline) => baseline.diff(sandbox).await?,
+                Err(error) => format!("The files could not be copied for a diff: {error}\n"),
+            };
+            let path = self.out.join(&name);
             let written =
                 fs::create_dir_all(self.out.join(DIFFS)).and_then(|()| fs::write(&path, diff));
             written.map_err(|cause| lost_write(&path, "", cause))?;

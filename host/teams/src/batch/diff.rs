@@ -1,11 +1,11 @@
 //! What a rollout's entries changed, as a unified diff.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use cohab::{Change, ChangeKind, FileKind, Sandbox, View};
+use cohab::{ChangeKind, FileKind, Sandbox, View};
 use similar::TextDiff;
 use tokio::task::spawn_blocking;
 
@@ -52,20 +52,28 @@ impl Baseline {
             changes => changes?,
         };
         let (before, after) = (self.files.view(), sandbox.view());
-        let mut diff = String::new();
+        let (mut diff, mut old_links) = (String::new(), Links::default());
         for (done, change) in changes.iter().enumerate() {
             if diff.len() > LARGEST_DIFF {
                 diff += &format!("{} more changes are left out\n", changes.len() - done);
                 break;
             }
             let path = change.path.clone();
-            if change.file_kind == FileKind::Symlink {
-                if !self.earlier.contains(&path) {
-                    diff += &format!("Link {} was {}\n", label("b", &path), change.kind);
-                }
-                continue;
+            let is_there = change.kind != ChangeKind::Deleted;
+            let is_link = is_there && change.file_kind == FileKind::Symlink;
+            let was_link = old_links.has(&before, &path).await?;
+            let of_link = match (was_link, is_link) {
+                (false, true) => Some(ChangeKind::Added),
+                (true, false) => Some(ChangeKind::Deleted),
+                (true, true) if !self.earlier.contains(&path) => Some(ChangeKind::Modified),
+                _ => None,
+            };
+            if let Some(kind) = of_link {
+                diff += &format!("Link {} was {kind}\n", label("b", &path));
             }
-            diff += &match read_both(change, &before, &after).await {
+            let old = read((!was_link).then_some(&before), &change.path);
+            let new = read((is_there && !is_link).then_some(&after), &change.path);
+            diff += &match tokio::try_join!(old, new) {
                 Ok((old, new)) => {
                     let comparing = spawn_blocking(move || compare(&path, &old, &new));
                     comparing.await.context("cannot compare two files")?
@@ -78,19 +86,31 @@ impl Baseline {
     }
 }
 
-async fn read_both(
-    change: &Change,
-    before: &View,
-    after: &View,
-) -> cohab::Result<(Content, Content)> {
-    let new = match change.kind {
-        ChangeKind::Deleted => Content::Absent,
-        _ => read(after, &change.path).await?,
-    };
-    Ok((read(before, &change.path).await?, new))
+/// The names of the links in each directory that was asked about, since `metadata` follows links.
+#[derive(Default)]
+struct Links(HashMap<String, HashSet<String>>);
+
+impl Links {
+    async fn has(&mut self, view: &View, path: &str) -> cohab::Result<bool> {
+        let (directory, name) = path.rsplit_once('/').unwrap_or(("", path));
+        if !self.0.contains_key(directory) {
+            let entries = match view.list(format!("{directory}/")).await {
+                Err(error) if error.is_infrastructure() => return Err(error),
+                entries => entries.unwrap_or_default().into_iter(),
+            };
+            let links = entries.filter(|entry| entry.kind == FileKind::Symlink);
+            let names = links.map(|entry| entry.name).collect();
+            self.0.insert(directory.to_owned(), names);
+        }
+        Ok(self.0[directory].contains(name))
+    }
 }
 
-async fn read(view: &View, path: &str) -> cohab::Result<Content> {
+/// Without a view, that side has no file at `path`.
+async fn read(view: Option<&View>, path: &str) -> cohab::Result<Content> {
+    let Some(view) = view else {
+        return Ok(Content::Absent);
+    };
     Ok(match view.metadata(path).await {
         Err(error) if error.is_infrastructure() => return Err(error),
         Ok(file) if file.kind == FileKind::File && file.size > LARGEST_FILE => Content::TooLarge,

@@ -1,7 +1,7 @@
 //! The output directory: its layout, its lock, and whose it is.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -158,6 +158,15 @@ impl Directory {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             removed => removed.with_context(|| cannot_write(&errors)),
         }
+    }
+
+    /// The lines of the last run's infrastructure errors, until this run begins.
+    pub fn infrastructure_errors(&self) -> impl Iterator<Item = String> {
+        let file = File::open(self.path.join(INFRASTRUCTURE_ERRORS));
+        let lines = file
+            .into_iter()
+            .flat_map(|it| io::BufReader::new(it).lines());
+        lines.map_while(io::Result::ok)
     }
 
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {

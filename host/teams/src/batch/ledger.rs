@@ -53,6 +53,8 @@ pub struct Ledger {
     harbor: Vec<Option<Arc<HarborTask>>>,
     /// A Harbor task's image is made when it first runs. After that it is the one in its results.
     harbor_images: HashMap<usize, String>,
+    /// The set-up's snapshot in each repeated task's results, which its other rollouts share.
+    setups: HashMap<usize, String>,
     warnings: Vec<String>,
     /// For each task in turn, each of its rollouts.
     is_recorded: Vec<bool>,
@@ -67,6 +69,11 @@ pub struct Ledger {
     faults_in_a_row: usize,
     /// The tasks that had those faults.
     faulty_tasks: HashSet<usize>,
+    /// The tasks that had a fault in the last run. They do not end this one early, or tasks whose
+    /// set-up always fails would keep every resume from reaching the others.
+    known_faulty: HashSet<usize>,
+    /// How many of `faulty_tasks` are not among those.
+    newly_faulty: usize,
 }
 
 impl Ledger {
@@ -108,6 +115,7 @@ impl Ledger {
             images: checked.images,
             harbor: checked.harbor.tasks,
             harbor_images: HashMap::new(),
+            setups: HashMap::new(),
             warnings: checked.warnings,
             is_recorded: vec![false; usize::try_from(total)?],
             length: 0,
@@ -117,6 +125,8 @@ impl Ledger {
             first_fault: None,
             faults_in_a_row: 0,
             faulty_tasks: HashSet::new(),
+            known_faulty: HashSet::new(),
+            newly_faulty: 0,
         };
         if let Some(earlier) = earlier {
             let same_team = earlier.team_digest == ledger.manifest.team_digest;
@@ -124,6 +134,9 @@ impl Ledger {
                 .resume(same_team, &checked.file)
                 .with_context(|| format!("cannot resume the batch in {}", out.display()))?;
             checked.file.rewind()?;
+            let faults = ledger.directory.infrastructure_errors();
+            let slots = faults.filter_map(|line| ledger.parse(line.as_bytes()).ok());
+            ledger.known_faulty = slots.map(|(slot, _)| slot / repeat as usize).collect();
             if ledger.summary.recorded > 0 {
                 ledger.manifest.images = earlier.images;
             }
@@ -233,7 +246,7 @@ impl Ledger {
     /// # Errors
     /// If the copy of the tasks cannot be read, or the images have not been resolved.
     pub fn next_rollout(&mut self) -> error::Result<Option<Rollout>> {
-        if self.faulty_tasks.len() >= MOST_FAULTS_IN_A_ROW {
+        if self.newly_faulty >= MOST_FAULTS_IN_A_ROW {
             return Ok(None);
         }
         Ok(self.advance()?)
@@ -260,6 +273,7 @@ impl Ledger {
                     repeat: repeat as u32,
                     task: serde_json::from_str(line)?,
                     image: image.or_else(|| self.harbor_images.get(&task).cloned()),
+                    setup: self.setups.get(&task).cloned(),
                     harbor: harbor.cloned().flatten(),
                 }));
             }
@@ -373,19 +387,23 @@ impl Ledger {
 
     fn count(&mut self, slot: usize, result: Recorded) {
         self.summary.add(result.index, result.status, result.score);
+        let task = slot / self.manifest.repeat as usize;
         if result.status == Status::Infrastructure {
             self.faults_in_a_row = self.faults_in_a_row.saturating_add(1);
-            self.faulty_tasks
-                .insert(slot / self.manifest.repeat as usize);
+            if self.faulty_tasks.insert(task) && !self.known_faulty.contains(&task) {
+                self.newly_faulty += 1;
+            }
             self.first_fault
                 .get_or_insert(result.error.unwrap_or_default());
         } else {
-            self.faults_in_a_row = 0;
+            (self.faults_in_a_row, self.newly_faulty) = (0, 0);
             self.faulty_tasks.clear();
             self.is_recorded[slot] = true;
             if let Some(image) = result.image.filter(|_| !self.harbor.is_empty()) {
-                let task = slot / self.manifest.repeat as usize;
                 self.harbor_images.entry(task).or_insert(image);
+            }
+            if let Some(setup) = result.setup.filter(|_| self.manifest.repeat > 1) {
+                self.setups.entry(task).or_insert(setup);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The chance that at least one of k rollouts of a task passes, averaged over the tasks.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Serialize, Serializer};
 
@@ -12,12 +12,21 @@ pub struct PassAtK {
     of_task: HashMap<u64, Counts>,
     /// How many tasks have each pair of counts, so that a summary does not visit every task.
     tasks_with: BTreeMap<Counts, u64>,
+    /// The tasks that have results, and no score in any.
+    unscored: HashSet<u64>,
     /// Whether a score was neither 0 nor 1, which leaves "pass" without a meaning.
     is_graded: bool,
 }
 
 impl PassAtK {
-    pub fn add(&mut self, task: u64, score: f64) {
+    pub fn add(&mut self, task: u64, score: Option<f64>) {
+        let Some(score) = score else {
+            if !self.of_task.contains_key(&task) {
+                self.unscored.insert(task);
+            }
+            return;
+        };
+        self.unscored.remove(&task);
         self.is_graded |= score != 0.0 && score != 1.0;
         let counts = self.of_task.entry(task).or_default();
         if let Some(tasks) = self.tasks_with.remove(counts).filter(|tasks| *tasks > 1) {
@@ -25,6 +34,10 @@ impl PassAtK {
         }
         *counts = (counts.0 + 1, counts.1 + u32::from(score == 1.0));
         *self.tasks_with.entry(*counts).or_default() += 1;
+    }
+
+    pub fn tasks_left_out(&self) -> usize {
+        self.unscored.len()
     }
 
     /// The estimates for the usual values of k, up to the fewest rollouts that a task has.

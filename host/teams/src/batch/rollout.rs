@@ -30,6 +30,9 @@ pub struct Rollout {
     /// The digest of its image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) image: Option<String>,
+    /// The set-up's snapshot that the task's earlier results started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) setup: Option<String>,
     /// It stays in the process that read it.
     #[serde(skip)]
     pub(super) harbor: Option<Arc<HarborTask>>,
@@ -102,6 +105,7 @@ pub(super) struct Recorded {
     pub status: Status,
     pub score: Option<f64>,
     pub image: Option<String>,
+    pub setup: Option<String>,
     pub error: Option<String>,
 }
 

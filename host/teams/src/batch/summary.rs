@@ -110,8 +110,8 @@ impl Summary {
             self.mean_score = Some(self.score_sum / self.scored as f64);
         }
         let unscored = (!self.expects_scores).then(|| f64::from(status == Status::Ok));
-        if let (Some(pass_at_k), Some(score)) = (&mut self.pass_at_k, score.or(unscored)) {
-            pass_at_k.add(task, score);
+        if let Some(pass_at_k) = &mut self.pass_at_k {
+            pass_at_k.add(task, score.or(unscored));
         }
     }
 
@@ -146,8 +146,12 @@ impl Display for Summary {
             }
             None => Ok(()),
         }?;
+        let left_out = self.pass_at_k.as_ref().map_or(0, PassAtK::tasks_left_out);
         for (k, estimate) in self.pass_at_k.iter().flat_map(PassAtK::estimates) {
             write!(f, "\npass@{k:<5}  {estimate:.4}")?;
+            if left_out > 0 {
+                write!(f, " (leaving out {left_out} of the tasks, with no score)")?;
+            }
         }
         Ok(())
     }

@@ -56,18 +56,22 @@ impl Verdict {
 }
 
 impl<'a> Trial<'a> {
-    /// `fixed` is the image of the task's earlier results. Like a set-up, this is not to be dropped.
+    /// `fixed` and `fixed_setup` are the images of the task's earlier results. Like a set-up, this
+    /// is not to be dropped.
     pub async fn prepare(
         team: &'a LoadedTeam,
         task: &'a HarborTask,
         fields: &Task,
         fixed: Option<&str>,
+        fixed_setup: Option<&str>,
         options: &RunOptions,
     ) -> Result<Self> {
         let (plan, images) = (&task.plan, Images { team, options });
         let image = images.of(&plan.environment, fixed).await?;
         let mut environment = prepare(team, &plan.environment, team.spec(fields)?, &image).await?;
-        let setup = team.set_up(&mut environment.spec, fields, options).await?;
+        let setup = team
+            .set_up(&mut environment.spec, fields, fixed_setup, options)
+            .await?;
 
         let own_user = environment
             .config

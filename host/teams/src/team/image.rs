@@ -17,7 +17,7 @@ pub struct TaskImage {
     /// How to make it, if it is a directory with a Dockerfile.
     pub build: Option<ImageBuild>,
     /// Whether a task had a say in it.
-    is_confined: bool,
+    pub is_confined: bool,
 }
 
 impl Team {

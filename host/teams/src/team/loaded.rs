@@ -97,7 +97,7 @@ impl LoadedTeam {
             team,
             programs,
             host: host.clone(),
-            images: ImageCache::default(),
+            images: ImageCache::new(host),
             spec,
             registered,
         })
@@ -121,7 +121,9 @@ impl LoadedTeam {
     ) -> error::Result<Option<String>> {
         Ok(match (self.team.image(task)?, digest) {
             (None, _) => None,
-            (Some(image), None) if image.build.is_some() => Some(image.resolve(&self.host).await?),
+            (Some(image), None) if image.build.is_some() || image.is_confined => {
+                Some(Box::pin(image.resolve(&self.host)).await?)
+            }
             (Some(image), None) => Some(image.source.to_string()),
             (Some(image), Some(digest)) => {
                 Box::pin(image.fetch(&self.host, digest)).await?;

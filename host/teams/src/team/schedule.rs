@@ -26,7 +26,7 @@ impl LoadedTeam {
     pub async fn run(&self, task: &Task, options: &RunOptions) -> Result<TeamResult> {
         let mut spec = self.spec(task)?;
         spec.image = options.stop.guard(self.image(task, None)).await?;
-        self.set_up(&mut spec, task, options).await?;
+        self.set_up(&mut spec, task, None, options).await?;
         let sandbox = options.stop.guard(self.create(spec, "[sandbox]")).await?;
         let session = Session::new(sandbox, options).await?;
         let stage = Stage::new(session.shared_sandbox());

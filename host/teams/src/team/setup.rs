@@ -21,18 +21,26 @@ use crate::session::Session;
 
 impl LoadedTeam {
     /// Changes `spec` to start from the files that the team's set-up leaves, and returns their
-    /// image. It does nothing for a team that has no set-up.
+    /// image. It does nothing for a team that has no set-up. `fixed` is the image to use if the
+    /// store still has it.
     ///
     /// A stop ends this once it has cleaned up, so do not drop it.
     pub(crate) async fn set_up(
         &self,
         spec: &mut SandboxSpec,
         task: &Task,
+        fixed: Option<&str>,
         options: &RunOptions,
     ) -> Result<Option<String>> {
         let Some(setup) = &self.team.setup else {
             return Ok(None);
         };
+        if let Some(image) = fixed
+            && self.images.is_stored(image).await
+        {
+            (spec.image, spec.files) = (Some(image.to_owned()), None);
+            return Ok(Some(image.to_owned()));
+        }
         let script = setup.run.render(task, &EntryResults::new())?;
         let mut own = spec.clone();
         own.network.clone_from(&setup.network);
