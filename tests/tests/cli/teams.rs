@@ -127,8 +127,8 @@ fn an_agent_that_is_cut_short_after_its_reply_is_not_ok() {
         let project = project(&format!(
             "sandbox.limits.timeout = '3s'
              [agents]
-             first = {{ program = 'probe', message = 'echo done' }}
-             second = {{ program = 'probe', message = 'catch {{ask first {script}}}', after = ['first'] }}
+             first = {{ program = 'probe', message = 'write /asked; echo done' }}
+             second = {{ program = 'probe', message = 'await /asked; catch {{ask first {script}}}' }}
              wait = {{ program = 'probe', message = 'sleep 1500', after = ['second'] }}"
         ));
         let first = &project.run_team(1)["agents"]["first"];
