@@ -96,17 +96,18 @@ def wit(path: Path) -> Iterator[str]:
             yield " / ".join([*scopes, re.sub(r"@0\.1\.\d+", "@0.1", statement)])
 
 
-def flags(cohab: Path) -> Iterator[str]:
-    def help_of(*command: str) -> str:
-        return subprocess.run(
-            [cohab, *command, "-h"], check=True, capture_output=True, text=True
-        ).stdout
-
-    commands = help_of().partition("Commands:")[2].partition("Options:")[0]
-    for command in set(re.findall(r"^  (\w+)", commands, re.MULTILINE)) - {"help"}:
-        yield f"cohab {command}"
-        for short, long in re.findall(r"^  (-\w)?,? *(--[\w-]+)?", help_of(command), re.MULTILINE):
-            yield from (f"cohab {command} {flag}" for flag in (short, long) if flag)
+def flags(cohab: Path, *command: str) -> Iterator[str]:
+    name = " ".join(["cohab", *command])
+    text = subprocess.run(
+        [cohab, *command, "-h"], check=True, capture_output=True, text=True
+    ).stdout
+    if command:
+        yield name
+        for short, long in re.findall(r"^  (-\w)?,? *(--[\w-]+)?", text, re.MULTILINE):
+            yield from (f"{name} {flag}" for flag in (short, long) if flag)
+    commands = text.partition("Commands:")[2].partition("Options:")[0]
+    for each in set(re.findall(r"^  (\w+)", commands, re.MULTILINE)) - {"help"}:
+        yield from flags(cohab, *command, each)
 
 
 def main() -> int:
