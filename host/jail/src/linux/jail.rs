@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::call::CallReader;
@@ -21,7 +22,7 @@ use super::wire::Request;
 use super::{channel, spawn, start, users};
 use crate::command::{Command, CommandId};
 use crate::error::{Context, SpawnError, StartError};
-use crate::spec::{Ids, JailSpec, User};
+use crate::spec::{Ids, JailSpec, Root, User};
 
 /// A set of namespaces with an init in them. Dropping it kills every process, without waiting.
 ///
@@ -40,6 +41,8 @@ pub struct Jail {
     link: Link,
     census: Census,
     overlay: OwnedFd,
+    /// Whether commands see the overlay's `/usr`, with no mount over any of it.
+    has_own_usr: bool,
     mapping: Mapping,
     user: User,
 }
@@ -47,6 +50,8 @@ pub struct Jail {
 impl Jail {
     /// Makes the namespaces and the mounts. It never falls back to less isolation.
     pub async fn start(spec: JailSpec) -> Result<Self, StartError> {
+        let has_own_usr = matches!(spec.root, Root::Layers(_))
+            && !spec.mounts.iter().any(|it| it.path.starts_with("/usr"));
         let starting =
             tokio::task::spawn_blocking(move || Ok((start::start(&spec)?, spec.programs)));
         let (started, programs) = starting.await.context("start a thread").flatten()?;
@@ -59,6 +64,7 @@ impl Jail {
             link,
             census: Census::default(),
             overlay: started.overlay,
+            has_own_usr,
             mapping: started.mapping,
             user: started.user,
         })
@@ -110,7 +116,11 @@ impl Jail {
         path: impl AsRef<OsStr>,
         directory: impl AsRef<Path>,
     ) -> io::Result<bool> {
-        let candidates = spawn::candidates(program.as_ref(), path.as_ref())
+        let candidates = || spawn::candidates(program.as_ref(), path.as_ref());
+        if candidates().any(|path| self.is_cached_program(&path)) {
+            return Ok(true);
+        }
+        let candidates = candidates()
             .map(|path| directory.as_ref().join(path).into_os_string().into_vec())
             .filter(|path| !path.contains(&0))
             .collect();
@@ -118,6 +128,20 @@ impl Jail {
             .look_up(|id| Request::Find(id, candidates))
             .await?
             .is_some())
+    }
+
+    /// Spares most launches a round trip to the init. It never waits for the disk, so a "no" may
+    /// be wrong.
+    fn is_cached_program(&self, path: &Path) -> bool {
+        let is_plain = path.starts_with("/usr") && path.iter().all(|name| name != "..");
+        let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let status = || fs::fstat(fs::openat2(self.root(), path, flags, Mode::empty(), rules)?);
+        self.has_own_usr
+            && is_plain
+            && status().is_ok_and(|it| {
+                FileType::from_raw_mode(it.st_mode).is_file() && it.st_mode & 0o111 != 0
+            })
     }
 
     /// The command whose tree holds the client's end of a TCP connection, if exactly one does.
