@@ -76,7 +76,7 @@ impl FileAccess {
                     .iter()
                     .filter(|it| is_overlay || it.is_scratch);
                 Ok(over.any(|volume| is_there(&volume.at))
-                    || (is_overlay && root.is_root() && path == Path::new(SCRATCH)))
+                    || (files.overlay.is_some() && root.is_root() && path == Path::new(SCRATCH)))
             };
             let style = Style::Confined { root };
             copy_tree_except(
