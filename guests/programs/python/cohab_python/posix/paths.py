@@ -38,10 +38,18 @@ def _is_real(path: Any) -> bool:
         return False
     while path:
         parent, _, name = path.rpartition("/")
-        if name in ("", ".", "..") or S_ISLNK(posix.lstat(path).st_mode):
+        if name in ("", ".", "..") or _is_link(path):
             return False
         path = parent
     return True
+
+
+def _is_link(path: str) -> bool:
+    try:
+        return S_ISLNK(posix.lstat(path).st_mode)
+    except FileNotFoundError:
+        # `/dev` has entries, though it does not exist.
+        return False
 
 
 def chdir(path: Any) -> None:
