@@ -12,6 +12,8 @@ from servers import self_signed
 
 # Generous, since the first run of a program compiles it, perhaps on a loaded machine.
 TIMEOUT = 600
+# Guests that write to a directory of the host start with its umask.
+os.umask(0o022)
 
 
 def required_path(variable):

@@ -27,7 +27,8 @@ pub(crate) struct LaunchRequest {
     pub env: Env,
     pub grants: Vec<Grant>,
     pub cwd: Option<String>,
-    pub umask: u32,
+    /// None for the sandbox's.
+    pub umask: Option<u32>,
     /// Who runs a native process, in place of the image's user.
     pub user: Option<String>,
     /// If a native process is to have a terminal, its size from now on.

@@ -47,22 +47,55 @@ async fn guests_and_the_owner_see_the_same_modes() {
 }
 
 #[tokio::test]
-async fn a_umask_is_one_guests_own_whatever_the_hosts() {
+async fn a_umask_is_one_guests_own() {
     let scene = Scene::empty().await;
     scene.expect("umask 77; write f x; mode f => 600").await;
     let other = scene.another_guest().await;
     assert_eq!(other.ask("write g x; mode g").await.unwrap(), "644");
+}
 
-    let (temp, work) = (tree(&[]), tree(&[]));
-    let flags = ["--dir", &format!("{}::/", work.path().display())];
-    let ask = ask_with(
-        &flags,
-        temp.path(),
-        "write f x; umask 2; mkdir d; write g x",
-    );
-    assert_eq!(reply(&mut after("umask 077", &ask)).await, "ok");
-    let modes = ["f", "d", "g"].map(|name| on_host(work.path().join(name)));
-    assert_eq!(modes, [0o644, 0o775, 0o664]);
+#[tokio::test]
+async fn the_hosts_umask_counts_only_where_guests_write_to_its_directories() {
+    for (setup, mode) in [("umask 077", 0o600), ("umask 002", 0o664)] {
+        let (temp, work) = (tree(&[]), tree(&[]));
+        let mount = format!("{}::/m", work.path().display());
+        let calls = "write m/f x; umask 6; mkdir m/d; write m/g x";
+        let ask = ask_with(&["--dir", &mount], temp.path(), calls);
+        assert_eq!(reply(&mut after(setup, &ask)).await, "ok");
+        let modes = ["f", "d", "g"].map(|name| on_host(work.path().join(name)));
+        assert_eq!(modes, [mode, 0o771, 0o660]);
+
+        let ask = ask_with(&["--dir-ro", &mount], temp.path(), "write f x; mode f");
+        assert_eq!(reply(&mut after(setup, &ask)).await, "644");
+    }
+}
+
+#[tokio::test]
+async fn a_set_id_file_in_a_mount_loses_those_bits_with_its_contents() {
+    let names = ["appended", "emptied", "replaced", "opened"];
+    let work = tree(&names);
+    for name in names {
+        chmod(work.path().join(name), 0o6755);
+    }
+    let scene = Scene::of(host().sandbox().dir(work.path())).await;
+    let calls = "append appended x; open h emptied w; truncate h 0; open i opened w";
+    scene.run(calls).await;
+    scene.view.write("replaced", "x").await.unwrap();
+    let modes = names.map(|name| on_host(work.path().join(name)));
+    assert_eq!(modes, [0o755, 0o755, 0o755, 0o6755]);
+}
+
+/// An ordinary user's host widens the mode for a moment at each of these reads.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_read_of_a_shut_file_shows_nobody_another_mode() {
+    let scene = Scene::empty().await;
+    scene.run("write f x; chmod f 0").await;
+    let (reader, calls) = (scene.another_guest().await, ["read f"; 3000].join("; "));
+    let reads = tokio::spawn(async move { reader.ask(calls).await });
+    while !reads.is_finished() {
+        assert_eq!(scene.view.metadata("f").await.unwrap().mode, 0);
+    }
+    assert_eq!(reads.await.unwrap().unwrap(), "x");
 }
 
 #[tokio::test]

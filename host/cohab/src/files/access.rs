@@ -17,9 +17,6 @@ use crate::error::Error;
 use crate::events::{Record, Recorder};
 use crate::limits::Limit;
 
-/// That of the owner and of the guests that it launches, whatever the host process has.
-pub(crate) const DEFAULT_UMASK: u32 = 0o022;
-
 /// A lease on the sandbox, which keeps it from closing.
 pub(crate) type Hold = Arc<dyn Send + Sync>;
 
@@ -53,10 +50,10 @@ pub(super) struct ExclusivePermit<'a>(WritePermit<'a>);
 impl FileAccess {
     pub fn new(files: Arc<Files>, hold: Hold, recorder: Recorder) -> Self {
         Self(Arc::new(Inner {
+            umask: AtomicU32::new(files.first_umask()),
             files,
             recorder,
             reported: AtomicU32::new(0),
-            umask: AtomicU32::new(DEFAULT_UMASK),
             _hold: hold,
         }))
     }

@@ -7,7 +7,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{self, FileType, Gid, Uid, XattrFlags};
 use rustix::io::{Errno, Result};
 
-use super::handle::{Base, Handle, link_to};
+use super::handle::{Base, Handle, link_to, with_true_modes};
 use super::layers::OPAQUE;
 use super::metadata::Status;
 use super::sys;
@@ -19,7 +19,8 @@ const MAX_XATTR: usize = 64 << 10;
 pub(super) fn copy_attributes(from: &Handle, to: &Handle, name: &OsStr) -> Result<()> {
     // Some of these calls always follow links, so they are aimed at open files and not at names.
     let (original, copy) = (sys::locate(from, name)?, sys::locate(to, name)?);
-    let (stat, copy_stat) = (fs::fstat(&original)?, fs::fstat(&copy)?);
+    let stat = with_true_modes(|| fs::fstat(&original))?;
+    let copy_stat = fs::fstat(&copy)?;
     let (status, path) = (Status::from(stat), link_to(&copy));
     if (stat.st_uid, stat.st_gid) != (copy_stat.st_uid, copy_stat.st_gid) {
         let (user, group) = (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid));

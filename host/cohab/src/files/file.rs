@@ -240,10 +240,12 @@ impl OpenFile {
         }
         let ledger = permit.ledger();
         let _resizing = self.resizing.lock();
-        let before = self.status()?.size;
+        let status = self.status()?;
+        let before = status.size;
         let mut after = new_size(before);
         let growth = after.saturating_sub(before);
         let reserved = self.access.reserve(&ledger.bytes, growth)?;
+        self.clear_set_id(&status)?;
         if self.needs_noting.swap(false, Relaxed) {
             let journal = &mut ledger.lock().journal;
             if self.is_original {
@@ -260,6 +262,18 @@ impl OpenFile {
         reserved.spend(after.saturating_sub(before));
         ledger.bytes.give_back(before.saturating_sub(after));
         changed
+    }
+
+    /// Linux does this for an ordinary user. Under root, a guest's bytes would become a set-id program.
+    fn clear_set_id(&self, status: &Status) -> FileResult<()> {
+        if sys::PLAIN_BITS.contains(status.mode) || self.volume.is_temporary() {
+            return Ok(());
+        }
+        match sys::set_mode(&self.file, status.mode & sys::PLAIN_BITS) {
+            // The file is another user's, so the write itself clears them.
+            Ok(_) | Err(Errno::PERM) => Ok(()),
+            Err(errno) => Err(errno.into()),
+        }
     }
 
     pub fn set_times(&self, _: &WritePermit<'_>, times: &Timestamps) -> FileResult<()> {

@@ -9,6 +9,7 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::{fmt, io};
 
 use parking_lot::ReentrantMutex;
@@ -156,6 +157,21 @@ pub(super) fn link_to(file: impl AsFd) -> PathBuf {
 /// Otherwise one thread could put a mode back while another relies on it, or has just changed it.
 pub(super) static WIDENING: ReentrantMutex<()> = ReentrantMutex::new(());
 
+/// How many modes have been widened, and how many of those have been put back.
+static WIDENED: AtomicU64 = AtomicU64::new(0);
+static RESTORED: AtomicU64 = AtomicU64::new(0);
+
+/// Runs `stat` while no other thread has a mode widened, or a copy would keep that mode for good.
+pub(super) fn with_true_modes<T>(stat: impl Fn() -> T) -> T {
+    let restored = RESTORED.load(SeqCst);
+    let seen = stat();
+    if WIDENED.load(SeqCst) == restored {
+        return seen;
+    }
+    let _widening = WIDENING.lock();
+    stat()
+}
+
 fn with_wider_modes<T>(
     dir: BorrowedFd<'_>,
     name: &OsStr,
@@ -192,8 +208,10 @@ impl<'a> WiderMode<'a> {
         if mode.contains(needed) || stat.st_uid != rustix::process::geteuid().as_raw() {
             return Ok(None);
         }
+        WIDENED.fetch_add(1, SeqCst);
+        let wider = Self(file, mode);
         fs::chmod(link_to(file), mode | needed)?;
-        Ok(Some(Self(file, mode)))
+        Ok(Some(wider))
     }
 }
 
@@ -202,6 +220,7 @@ impl Drop for WiderMode<'_> {
         if let Err(error) = fs::chmod(link_to(self.0), self.1) {
             tracing::debug!("cannot restore a file's mode: {error}");
         }
+        RESTORED.fetch_add(1, SeqCst);
     }
 }
 

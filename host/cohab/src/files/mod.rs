@@ -46,7 +46,7 @@ mod volume;
 mod walk;
 mod wasm_image;
 
-pub(crate) use access::{DEFAULT_UMASK, FileAccess, WritePermit};
+pub(crate) use access::{FileAccess, WritePermit};
 pub(crate) use bare_overlay::WasmImage;
 pub use change::{Change, ChangeKind};
 pub(crate) use device::Device;
@@ -62,5 +62,5 @@ pub(crate) use metadata::{FileId, Status};
 pub(crate) use open::{OpenOptions, Opened};
 pub(crate) use owners::Owners;
 pub(crate) use path::GuestPath;
-pub(crate) use shared::Files;
+pub(crate) use shared::{DEFAULT_UMASK, Files};
 pub(crate) use sys::survive_file_size_limit;

@@ -25,6 +25,8 @@ use super::{storage, sys};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 
+pub(crate) const DEFAULT_UMASK: u32 = 0o022;
+
 #[derive(Debug)]
 pub(crate) struct Files {
     /// The workspace comes first.
@@ -33,6 +35,8 @@ pub(crate) struct Files {
     /// A read guard stands behind each write permit, and the write guard behind the exclusive one.
     pub(super) permits: Arc<RwLock<()>>,
     pub(super) created: SystemTime,
+    /// The host's, if guests write to a directory of the user's.
+    host_umask: Option<u32>,
     /// Disposal waits for it, so that even a short-lived process finishes its sweep.
     sweep: Mutex<Sweep>,
     /// There is one with a jail.
@@ -62,7 +66,9 @@ impl Files {
     pub(super) fn new(volumes: Vec<Volume>, (bytes, names): (Quota, Quota), sweep: Sweep) -> Self {
         let root = volumes[0].handle();
         let journal = Journal::new(root.is_none_or(|root| root.rules().has_native_writers));
+        let is_users = |volume: &Volume| !volume.read_only && volume.host_dir().is_some();
         Self {
+            host_umask: volumes.iter().any(is_users).then(sys::host_umask).flatten(),
             volumes: volumes.into_iter().map(Arc::new).collect(),
             ledger: Ledger::new(bytes, names, journal),
             permits: Arc::default(),
@@ -71,6 +77,13 @@ impl Files {
             overlay: None,
             bare_overlay: None,
         }
+    }
+
+    /// That of the owner and of the guests that it launches. New files in the user's directories
+    /// are as private as the user's own, but an image's users must be able to read each other's.
+    pub(super) fn first_umask(&self) -> u32 {
+        let of_host = self.host_umask.filter(|_| self.overlay.is_none());
+        of_host.unwrap_or(DEFAULT_UMASK)
     }
 
     /// There is one if native processes write here too.

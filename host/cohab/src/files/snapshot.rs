@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::FileAccess;
 use super::error::FileError;
-use super::handle::{Base, Handle};
+use super::handle::{Base, Handle, with_true_modes};
 use super::image::GENERATED;
 use super::layers::{is_opaque, is_whiteout};
 use super::metadata::{FileId, Status};
@@ -155,8 +155,8 @@ impl Packer<'_> {
     fn entry(&mut self, dir: &Handle, found: &Found, path: &Path, tree: Tree) -> Result<()> {
         let (Found { name, status }, is_upper) = (found, tree == Tree::Upper);
         let failed = |errno| cannot_read(errno, path);
-        let stat = dir.attempt(name, || fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW));
-        let stat = stat.map_err(failed)?;
+        let stat = || with_true_modes(|| fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW));
+        let stat = dir.attempt(name, stat).map_err(failed)?;
         let (uid, gid) = self
             .owners
             .of(path, (stat.st_uid, stat.st_gid))

@@ -10,7 +10,7 @@ use std::sync::{Arc, Once};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timestamps};
 use rustix::io::{Errno, Result};
 
-use super::handle::{Base, Handle, LOCATE, Rules, WIDENING, link_to};
+use super::handle::{Base, Handle, LOCATE, Rules, WIDENING, link_to, with_true_modes};
 use super::metadata::{FileId, Status};
 
 /// The bytes of a path in one call, with its terminator, as on Linux.
@@ -45,6 +45,13 @@ pub(crate) fn survive_file_size_limit() {
     });
 }
 
+/// This process's umask, where the system tells it. `umask(2)` would change it for a moment.
+pub(super) fn host_umask() -> Option<u32> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
+    u32::from_str_radix(mask?.trim(), 8).ok()
+}
+
 /// Opens a directory that the owner named, by the host's own rules for paths.
 pub(super) fn open_host_dir(path: &Path) -> Result<Handle> {
     let flags = LOCATE | OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -71,13 +78,14 @@ pub(super) fn is_procfs(file: impl AsFd) -> Result<bool> {
 }
 
 pub(super) fn status(file: impl AsFd) -> Result<Status> {
-    fs::fstat(file).map(Status::from)
+    with_true_modes(|| fs::fstat(&file)).map(Status::from)
 }
 
 /// The status of `name` itself, or none if there is no such entry.
 pub(super) fn lookup(dir: impl Base, name: impl AsRef<OsStr>) -> Result<Option<Status>> {
     let name = name.as_ref();
-    match dir.attempt(name, || fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW)) {
+    let stat = || with_true_modes(|| fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW));
+    match dir.attempt(name, stat) {
         Ok(stat) => Ok(Some(stat.into())),
         Err(Errno::NOENT) => Ok(None),
         Err(errno) => Err(errno),

@@ -89,7 +89,7 @@ impl CallServer {
             args: args.ok_or_else(|| not_text("an argument"))?,
             grants: self.grants.iter().filter(is_passed_on).cloned().collect(),
             cwd: Some(directory),
-            umask: call.umask,
+            umask: Some(call.umask),
             user: None,
             terminal: None,
             timeout: self.guest.timeout,

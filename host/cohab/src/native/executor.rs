@@ -13,7 +13,7 @@ use super::stdio::Plan;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::events::Role;
-use crate::files::{Files, ImageStorage};
+use crate::files::{DEFAULT_UMASK, Files, ImageStorage};
 use crate::launch::{LaunchRequest, Launcher};
 use crate::network::{Authority, Forward, Network, Proxy, ProxySettings, is_proxy_variable};
 use crate::supervisor::{Admitted, ProcessRunner, Shared};
@@ -196,7 +196,7 @@ impl Executor {
         command.args = request.args.into_iter().map(Into::into).collect();
         command.label = guest.name.to_string();
         command.user = user;
-        command.umask = Some(request.umask);
+        command.umask = Some(request.umask.unwrap_or(DEFAULT_UMASK));
         command.memory = Some(guest.shared.limits.memory);
         // The jail keeps time too, so that a stalled host cannot let the command run late.
         command.timeout = Some(guest.timeout);

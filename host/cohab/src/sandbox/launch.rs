@@ -314,7 +314,7 @@ impl Launch {
             parent: state.caller(),
             args: self.args,
             cwd: self.cwd,
-            umask: crate::files::DEFAULT_UMASK,
+            umask: None,
             user: self.user,
             terminal: self.terminal.map(|sizes| sizes.subscribe()),
             timeout,

@@ -72,7 +72,9 @@ impl GuestState {
             Role::Agent => OnBroken::Fail,
             Role::Process => OnBroken::Exit,
         };
-        files.set_umask(request.umask);
+        if let Some(mask) = request.umask {
+            files.set_umask(mask);
+        }
         let grants = request.grants;
         let access = Access::new(
             network,

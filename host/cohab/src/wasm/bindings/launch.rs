@@ -77,7 +77,7 @@ impl GuestState {
             parent: Some(self.guest.clone()),
             args: draft.args,
             cwd: chosen_dir.or(inherited_dir.map(Into::into)),
-            umask: self.files.access.umask(),
+            umask: Some(self.files.access.umask()),
             user: None,
             terminal: None,
             timeout: draft.timeout,
