@@ -1,5 +1,8 @@
 """What the bundled shell does that cannot be compared with bash. The rest is in differential/."""
 
+import os
+import stat
+
 import pytest
 from servers import serving
 
@@ -202,8 +205,14 @@ def test_ps_shows_jobs_under_the_ids_that_kill_takes(cohab):
 def test_dev_stdin_is_a_device_only_without_input(cohab):
     script = "stat -c %F /dev/stdin </dev/null; : | stat -c %F /dev/stdin"
     without, piped = cohab.exec("sh", "-c", script).stdout.splitlines()
-    # wasi-libc has no type for a FIFO, so programs see only that it is no device.
-    assert without == "character special file" != piped
+    assert (without, piped) == ("character special file", "fifo")
+
+
+def test_a_fifo_in_a_mount_is_told_from_a_socket(cohab):
+    os.mkfifo(cohab.workspace / "f")
+    os.mknod(cohab.workspace / "s", stat.S_IFSOCK)
+    done = cohab.exec("sh", "-c", "stat -c %F f s; ls -l f s | cut -c1")
+    assert done.stdout.split() == ["fifo", "socket", "p", "s"], done.stderr
 
 
 def test_nothing_on_a_read_only_mount_is_writable(cohab, tmp_path):

@@ -87,6 +87,14 @@ async def test_exit_ends_the_shell(open_shell):
         await shell.run("true")
 
 
+async def test_no_command_silences_the_bundled_shell_or_reads_its_requests():
+    async with cohab.Sandbox() as box:
+        shell = await box.shell(timeout=60)
+        for command in ("set -n", "cat dev/stdin //dev/stdin", "ln -s /dev/stdin l; cat l"):
+            assert await shell.run(command) == cohab.Output(0, b"", b""), command
+            assert (await shell.run("echo on")).stdout == "on\n"
+
+
 async def test_bad_input_is_refused_by_name():
     async with cohab.Sandbox(limits={"message": 100}) as box:
         with pytest.raises(cohab.InvalidError, match="does not answer as a shell"):

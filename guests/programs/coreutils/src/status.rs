@@ -5,6 +5,8 @@ use std::io;
 use std::path::Path;
 
 use cohab_guest::modes;
+use wasip2::filesystem::preopens::get_directories;
+use wasip2::filesystem::types::{DescriptorType, PathFlags};
 
 /// A device and an inode.
 pub type Identity = (u64, u64);
@@ -24,9 +26,19 @@ fn check(result: i32) -> io::Result<()> {
     }
 }
 
+/// wasi-libc gives a FIFO no type, just like a socket.
+fn type_in_wasi(path: &Path) -> Option<DescriptorType> {
+    let (root, _) = get_directories()
+        .into_iter()
+        .find(|(_, name)| name == "/")?;
+    let path = std::env::current_dir().ok()?.join(path);
+    let path = path.to_str()?.trim_start_matches('/');
+    Some(root.stat_at(PathFlags::SYMLINK_FOLLOW, path).ok()?.type_)
+}
+
 impl Status {
     pub fn of(path: &Path, follows_links: bool) -> io::Result<Self> {
-        let (path, ask) = (
+        let (name, ask) = (
             c_string(path)?,
             if follows_links {
                 libc::stat
@@ -34,11 +46,15 @@ impl Status {
                 libc::lstat
             },
         );
-        // SAFETY: all zeros is a valid `stat`, and `path` is a C string.
-        unsafe {
+        // SAFETY: all zeros is a valid `stat`, and `name` is a C string.
+        let mut status = unsafe {
             let mut status = std::mem::zeroed();
-            check(ask(path.as_ptr(), &mut status)).map(|()| Self(status))
+            check(ask(name.as_ptr(), &mut status)).map(|()| Self(status))
+        }?;
+        if status.is(0) && type_in_wasi(path) == Some(DescriptorType::Fifo) {
+            status.0.st_mode |= libc::S_IFIFO;
         }
+        Ok(status)
     }
 
     pub fn is(&self, kind: libc::mode_t) -> bool {

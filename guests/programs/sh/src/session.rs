@@ -9,6 +9,7 @@ use std::rc::Rc;
 use crate::exec::{Then, jobs};
 use crate::io::{Fds, Input};
 use crate::runtime;
+use crate::state::options::Switch;
 use crate::state::{Exec, Script, Shell, Unwind};
 use crate::text::decode;
 
@@ -69,6 +70,8 @@ async fn read_text(input: &Input, length: usize) -> Exec<String> {
 fn prepare(shell: &mut Shell, own: &Fds, text: String) {
     runtime::start_group();
     shell.script = Rc::new(Script { path: None, text });
+    // Otherwise `set -n` would skip every later command, and `set +n` too.
+    shell.options.set(Switch::NoExec, false);
     shell.fds.set(0, Input::bytes(Vec::new()));
     for number in [1, 2] {
         shell.fds.replace(number, own.get(number).cloned());

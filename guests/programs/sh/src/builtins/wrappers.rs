@@ -92,15 +92,36 @@ pub async fn env(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     shell.print(&lines.collect::<String>()).await
 }
 
-/// `nice`, `nohup` and `stdbuf`: a sandbox has no priorities, hang-ups or shared C library to adjust.
-pub async fn transparent(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
-    let letters = match name {
-        "nice" => "n:",
-        "stdbuf" => "i:o:e:",
-        _ => "",
+/// A sandbox has no priorities, so the niceness is always 0.
+pub async fn nice(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    if arguments.is_empty() {
+        return shell.print("0\n").await;
+    }
+    // As in `nice -10`.
+    let is_adjustment = |word: &str| {
+        word.strip_prefix('-')
+            .is_some_and(|it| it.parse::<i64>().is_ok())
     };
-    let flags = Flags::parse(arguments, letters).map_err(misused)?;
+    let arguments = &arguments[is_adjustment(&arguments[0]).into()..];
+    let flags = Flags::parse_long(arguments, "n:", &[("adjustment", 'n')]).map_err(misused)?;
     flags.number::<i64>('n').map_err(misused)?;
+    run(shell.subshell(), flags.operands).await
+}
+
+/// A sandbox has no hang-ups.
+pub async fn nohup(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let flags = Flags::parse(arguments, "").map_err(misused)?;
+    run(shell.subshell(), flags.operands).await
+}
+
+/// Programs share no C library whose buffers could be adjusted.
+pub async fn stdbuf(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
+    let long = [("input", 'i'), ("output", 'o'), ("error", 'e')];
+    let flags = Flags::parse_long(arguments, "i:o:e:", &long).map_err(misused)?;
+    if flags.last_of("ioe").is_none() {
+        let message = "you must specify a buffering mode option";
+        return Err(Unwind::Failed(MISUSED, message.into()));
+    }
     let mut buffers = "ioe".chars().flat_map(|letter| flags.values(letter));
     if let Some(mode) = buffers.find(|&mode| mode != "L" && !mode.starts_with(char::is_numeric)) {
         return Err(Unwind::Failed(MISUSED, format!("invalid mode '{mode}'")));

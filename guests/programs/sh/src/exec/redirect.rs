@@ -51,7 +51,7 @@ impl Saved {
 
 impl Shell {
     pub fn open_input(&self, path: &str) -> Exec<Rc<Input>> {
-        let input = match descriptor_at(path) {
+        let input = match self.descriptor_behind(path) {
             Some(number) => self.fds.input(number),
             None => self
                 .openable(path)
@@ -63,7 +63,7 @@ impl Shell {
 
     fn open_output(&self, path: &str, kind: &Kind) -> Exec<Rc<Output>> {
         let protects = self.has(Switch::NoClobber) && matches!(kind, Kind::Write);
-        let output = match descriptor_at(path) {
+        let output = match self.descriptor_behind(path) {
             Some(number) => self.fds.output(number),
             None => self.openable(path).and_then(|path| {
                 modes::set_umask(self.umask);
@@ -75,6 +75,21 @@ impl Shell {
             }),
         };
         output.map_err(|error| Unwind::file(path, &error))
+    }
+
+    /// The descriptor that `path` leads to, even through a link such as `log -> /dev/stdout`. The
+    /// host would open the one that the shell started with.
+    fn descriptor_behind(&self, path: &str) -> Option<i32> {
+        let is_device = || {
+            self.metadata(path)
+                .is_ok_and(|it| !it.is_file() && !it.is_dir())
+        };
+        descriptor_at(path).or_else(|| {
+            let may_be_one = path != "/dev/null" && is_device();
+            let device = may_be_one.then(|| io::identity(&self.path(path)))??;
+            let mut numbers = self.fds.numbers().chain(0..3);
+            numbers.find(|number| io::identity(&format!("/dev/fd/{number}")) == Some(device))
+        })
     }
 
     fn openable(&self, path: &str) -> std::io::Result<String> {

@@ -14,6 +14,16 @@ thread_local! {
 
 /// `path` is absolute.
 pub fn open(path: &str, how: OpenFlags, access: DescriptorFlags) -> io::Result<Descriptor> {
+    at(path, |root, rest| {
+        root.open_at(PathFlags::SYMLINK_FOLLOW, rest, how, access)
+    })
+}
+
+/// Makes `call` with the preopened directory that holds `path`, and the rest of the path.
+fn at<T>(
+    path: &str,
+    call: impl FnOnce(&Descriptor, &str) -> Result<T, ErrorCode>,
+) -> io::Result<T> {
     let path = to_utf8(path).map_err(io::Error::other)?;
     let path = path.trim_start_matches('/');
     ROOTS.with(|roots| {
@@ -28,8 +38,7 @@ pub fn open(path: &str, how: OpenFlags, access: DescriptorFlags) -> io::Result<D
             .min_by_key(|(_, rest)| rest.len())
             .ok_or_else(|| to_io(ErrorCode::NoEntry))?;
         let rest = if rest.is_empty() { "." } else { rest };
-        root.open_at(PathFlags::SYMLINK_FOLLOW, rest, how, access)
-            .map_err(to_io)
+        call(root, rest).map_err(to_io)
     })
 }
 
@@ -54,9 +63,7 @@ pub fn to_io(code: ErrorCode) -> io::Error {
 
 /// Equal for two paths to one file.
 pub fn identity(path: &str) -> Option<(u64, u64)> {
-    let hash = open(path, OpenFlags::empty(), DescriptorFlags::READ)
-        .ok()?
-        .metadata_hash()
-        .ok()?;
+    let follow = PathFlags::SYMLINK_FOLLOW;
+    let hash = at(path, |root, rest| root.metadata_hash_at(follow, rest)).ok()?;
     Some((hash.lower, hash.upper))
 }

@@ -93,6 +93,10 @@ impl Fds {
         self.0.iter().find(|(n, _)| *n == number).map(|(_, fd)| fd)
     }
 
+    pub fn numbers(&self) -> impl Iterator<Item = i32> {
+        self.0.iter().map(|(number, _)| *number)
+    }
+
     /// Sets or closes a descriptor, and returns what it was.
     pub fn replace(&mut self, number: i32, fd: Option<Fd>) -> Option<Fd> {
         let index = self.0.iter().position(|(n, _)| *n == number);
