@@ -392,6 +392,25 @@ def test_a_silent_server_times_out(online):
     assert online(code) == "timed out\n"
 
 
+def test_a_server_that_has_yet_to_start_refuses_connections(cohab, host):
+    code = f"""
+import http.client, socket
+port = {host.rpartition(":")[2]}
+def request(name):
+    client = http.client.HTTPConnection(name, port)
+    client.request("GET", "/")
+    client.getresponse()
+for name in "localhost", "127.0.0.1":
+    for attempt in request, lambda name: socket.create_connection((name, port)):
+        try:
+            attempt(name)
+        except ConnectionRefusedError as error:
+            print(isinstance(error, PermissionError))
+"""
+    done = cohab.exec("python3", "-c", code)
+    assert done.stdout == "True\n" * 4, done.stderr
+
+
 def test_the_network_policy_denies_by_default(cohab, host):
     done = cohab.exec("python3", "-c", f"import urllib.request as r; r.urlopen('http://{host}')")
     assert "URLError: <urlopen error [Errno 2] denied by the sandbox's network" in done.stderr

@@ -4,9 +4,19 @@ import socket
 import socketserver
 from typing import Any
 
+from cohab_python import loopback
 from cohab_python.patching import replace
 
+_connect = socket.socket.connect
 _setsockopt = socket.socket.setsockopt
+
+
+def connect(self: socket.socket, address: Any, /) -> None:
+    """A loop that waits for a server expects to be refused."""
+    try:
+        _connect(self, address)
+    except PermissionError as error:
+        raise loopback.error_class(error.errno, address[0])(*error.args) from None
 
 
 def setsockopt(self: socket.socket, level: int, option: int, *value: Any) -> None:
@@ -16,7 +26,7 @@ def setsockopt(self: socket.socket, level: int, option: int, *value: Any) -> Non
 
 
 def install() -> None:
-    replace(socket.socket, setsockopt=setsockopt)
+    replace(socket.socket, connect=connect, setsockopt=setsockopt)
     # `python3 -m http.server` is such a server. It now answers one connection at a time.
     in_this_thread = socketserver.ThreadingMixIn.process_request_thread
     replace(socketserver.ThreadingMixIn, process_request=in_this_thread)

@@ -11,7 +11,7 @@ from wit_world.imports import outgoing_handler
 from wit_world.imports import wasi_http_types as wasi
 from wit_world.imports.streams import InputStream, StreamError_Closed
 
-from cohab_python import waiting
+from cohab_python import loopback, waiting
 from cohab_python.http import tls
 from cohab_python.resources import drop, hold, release
 
@@ -43,7 +43,8 @@ def _failure(code: object, authority: str) -> OSError:
     if name in ("TlsProtocolError", "TlsAlertReceived"):
         return tls.SSLError(tls.SSL_ERROR_SSL, f"the TLS handshake failed: {authority}")
     number, message = _FAILURES.get(name, (errno.EIO, str(getattr(code, "value", None) or name)))
-    return OSError(number, f"{message}: {authority}")
+    host = authority.rstrip("0123456789").removesuffix(":") if ":" in authority else authority
+    return loopback.error_class(number, host)(number, f"{message}: {authority}")
 
 
 def _fields(headers: Sequence[tuple[str, bytes]]) -> wasi.Fields:
