@@ -125,6 +125,49 @@ def test_a_repository_at_the_root_leaves_tmp_alone(sh, url):
     assert sh(script, "--allow", url) == "?? new\nkept\n"
 
 
+@pytest.mark.parametrize("place", ["data", "mnt/[x] y"])
+def test_a_repository_at_the_root_leaves_mounts_alone(sh, cohab, tmp_path, place):
+    mounted, top = tmp_path / "mounted", place.split("/")[0]
+    mounted.mkdir()
+    (mounted / "f").write_text("mine")
+    native(
+        cohab.workspace,
+        f"""git init -q -b main; git commit -q --allow-empty -m first
+        git checkout -qb inside; mkdir -p '{place}'; touch '{place}/f'; git add .; git commit -qm in
+        git checkout -qb over main; touch {top}; git add .; git commit -qm over
+        git checkout -q main""",
+    )
+    mount = "--dir", f"{mounted}::/{place}"
+    script = "touch new; git status -s --ignored; git add -fA; git stash -qa; git clean -ffdx"
+    assert sh(script, *mount) == "?? new\n"
+    assert "would be overwritten" in sh("git checkout inside", *mount, code=1)
+    assert "belongs to the sandbox" in sh("git checkout -f over", *mount, code=128)
+    named = f"':(literal){place}/f'"
+    assert "belongs to the sandbox" in sh(f"git add {named}", *mount, code=1)
+    assert sh(f"git add -f {named}; git ls-files", *mount) == f"{place}/f\n"
+    assert (mounted / "f").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("script", "message", "code"),
+    [
+        ("rm -r src; echo mine >src; git stash", "Give -u", 1),
+        ("echo mine >src/numbers; git mv src .git/src", "invalid destination", 128),
+    ],
+)
+def test_it_refuses_before_it_loses_a_file(sh, cohab, script, message, code):
+    native(cohab.workspace, HISTORY)
+    assert message in sh(script, code=code)
+    assert sh("find src -type f -exec cat {} +") == "mine\n"
+
+
+def test_a_name_that_is_not_utf8_is_not_dropped_in_silence(sh, origin):
+    native(origin, "touch \"$(printf 'caf\\351')\"; git add -A; git commit -qm odd")
+    mount = "--dir", f"{origin}::/project"
+    assert sh("cd /project; git status -s --ignored", *mount) == ""
+    assert "not UTF-8" in sh("git clone -q /project copy", *mount, code=129)
+
+
 def test_it_reads_a_repository_on_a_read_only_mount(sh, origin):
     native(origin, "touch run; echo 0 >>src/numbers")
     questions = "git status; git diff; git log -1"

@@ -8,11 +8,11 @@ use git2::{Delta, DiffOptions, Index, ObjectType, Oid};
 
 use crate::failure::Result;
 use crate::file::{Change, DIRECTORY, File, is_intended, stage};
+use crate::ignores::Ignores;
 use crate::output::text;
 use crate::pathspec::Pathspec;
 use crate::repo::Repo;
 use crate::survey;
-use crate::untracked::is_of_the_system;
 
 /// Trees that are not stored, with the name, mode and id of each entry.
 type Unstored = HashMap<Oid, Vec<(String, u32, Oid)>>;
@@ -174,7 +174,7 @@ pub enum Untracked {
 
 /// From the index to the work tree, and the paths that are neither tracked nor ignored.
 pub fn scan(repo: &Repo, spec: &Pathspec, depth: Untracked) -> Result<(Vec<Change>, Vec<String>)> {
-    let index = repo.index()?;
+    let (index, ignores) = (repo.index()?, Ignores::new(repo)?);
     let suspects = survey::suspects(repo, &index, spec, depth != Untracked::None)?;
     if suspects.is_empty() {
         return Ok(Default::default());
@@ -216,7 +216,7 @@ pub fn scan(repo: &Repo, spec: &Pathspec, depth: Untracked) -> Result<(Vec<Chang
         .filter(|change| spec.matches(change.path()))
         .collect();
     for path in intended.iter().filter(|p| spec.matches(p)) {
-        if let Ok(file) = File::from_disk(path, &repo.on_disk(path)?) {
+        if let Ok(file) = File::untracked(repo, path) {
             match changes.binary_search_by(|change| change.path().cmp(path)) {
                 Ok(place) => changes[place] = Change::Added(file),
                 Err(place) => changes.insert(place, Change::Added(file)),
@@ -225,9 +225,13 @@ pub fn scan(repo: &Repo, spec: &Pathspec, depth: Untracked) -> Result<(Vec<Chang
     }
     let others = diff.deltas().filter(|d| d.status() == Delta::Untracked);
     let paths = others.map(|delta| File::from_diff(&delta.new_file(), true).path);
-    let untracked =
-        paths.filter(|path| spec.matches(path) && !is_of_the_system(repo, &index, path));
-    Ok((changes, untracked.collect()))
+    let mut untracked = Vec::new();
+    for path in paths.filter(|path| spec.matches(path)) {
+        if !ignores.matches_above(&path)? {
+            untracked.push(path);
+        }
+    }
+    Ok((changes, untracked))
 }
 
 pub fn unstaged(repo: &Repo, spec: &Pathspec) -> Result<Vec<Change>> {

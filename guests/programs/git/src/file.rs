@@ -8,7 +8,7 @@ use git2::{DiffFile, IndexEntry, IndexEntryExtendedFlag, IndexTime, ObjectType, 
 use crate::failure::{Result, reason};
 use crate::output::text;
 use crate::repo::Repo;
-use crate::system::raw;
+use crate::system::raw::{self, Form};
 
 pub const REGULAR: u32 = 0o100644;
 pub const EXECUTABLE: u32 = 0o100755;
@@ -49,6 +49,15 @@ impl File {
             is_on_disk: true,
             ..file
         })
+    }
+
+    /// A file in the work tree, with the mode that `git add` would give it as a new one.
+    pub fn untracked(repo: &Repo, path: &str) -> Result<Self> {
+        let mut file = Self::from_disk(path, &repo.on_disk(path)?)?;
+        if file.mode == EXECUTABLE && repo.flag("core.fileMode") == Some(false) {
+            file.mode = REGULAR;
+        }
+        Ok(file)
     }
 
     pub fn from_entry(entry: &IndexEntry) -> Self {
@@ -119,15 +128,12 @@ impl File {
             Ok(content) => content,
             Err(error) => fatal!("cannot read '{}': {}", self.path, reason(&error)),
         };
-        // libgit2 converts line ends only as it stores a file, which a read-only mount refuses.
-        if let Some(repo) = repo
-            && content.contains(&b'\r')
-            && !is_binary(&content)
-            && let Ok(id) = repo.blob_path(&place)
-        {
-            return Ok(repo.find_blob(id)?.content().into());
+        match repo {
+            Some(repo) if self.mode != LINK && content.contains(&b'\r') => {
+                Ok(raw::convert(repo, &self.path, content, Form::Stored)?)
+            }
+            _ => Ok(content),
         }
-        Ok(content)
     }
 
     pub fn identify(&mut self, repo: Option<&Repo>) -> Result {

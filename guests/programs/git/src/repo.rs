@@ -10,13 +10,14 @@ use git2::{Commit, ErrorCode, Oid, Repository, Signature};
 
 use crate::failure::Result;
 use crate::output::{Quoting, text};
-use crate::settings;
+use crate::{sandbox, settings};
 
 pub struct Repo {
     git: Repository,
     /// The way from the top of the work tree to the current directory: empty, or as in `src/`.
     pub prefix: String,
     abbreviation: OnceCell<usize>,
+    aside: OnceCell<Vec<String>>,
 }
 
 impl Deref for Repo {
@@ -37,6 +38,7 @@ impl Repo {
             prefix: names.map(|name| format!("{}/", name.display())).collect(),
             git,
             abbreviation: OnceCell::new(),
+            aside: OnceCell::new(),
         })
     }
 
@@ -64,6 +66,15 @@ impl Repo {
 
     pub fn on_disk(&self, path: &str) -> Result<PathBuf> {
         Ok(self.top()?.join(path))
+    }
+
+    /// The sandbox's directories in the work tree, which from now on are ignored.
+    pub fn set_aside(&self) -> Result<&[String]> {
+        if let Some(directories) = self.aside.get() {
+            return Ok(directories);
+        }
+        let directories = sandbox::set_aside(self)?;
+        Ok(self.aside.get_or_init(|| directories))
     }
 
     /// A path in the repository as the user would write it from the current directory.
@@ -124,7 +135,23 @@ impl Repo {
     /// Moves the current branch, or a detached HEAD.
     pub fn move_head(&self, id: Oid, reflog: &str) -> Result {
         let name = self.head_ref()?.unwrap_or("HEAD".into());
+        if self.refname_to_id(&name) == Ok(id) {
+            return self.log_stay(reflog);
+        }
         self.reference(&name, id, true, reflog)?;
+        Ok(())
+    }
+
+    /// On a branch, git counts a move that goes nowhere in `HEAD@{n}`. libgit2 does not.
+    pub fn log_stay(&self, message: &str) -> Result {
+        if let (Some(head), Some(_)) = (self.head_commit()?, self.head_ref()?)
+            && self.reference_has_log("HEAD")?
+        {
+            let anyone = |_| Signature::now("unknown", "unknown");
+            let mut log = self.reflog("HEAD")?;
+            log.append(head.id(), &self.committer().or_else(anyone)?, Some(message))?;
+            log.write()?;
+        }
         Ok(())
     }
 

@@ -1,24 +1,14 @@
 //! Lists files that the index does not know, where whole directories matter.
 
-use std::fs;
 use std::path::Path;
 
 use git2::Index;
 
 use crate::failure::Result;
+use crate::ignores::Ignores;
 use crate::pathspec::Pathspec;
 use crate::repo::Repo;
-
-/// The sandbox's scratch space, and where pip installs.
-pub const SYSTEM_DIRECTORIES: [&str; 2] = ["tmp/", ".python/"];
-
-/// A repository at `/` has the sandbox's own directories in its work tree. Unless it tracks a file
-/// there, what they hold is neither untracked nor ignored, so that `add` and `clean` leave it alone.
-pub fn is_of_the_system(repo: &Repo, index: &Index, path: &str) -> bool {
-    let holds =
-        |directory: &&str| path.starts_with(directory) && index.find_prefix(*directory).is_err();
-    SYSTEM_DIRECTORIES.iter().any(holds) && repo.workdir() == Some(Path::new("/"))
-}
+use crate::system::files;
 
 /// When a directory with no tracked file is listed in place of its contents.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,74 +31,84 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Sorted. A directory ends with a slash.
+    /// Sorted. A directory ends with a slash. The sandbox's directories count as neither untracked
+    /// nor ignored, so that not even `clean -x` touches them.
     pub fn run(&self, repo: &Repo) -> Result<Vec<String>> {
+        self.run_without(repo, repo.set_aside()?)
+    }
+
+    pub fn run_without(&self, repo: &Repo, skipped: &[String]) -> Result<Vec<String>> {
+        let walk = Walk {
+            search: self,
+            repo,
+            index: repo.index()?,
+            ignores: Ignores::new(repo)?,
+            skipped,
+        };
         let mut found = Vec::new();
-        self.walk(repo, &repo.index()?, "", &mut found)?;
+        walk.list("", &mut found)?;
         found.sort();
         Ok(found)
     }
+}
 
-    fn wants(&self, repo: &Repo, path: &str) -> Result<bool> {
-        Ok(self.spec.matches(path)
-            && (self.untracked && self.ignored || repo.is_path_ignored(path)? == self.ignored))
+struct Walk<'a> {
+    search: &'a Search<'a>,
+    repo: &'a Repo,
+    index: Index,
+    ignores: Ignores<'a>,
+    skipped: &'a [String],
+}
+
+impl Walk<'_> {
+    fn wants(&self, path: &str) -> Result<bool> {
+        let search = self.search;
+        Ok(search.spec.matches(path)
+            && (search.untracked && search.ignored
+                || self.ignores.matches(path)? == search.ignored))
     }
 
     /// Returns whether all that `directory` holds was listed.
-    fn walk(
-        &self,
-        repo: &Repo,
-        index: &Index,
-        directory: &str,
-        found: &mut Vec<String>,
-    ) -> Result<bool> {
+    fn list(&self, directory: &str, found: &mut Vec<String>) -> Result<bool> {
+        let (repo, index) = (self.repo, &self.index);
         // Read at once, so that a deep tree does not hold a handle for each level.
-        let mut entries = Vec::new();
-        for entry in fs::read_dir(repo.on_disk(directory)?)? {
-            let entry = entry?;
-            entries.push((entry.file_name(), entry.file_type()?.is_dir()));
-        }
+        let entries = files::list(&repo.on_disk(directory)?.to_string_lossy())?;
         let mut is_whole = true;
         for (name, is_directory) in entries {
-            let path = format!("{directory}{}", name.display());
+            let path = format!("{directory}{name}");
             let is_tracked = (0..4).any(|stage| index.get_path(Path::new(&path), stage).is_some());
             is_whole &= if name == ".git" || is_tracked {
                 false
             } else if is_directory {
-                self.spec.may_match_in(&path) && self.enter(repo, index, path + "/", found)?
+                self.search.spec.may_match_in(&path) && self.enter(path + "/", found)?
             } else {
-                self.wants(repo, &path)?.then(|| found.push(path)).is_some()
+                self.wants(&path)?.then(|| found.push(path)).is_some()
             };
         }
         Ok(is_whole)
     }
 
-    fn enter(
-        &self,
-        repo: &Repo,
-        index: &Index,
-        path: String,
-        found: &mut Vec<String>,
-    ) -> Result<bool> {
-        if index.find_prefix(&path).is_ok() {
-            self.walk(repo, index, &path, found)?;
+    fn enter(&self, path: String, found: &mut Vec<String>) -> Result<bool> {
+        let (search, repo) = (self.search, self.repo);
+        if self.index.find_prefix(&path).is_ok() {
+            self.list(&path, found)?;
             return Ok(false);
         }
-        if is_of_the_system(repo, index, &path) || !self.ignored && repo.is_path_ignored(&path)? {
+        if self.skipped.contains(&path) || !search.ignored && self.ignores.matches(&path)? {
             return Ok(false);
         }
         if repo.on_disk(&path)?.join(".git").exists() {
-            let is_wanted = self.repositories && self.wants(repo, &path)?;
+            let is_wanted = search.repositories && self.wants(&path)?;
             return Ok(is_wanted.then(|| found.push(path)).is_some());
         }
         let start = found.len();
-        let is_whole = self.walk(repo, index, &path, found)?;
-        let is_listed = self.spec.matches(&path)
-            && match self.collapse {
+        let is_whole = self.list(&path, found)?;
+        let is_listed = search.spec.matches(&path)
+            && match search.collapse {
                 Collapse::Never => false,
                 _ if found.len() == start => {
-                    let counts = is_whole || self.collapse == Collapse::Any;
-                    self.empty_directories && counts && self.wants(repo, &path)?
+                    let counts = is_whole || search.collapse == Collapse::Any;
+                    search.empty_directories && counts && self.wants(&path)?
                 }
                 Collapse::Any => true,
                 Collapse::Whole => is_whole,
@@ -117,6 +117,6 @@ impl Search<'_> {
             found.truncate(start);
             found.push(path);
         }
-        Ok(is_whole && (is_listed || !self.empty_directories))
+        Ok(is_whole && (is_listed || !search.empty_directories))
     }
 }

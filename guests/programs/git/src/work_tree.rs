@@ -26,8 +26,20 @@ pub fn new_index(repo: &Repo) -> Result<Index> {
     Ok(Index::new_ext(repo.object_format())?)
 }
 
+/// A name that is not UTF-8 has been changed on its way here, so it would name another file.
+fn check_names(edits: &Edits) -> Result {
+    match edits
+        .keys()
+        .find(|path| path.contains(char::REPLACEMENT_CHARACTER))
+    {
+        Some(path) => unsupported!("the name '{path}', which is not UTF-8"),
+        None => Ok(()),
+    }
+}
+
 /// Leaves the index unsaved.
 pub fn edit_index(index: &mut Index, edits: &Edits) -> Result {
+    check_names(edits)?;
     // A conflict goes with its path, and a file must go before a directory takes its name.
     for path in edits.keys() {
         index.remove_path(Path::new(path))?;
@@ -87,9 +99,13 @@ pub fn parents(path: &str) -> impl Iterator<Item = &str> {
     path.rmatch_indices('/').map(|(end, _)| &path[..end])
 }
 
+pub fn is_beyond_link(top: &Path, path: &str) -> bool {
+    parents(path).any(|parent| top.join(parent).is_symlink())
+}
+
 /// Returns whether `path` lies in the work tree, which beyond a link it does not.
 fn unlink(top: &Path, path: &str) -> Result<bool> {
-    if parents(path).any(|parent| top.join(parent).is_symlink()) {
+    if is_beyond_link(top, path) {
         return Ok(false);
     }
     let place = top.join(path);
@@ -150,6 +166,15 @@ fn write(
     if let Some(path) = edits.keys().find(|path| !is_valid(path)) {
         fatal!("invalid path '{path}'");
     }
+    check_names(edits)?;
+    for directory in repo.set_aside()?.iter().filter(|_| target != Target::Index) {
+        if let Some(path) =
+            parents(directory).find(|path| matches!(edits.get(*path), Some(Some(_))))
+            && repo.on_disk(directory)?.exists()
+        {
+            fatal!("cannot write '{path}' over /{directory}, which belongs to the sandbox");
+        }
+    }
     let mut index = repo.index()?;
     if target != Target::Files {
         edit_index(&mut index, edits)?;
@@ -160,10 +185,15 @@ fn write(
         return Ok(());
     }
     let conflicts = changes::conflicts(wanted);
-    let mut is_needed = false;
+    let (mut is_needed, mut cleared) = (false, BTreeSet::new());
     for (path, file) in edits {
         if file.is_some() || conflicts.contains_key(path) {
-            // libgit2 would write through a link.
+            // libgit2 would write through a link, and may stop at a file where a directory belongs.
+            for parent in parents(path) {
+                if cleared.insert(parent) {
+                    unlink(repo.top()?, parent)?;
+                }
+            }
             unlink(repo.top()?, path)?;
             checkout.path(path)?;
             is_needed = true;
@@ -208,6 +238,51 @@ pub fn reset_hard(repo: &Repo, tree: Option<Oid>) -> Result {
     repo.forget_merge()
 }
 
+/// Resets the files that are staged or in conflict, and keeps other changes.
+pub fn reset_merge(repo: &Repo, tree: Option<Oid>) -> Result {
+    let (all, mut edits) = (Pathspec::default(), Edits::new());
+    for change in changes::staged(repo, tree, &all)? {
+        let file = tree.map(|tree| File::in_tree(repo, tree, change.path()));
+        edits.insert(change.path().to_owned(), file.transpose()?.flatten());
+    }
+    let (changed, untracked) = changes::scan(repo, &all, Untracked::All)?;
+    let mut edited = changed.iter().filter_map(Change::after);
+    if let Some(file) = edited.find(|file| edits.contains_key(&file.path)) {
+        fatal!("Entry '{}' not uptodate. Cannot merge.", file.path);
+    } else if let Some(path) = in_the_way(repo, &edits, &untracked)?.first() {
+        fatal!("Untracked working tree file '{path}' would be overwritten by merge.");
+    }
+    apply(repo, &edits, Target::Both)?;
+    repo.forget_merge()
+}
+
+/// The files outside the index that `edits` would overwrite, other than ignored ones.
+fn in_the_way<'a>(repo: &Repo, edits: &'a Edits, untracked: &'a [String]) -> Result<Vec<&'a str>> {
+    let written = edits.iter().filter(|(_, file)| file.is_some());
+    let written = written.map(|(path, _)| path.as_str());
+    let needed: BTreeSet<_> = written.clone().flat_map(parents).collect();
+    let mut lost: Vec<_> = untracked.iter().map(String::as_str).collect();
+    lost.retain(|path| {
+        edits.contains_key(*path)
+            || needed.contains(path)
+            || parents(path).any(|parent| matches!(edits.get(parent), Some(Some(_))))
+    });
+    // No scan lists what another repository or one of the sandbox's directories holds.
+    let top = repo.top()?;
+    let repositories = untracked.iter().filter(|path| path.ends_with('/'));
+    for directory in repositories.chain(repo.set_aside()?) {
+        let paths = written.clone().filter(|path| path.starts_with(directory));
+        lost.extend(paths.filter(|path| is_occupied(top, path)));
+    }
+    Ok(lost)
+}
+
+/// Whether something has that name, or stands where a directory above it belongs.
+pub fn is_occupied(top: &Path, path: &str) -> bool {
+    let found = |path| top.join(path).symlink_metadata();
+    found(path).is_ok() || parents(path).any(|parent| found(parent).is_ok_and(|it| !it.is_dir()))
+}
+
 #[derive(Clone, Copy)]
 pub enum Operation {
     Checkout,
@@ -247,14 +322,7 @@ impl Operation {
             .map(Change::path)
             .filter(|path| edits.contains_key(*path));
         self.refuse(false, &lost.collect::<Vec<_>>())?;
-        let written = edits.iter().filter(|(_, file)| file.is_some());
-        let needed: BTreeSet<_> = written.flat_map(|(path, _)| parents(path)).collect();
-        let lost = untracked.iter().map(String::as_str).filter(|path| {
-            edits.contains_key(*path)
-                || needed.contains(path)
-                || parents(path).any(|parent| matches!(edits.get(parent), Some(Some(_))))
-        });
-        self.refuse(true, &lost.collect::<Vec<_>>())
+        self.refuse(true, &in_the_way(repo, edits, &untracked)?)
     }
 }
 
@@ -300,11 +368,49 @@ pub fn take_merge(repo: &Repo, ours: Oid, merged: &Index, labels: [&str; 3]) -> 
         merged,
         &Pathspec::default(),
     )?);
-    Operation::Merge.check(repo, &edits)?;
+    // A conflict is written too, though the index has no one version of it.
+    let mut written = edits.clone();
+    for (path, [_, ours, theirs]) in changes::conflicts(merged) {
+        written.insert(path, ours.or(theirs));
+    }
+    Operation::Merge.check(repo, &written)?;
     let mut checkout = CheckoutBuilder::new();
     checkout
         .ancestor_label(labels[0])?
         .our_label(labels[1])?
         .their_label(labels[2])?;
-    write(repo, &edits, merged, Target::Both, checkout)
+    write(repo, &edits, merged, Target::Both, checkout)?;
+    join_renamed_conflicts(&mut repo.index()?)
+}
+
+/// libgit2 leaves each side of a conflict under its own name. git puts all under the new one.
+fn join_renamed_conflicts(index: &mut Index) -> Result {
+    let all = raw::take_conflict_names(index)?;
+    for names in &all {
+        let [Some(base), Some(ours), Some(theirs)] = names else {
+            continue;
+        };
+        let new = if ours == base { theirs } else { ours };
+        let moved = (1..)
+            .zip([base, ours, theirs])
+            .filter(|(_, path)| *path != new);
+        let entry = |index: &Index, path: &str, stage| index.get_path(Path::new(path), stage);
+        if moved
+            .clone()
+            .any(|(stage, path)| path != base || entry(index, new, stage).is_some())
+        {
+            continue;
+        }
+        for (stage, path) in moved {
+            if let Some(mut side) = entry(index, path, stage) {
+                index.remove(Path::new(path), stage)?;
+                (side.path, side.flags) = (new.clone().into_bytes(), (stage as u16) << 12);
+                index.add(&side)?;
+            }
+        }
+    }
+    if !all.is_empty() {
+        index.write()?;
+    }
+    Ok(())
 }

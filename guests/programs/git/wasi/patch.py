@@ -46,6 +46,10 @@ EDITS = {
     ],
     # A rename by way of a hard link would be logged as a creation and a deletion.
     "libgit2-sys/libgit2/src/util/posix.c": [("!link(from, to)", "0")],
+    "libgit2-sys/libgit2/src/libgit2/ignore.c": [
+        # A rule such as `!keep.log` would be dropped unless it undid one in the same file.
+        ("error = does_negate_rule(&valid_rule, &attrs->rules, match);", "(void)does_negate_rule;"),
+    ],
     # WASI shows no inode numbers or owners, so an index that native git wrote would seem stale.
     "libgit2-sys/libgit2/src/libgit2/diff_generate.c": [
         (f"oitem->{field} != nitem->{field} ||", "") for field in ("ino", "uid", "gid")

@@ -8,7 +8,8 @@ use crate::args::Args;
 use crate::changes::{self, Untracked};
 use crate::failure::Result;
 use crate::file::{Change, EXECUTABLE, File, REGULAR};
-use crate::pathspec::Pathspec;
+use crate::ignores::Ignores;
+use crate::pathspec::{Pathspec, is_within};
 use crate::repo::Repo;
 use crate::untracked::{Collapse, Search};
 use crate::work_tree;
@@ -40,7 +41,13 @@ pub fn run(words: Vec<String>) -> Result {
             empty_directories: false,
             repositories: true,
         };
-        new = everything.run(repo)?;
+        // One of the sandbox's directories is added only by name.
+        let mut skipped = repo.set_aside()?.to_vec();
+        skipped.retain(|directory| {
+            let mut named = spec.included.iter();
+            !named.any(|pattern| is_within(&pattern.path, directory.trim_end_matches('/')))
+        });
+        new = everything.run_without(repo, &skipped)?;
     }
     let ignored = check_patterns(repo, &spec, &new, args.has("update"))?;
     if args.has("intent-to-add") {
@@ -75,9 +82,22 @@ pub fn run(words: Vec<String>) -> Result {
         repo.index()?.write()?;
     }
     if !ignored.is_empty() {
+        let is_aside = |directory: &String| {
+            ignored
+                .iter()
+                .any(|path| format!("{path}/").starts_with(directory))
+        };
+        let cause = match repo
+            .set_aside()?
+            .iter()
+            .find(|directory| is_aside(directory))
+        {
+            Some(directory) => format!("because /{directory} belongs to the sandbox"),
+            None => "by one of your .gitignore files".into(),
+        };
         exit!(
             1,
-            "The following paths are ignored by one of your .gitignore files:\n{}\n\
+            "The following paths are ignored {cause}:\n{}\n\
              hint: Use -f if you really want to add them.",
             ignored.join("\n")
         );
@@ -110,7 +130,9 @@ fn check_patterns<'a>(
             continue;
         } else if only_tracked || repo.on_disk(&pattern.path)?.symlink_metadata().is_err() {
             fatal!("pathspec '{}' did not match any files", pattern.given);
-        } else if repo.is_path_ignored(&pattern.path)? {
+        } else if work_tree::is_beyond_link(repo.top()?, &pattern.path) {
+            fatal!("pathspec '{}' is beyond a symbolic link", pattern.given);
+        } else if Ignores::new(repo)?.matches(&pattern.path)? {
             ignored.push(pattern.path.as_str());
         }
     }
@@ -124,7 +146,7 @@ fn add_new(repo: &Repo, args: &Args, paths: &[String]) -> Result {
             index.add_path(Path::new(path.trim_end_matches('/')))?;
             continue;
         }
-        let mut entry = File::from_disk(path, &repo.on_disk(path)?)?.to_entry();
+        let mut entry = File::untracked(repo, path)?.to_entry();
         entry.id = repo.blob(b"")?;
         entry.flags = IndexEntryFlag::EXTENDED.bits();
         entry.flags_extended = IndexEntryExtendedFlag::INTENT_TO_ADD.bits();

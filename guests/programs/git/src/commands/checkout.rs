@@ -165,8 +165,11 @@ fn go(repo: &Repo, args: &Args, name: Option<&str>, is_checkout: bool) -> Result
     let from = old_branch.clone().unwrap_or(id(&old));
     let attach = |name: &str| {
         let reflog = format!("checkout: moving from {from} to {name}");
-        repo.reference_symbolic("HEAD", &format!("refs/heads/{name}"), true, &reflog)
-            .map(drop)
+        if old_branch.as_deref() == Some(name) {
+            return repo.log_stay(&reflog);
+        }
+        repo.reference_symbolic("HEAD", &format!("refs/heads/{name}"), true, &reflog)?;
+        Ok(())
     };
     let report = match (&destination, &new) {
         (Destination::Here, _) | (Destination::Detached, None) => None,

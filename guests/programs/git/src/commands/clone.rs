@@ -11,8 +11,8 @@ use crate::args::Args;
 use crate::failure::Result;
 use crate::output::text;
 use crate::repo::Repo;
+use crate::sandbox::SYSTEM_DIRECTORIES;
 use crate::system::http;
-use crate::untracked::SYSTEM_DIRECTORIES;
 use crate::{refs, revisions, settings, work_tree};
 
 /// Removes what a failed clone has made.

@@ -6,6 +6,7 @@ use crate::args::Args;
 use crate::changes;
 use crate::failure::Result;
 use crate::file::stage;
+use crate::ignores::Ignores;
 use crate::output::text;
 use crate::pathspec::Pathspec;
 use crate::repo::Repo;
@@ -53,9 +54,10 @@ pub fn run(words: Vec<String>) -> Result {
         Vec::new()
     };
     let letters: HashMap<_, _> = unstaged.iter().map(|c| (c.path(), c.letter())).collect();
+    let ignores = Ignores::new(repo)?;
     for entry in repo.index()?.iter() {
         let path = text(&entry.path);
-        if !spec.matches(&path) || only_ignored && !repo.is_path_ignored(&path)? {
+        if !spec.matches(&path) || only_ignored && !ignores.matches(&path)? {
             continue;
         }
         let reasons = [

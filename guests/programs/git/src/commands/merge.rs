@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use git2::{Commit, FileFavor, Index, MergeOptions, Oid};
+use git2::{Commit, FileFavor, MergeOptions, Oid};
 
 use super::commit;
 use crate::args::Args;
 use crate::failure::{Result, succeed_if};
-use crate::file::Change;
+use crate::file::{Change, LINK};
 use crate::history::pretty::Pretty;
 use crate::pathspec::Pathspec;
 use crate::repo::{Repo, short_name};
-use crate::work_tree::{self, Operation, Target};
+use crate::work_tree::{self, Operation};
 use crate::{changes, diff, hooks, refs, revisions};
 
 pub const OPTIONS: &str = "
@@ -30,16 +30,10 @@ pub fn run(words: Vec<String>) -> Result {
         (Some(_), _) if repo.merge_head().is_none() => {
             fatal!("There is no merge in progress (MERGE_HEAD missing).")
         }
+        // The index was as HEAD when the merge began, so what is staged is the merge's.
         (Some("abort"), _) => {
-            // The index was as HEAD when the merge began, so what is staged is the merge's.
-            let head = repo.head_tree()?;
-            let mut edits = work_tree::Edits::new();
-            for change in changes::staged(repo, head, &Pathspec::default())? {
-                let file = head.map(|tree| crate::file::File::in_tree(repo, tree, change.path()));
-                edits.insert(change.path().to_owned(), file.transpose()?.flatten());
-            }
-            work_tree::apply(repo, &edits, Target::Both)?;
-            repo.forget_merge()
+            work_tree::reset_merge(repo, repo.head_tree()?)?;
+            repo.log_stay("reset: moving to HEAD")
         }
         (Some(_), _) => commit::run(Vec::new()),
         (None, []) => merge(repo, &args, "@{upstream}", &describe(repo, "@{upstream}")),
@@ -174,11 +168,10 @@ fn three_way(
             repo,
             base,
             [ours.tree_id(), theirs.tree_id()],
-            &merged,
             ["HEAD", name],
         )?;
     }
-    let conflicts = changes::conflicts(&merged);
+    let conflicts = changes::conflicts(&repo.index()?);
     if !conflicts.is_empty() {
         message += "\n# Conflicts:\n";
         message.extend(conflicts.keys().map(|path| format!("#\t{path}\n")));
@@ -228,13 +221,7 @@ fn prepare_squash(repo: &Repo, args: &Args, ours: &Commit, theirs: &Commit) -> R
 }
 
 /// Names the files that both sides changed, and the conflicts.
-pub fn report(
-    repo: &Repo,
-    base: Option<Oid>,
-    sides: [Oid; 2],
-    merged: &Index,
-    labels: [&str; 2],
-) -> Result {
+pub fn report(repo: &Repo, base: Option<Oid>, sides: [Oid; 2], labels: [&str; 2]) -> Result {
     let changed = |side| changes::between_trees(repo, base, Some(side), &Pathspec::default());
     let (ours, theirs) = (work_tree::edits(&changed(sides[0])?), changed(sides[1])?);
     let mut lines = BTreeMap::<String, String>::new();
@@ -248,7 +235,14 @@ pub fn report(
             lines.insert(ours.path.clone(), format!("Auto-merging {}\n", ours.path));
         }
     }
-    for (path, sides) in changes::conflicts(merged) {
+    for (path, sides) in changes::conflicts(&repo.index()?) {
+        if sides.iter().all(Option::is_some) {
+            // A renamed file is not among those above.
+            lines.insert(path.clone(), format!("Auto-merging {path}\n"));
+        }
+        if sides.iter().flatten().any(|side| side.mode == LINK) {
+            lines.remove(&path);
+        }
         let line = match sides.map(|side| side.is_some()) {
             [true, true, true] => format!("CONFLICT (content): Merge conflict in {path}\n"),
             [false, true, true] => format!("CONFLICT (add/add): Merge conflict in {path}\n"),

@@ -35,6 +35,7 @@ pub fn run(words: Vec<String>) -> Result {
             [repo.on_disk(&from)?, repo.on_disk(&to)?].map(|p| p.symlink_metadata());
         let problem = match (found, in_the_way) {
             (Err(_), _) => "bad source",
+            _ if !work_tree::is_valid(&to) => "invalid destination",
             _ if is_within(&to, &from) => "can not move directory into itself",
             _ if files.is_empty() => "not under version control",
             _ if files.iter().any(|file| conflicts.contains_key(&file.path)) => "conflicted",

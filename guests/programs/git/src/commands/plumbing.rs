@@ -7,6 +7,7 @@ use git2::{DescribeFormatOptions, DescribeOptions, ObjectType, Oid};
 use crate::args::Args;
 use crate::failure::{Result, succeed_if};
 use crate::file::DIRECTORY;
+use crate::ignores::Ignores;
 use crate::output::{self, text};
 use crate::pathspec::{Pathspec, from_top, is_within};
 use crate::repo::{Repo, short_name};
@@ -177,12 +178,12 @@ pub fn describe(words: Vec<String>) -> Result {
 
 pub fn check_ignore(words: Vec<String>) -> Result {
     let (args, repo) = &start("check-ignore", words, "quiet|q no-index")?;
-    let (index, mut is_found) = (repo.index()?, false);
+    let (index, ignores, mut is_found) = (repo.index()?, Ignores::new(repo)?, false);
     for word in args.words() {
         let path = from_top(repo, &repo.prefix, word)?;
         let is_tracked = path.is_empty()
             || !args.has("no-index") && index.get_path(Path::new(&path), 0).is_some();
-        if !is_tracked && repo.is_path_ignored(path + if word.ends_with('/') { "/" } else { "" })? {
+        if !is_tracked && ignores.matches(&(path + if word.ends_with('/') { "/" } else { "" }))? {
             is_found = true;
             (!args.has("quiet")).then(|| put!("{}", repo.quoting(false).line(word)));
         }

@@ -8,9 +8,11 @@ use crate::work_tree::{self, Target};
 use crate::{changes, revisions};
 
 pub fn run(words: Vec<String>) -> Result {
-    let args = Args::parse("reset", words, &["soft mixed hard quiet|q"])?;
+    let args = Args::parse("reset", words, &["soft mixed hard merge quiet|q"])?;
     let repo = &Repo::open()?;
-    let mode = args.last_of(&["soft", "mixed", "hard"]).unwrap_or("mixed");
+    let mode = args
+        .last_of(&["soft", "mixed", "hard", "merge"])
+        .unwrap_or("mixed");
     let (name, spec) = match (&args.operands[..], &args.paths) {
         // After a revision, a path need not exist.
         ([name, paths @ ..], None) if revisions::find(repo, name).is_some() => {
@@ -33,6 +35,7 @@ pub fn run(words: Vec<String>) -> Result {
         "mixed" => work_tree::restore(repo, tree, &spec, Target::Index, false)?,
         _ if !spec.is_empty() => fatal!("Cannot do {mode} reset with paths."),
         "hard" => work_tree::reset_hard(repo, tree)?,
+        "merge" => work_tree::reset_merge(repo, tree)?,
         _ if repo.merge_head().is_some() || repo.index()?.has_conflicts() => {
             fatal!("Cannot do a soft reset in the middle of a merge.");
         }

@@ -1,7 +1,9 @@
 //! `git stash`. libgit2's own resets every file even when given paths, and applies only to a clean
 //! index, so this builds on its merges and its list.
 
-use git2::{Commit, Oid, Repository, Signature};
+use std::path::Path;
+
+use git2::{Commit, Index, Oid, Repository, Signature};
 
 use super::{merge, status};
 use crate::args::Args;
@@ -34,6 +36,10 @@ pub fn run(mut words: Vec<String>) -> Result {
     let args = &Args::parse(&format!("stash {action}"), words, options)?;
     let (repo, operands) = (&Repo::open()?, args.words());
     match action.as_str() {
+        "list" | "clear" if !operands.is_empty() => error!("git stash {action} takes no arguments"),
+        "apply" | "pop" | "drop" | "show" if operands.len() > 1 => {
+            exit!(1, "Too many revisions specified: {}", operands.join(" "))
+        }
         "push" => push(
             repo,
             args,
@@ -140,17 +146,25 @@ fn untracked_files(repo: &Repo, args: &Args, spec: &Pathspec) -> Result<Edits> {
     } else {
         Vec::new()
     };
-    let file = |path: &String| {
-        Ok((
-            path.clone(),
-            Some(File::from_disk(path, &repo.on_disk(path)?)?),
-        ))
-    };
+    let file = |path: &String| Ok((path.clone(), Some(File::untracked(repo, path)?)));
     paths
         .iter()
         .filter(|path| !path.ends_with('/'))
         .map(file)
         .collect()
+}
+
+/// To bring a deleted file back would destroy the untracked files that have taken its place.
+fn check_replaced(repo: &Repo, unstaged: &[Change]) -> Result {
+    let top = repo.top()?;
+    let deleted = unstaged.iter().filter(|change| change.letter() == 'D');
+    match deleted
+        .map(Change::path)
+        .find(|path| work_tree::is_occupied(top, path))
+    {
+        Some(path) => error!("untracked files have replaced '{path}'. Give -u to save them too."),
+        None => Ok(()),
+    }
 }
 
 fn push(repo: &Repo, args: &Args, message: Option<&str>, spec: &Pathspec) -> Result {
@@ -190,6 +204,9 @@ fn push(repo: &Repo, args: &Args, message: Option<&str>, spec: &Pathspec) -> Res
     if staged.is_empty() && unstaged.is_empty() && untracked.is_empty() {
         (!args.has("quiet")).then(|| say!("No local changes to save"));
         return Ok(());
+    }
+    if !args.has("include-untracked") && !args.has("all") {
+        check_replaced(repo, &unstaged)?;
     }
     // After `git rm --cached`, the reset below would overwrite a file that the index does not know.
     let removed = staged
@@ -247,22 +264,42 @@ fn push(repo: &Repo, args: &Args, message: Option<&str>, spec: &Pathspec) -> Res
     } else {
         head.tree_id()
     };
-    work_tree::restore(repo, Some(kept), spec, Target::Both, false)
+    work_tree::restore(repo, Some(kept), spec, Target::Both, false)?;
+    if spec.is_empty() {
+        repo.forget_merge()?;
+        repo.log_stay("reset: moving to HEAD")?;
+    }
+    Ok(())
+}
+
+/// Whether `path` is a tracked directory, or lies below a tracked file.
+fn meets_tracked(index: &Index, path: &str) -> bool {
+    index.find_prefix(format!("{path}/")).is_ok()
+        || work_tree::parents(path).any(|parent| index.get_path(Path::new(parent), 0).is_some())
+}
+
+fn check_room<'a>(repo: &Repo, mut paths: impl Iterator<Item = &'a String>) -> Result {
+    let top = repo.top()?;
+    match paths.find(|path| work_tree::is_occupied(top, path)) {
+        Some(path) => error!("{path} already exists. Could not restore untracked files from stash"),
+        None => Ok(()),
+    }
 }
 
 fn apply(repo: &Repo, args: &Args, stash: &Commit) -> Result {
-    if repo.index()?.has_conflicts() {
+    let index = repo.index()?;
+    if index.has_conflicts() {
         error!("cannot apply a stash in the middle of a merge");
     }
     let (all, base) = (Pathspec::default(), stash.parent(0)?.tree()?);
     let current = repo.find_tree(work_tree::index_tree(repo)?)?;
     let untracked = stash.parent(2).ok().map(|commit| commit.tree_id());
     let untracked = work_tree::edits(&changes::between_trees(repo, None, untracked, &all)?);
-    for path in untracked.keys() {
-        if repo.on_disk(path)?.symlink_metadata().is_ok() {
-            error!("{path} already exists. Could not restore untracked files from stash");
-        }
-    }
+    // Before the merge, a tracked file or directory that it deletes may still have the name.
+    check_room(
+        repo,
+        untracked.keys().filter(|path| !meets_tracked(&index, path)),
+    )?;
     let mut wanted_index = None;
     if args.has("index") {
         let mut merged = repo.merge_trees(&base, &current, &stash.parent(1)?.tree()?, None)?;
@@ -288,19 +325,23 @@ fn apply(repo: &Repo, args: &Args, stash: &Commit) -> Result {
                 repo,
                 Some(base.id()),
                 [current.id(), stash.tree_id()],
-                &merged,
                 labels,
             )?;
         }
+        check_room(repo, untracked.keys())?;
         work_tree::apply(repo, &untracked, Target::Files)?;
         result = succeed_if(!merged.has_conflicts());
     }
     if result.is_ok() {
         // Without --index, only new files stay staged.
         let staged = changes::staged(repo, wanted_index.or(Some(current.id())), &all)?;
-        let undone = staged
-            .into_iter()
-            .filter(|c| args.has("index") || c.before().is_some());
+        let undone = staged.into_iter().filter(|change| match change {
+            _ if args.has("index") => true,
+            Change::Added(_) => false,
+            // To bring it back would unstage the new file that took its place.
+            Change::Deleted(file) => !meets_tracked(&index, &file.path),
+            _ => true,
+        });
         let undone: Vec<_> = undone.map(Change::reversed).collect();
         work_tree::apply(repo, &work_tree::edits(&undone), Target::Index)?;
     }

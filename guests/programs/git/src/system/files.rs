@@ -129,6 +129,16 @@ pub fn open_directory(path: &str, flags: PathFlags) -> io::Result<Descriptor> {
         .map_err(to_io)
 }
 
+/// Each name in a directory, with whether it is a directory. `std` would also look each one up.
+pub fn list(path: &str) -> io::Result<Vec<(String, bool)>> {
+    let entries = open_directory(path, PathFlags::SYMLINK_FOLLOW)?.read_directory();
+    let (entries, mut names) = (entries.map_err(to_io)?, Vec::new());
+    while let Some(entry) = entries.read_directory_entry().map_err(to_io)? {
+        names.push((entry.name, entry.type_ == DescriptorType::Directory));
+    }
+    Ok(names)
+}
+
 struct Listing {
     entries: DirectoryEntryStream,
     /// Room for the last `dirent` and its name, suitably aligned.

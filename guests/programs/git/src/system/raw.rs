@@ -1,10 +1,10 @@
 //! Safe forms of C functions.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
 use git2::build::CheckoutBuilder;
-use git2::{Binding, Config, ConfigLevel, DiffFile, Error, Index, Repository, Time};
+use git2::{Binding, Buf, Config, ConfigLevel, DiffFile, Error, Index, Repository, Time};
 use libgit2_sys as sys;
 
 unsafe extern "C" {
@@ -23,6 +23,26 @@ unsafe extern "C" {
         repository: *const c_void,
         force: c_int,
     ) -> c_int;
+    fn git_filter_list_load(
+        filters: *mut *mut sys::git_filter_list,
+        repository: *mut sys::git_repository,
+        blob: *mut sys::git_blob,
+        path: *const c_char,
+        mode: c_int,
+        flags: u32,
+    ) -> c_int;
+    fn git_filter_list_apply_to_buffer(
+        out: *mut sys::git_buf,
+        filters: *mut sys::git_filter_list,
+        content: *const c_char,
+        length: usize,
+    ) -> c_int;
+    fn git_filter_list_free(filters: *mut sys::git_filter_list);
+    fn git_index_name_get_byindex(
+        index: *mut sys::git_index,
+        n: usize,
+    ) -> *const [*const c_char; 3];
+    fn git_index_name_clear(index: *mut sys::git_index) -> c_int;
 }
 
 fn check(code: c_int) -> Result<(), Error> {
@@ -55,6 +75,63 @@ pub fn check_out(
         how.configure(&mut options);
         options.baseline_index = nothing.raw();
         check(sys::git_checkout_index(repo.raw(), wanted.raw(), &options))
+    }
+}
+
+/// The values are those of `git_filter_mode_t`.
+pub enum Form {
+    OnDisk = 0,
+    Stored = 1,
+}
+
+/// Gives `content` the line ends that the attributes and settings call for.
+pub fn convert(
+    repo: &Repository,
+    path: &str,
+    content: Vec<u8>,
+    to: Form,
+) -> Result<Vec<u8>, Error> {
+    const ALLOW_UNSAFE: u32 = 1;
+    let (path, mut filters, out) = (CString::new(path)?, null_mut(), Buf::new());
+    // SAFETY: the pointers are valid for the calls, the list is freed once, and `out` frees itself.
+    unsafe {
+        let (repo, path) = (repo.raw(), path.as_ptr());
+        check(git_filter_list_load(
+            &mut filters,
+            repo,
+            null_mut(),
+            path,
+            to as c_int,
+            ALLOW_UNSAFE,
+        ))?;
+        if filters.is_null() || content.is_empty() {
+            git_filter_list_free(filters);
+            return Ok(content);
+        }
+        let code = git_filter_list_apply_to_buffer(
+            out.raw(),
+            filters,
+            content.as_ptr().cast(),
+            content.len(),
+        );
+        git_filter_list_free(filters);
+        check(code)?;
+    }
+    Ok(out.to_vec())
+}
+
+/// The base's, our and their path of each conflict that involves a rename. It clears them from
+/// `index`, since git warns of the extension that holds them.
+pub fn take_conflict_names(index: &mut Index) -> Result<Vec<[Option<String>; 3]>, Error> {
+    // SAFETY: an entry is three C strings or nulls, which are copied before they are freed.
+    unsafe {
+        let entries = (0..).map_while(|n| git_index_name_get_byindex(index.raw(), n).as_ref());
+        let copy = |name: *const c_char| {
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        };
+        let names = entries.map(|entry| entry.map(copy)).collect();
+        check(git_index_name_clear(index.raw()))?;
+        Ok(names)
     }
 }
 

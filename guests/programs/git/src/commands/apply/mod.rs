@@ -54,11 +54,11 @@ pub fn run(words: Vec<String>) -> Result {
             text
         });
     }
-    let (prefix, mut patches) = (repo.as_ref().map_or("", |repo| &repo.prefix), Vec::new());
+    let (prefix, mut inputs) = (repo.as_ref().map_or("", |repo| &repo.prefix), Vec::new());
     for text in &texts {
-        patches.extend(parse::parse(text, args, prefix)?);
+        inputs.push(parse::parse(text, args, prefix)?);
     }
-    let is_wanted = |patch: &&FilePatch| {
+    let is_wanted = |patch: &FilePatch| {
         let path = patch.path();
         path.starts_with(prefix)
             && !args
@@ -71,18 +71,22 @@ pub fn run(words: Vec<String>) -> Result {
                     .iter()
                     .any(|glob| glob_matches(glob, path, 0)))
     };
-    let patches: Vec<_> = patches.iter().filter(is_wanted).collect();
+    inputs.iter_mut().for_each(|input| input.retain(is_wanted));
+    let patches: Vec<_> = inputs.iter().flatten().collect();
     let lists = args.has("stat") || args.has("numstat");
     let writes = args.has("apply") || !lists && !args.has("check");
     let mut plan = Plan::new(repo.as_ref(), args)?;
     if writes || args.has("check") {
         check_whitespace(args, &patches, writes)?;
-        let failures = patches.iter().filter_map(|patch| plan.add(patch).err());
-        let code = failures.map(|failure| {
-            (!args.has("quiet")).then(|| note!("{}", failure.message));
-            failure.code
-        });
-        match code.max() {
+        let mut code = None;
+        for input in &inputs {
+            plan.begin(input);
+            for failure in input.iter().filter_map(|patch| plan.add(patch).err()) {
+                (!args.has("quiet")).then(|| note!("{}", failure.message));
+                code = code.max(Some(failure.code));
+            }
+        }
+        match code {
             Some(code) if !args.has("reject") || !writes => exit!(code, ""),
             Some(_) => plan.is_clean = false,
             None => {}

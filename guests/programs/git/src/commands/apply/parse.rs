@@ -42,6 +42,21 @@ impl FilePatch<'_> {
         self.hunks().iter().flat_map(Hunk::lines).copied().collect()
     }
 
+    /// The file that it renames or copies.
+    pub fn source(&self) -> Option<&str> {
+        self.from
+            .as_deref()
+            .filter(|_| self.to.is_some() && self.to != self.from)
+    }
+
+    /// Whether a line that it looks for ends with CR and LF.
+    pub fn expects_crlf(&self) -> bool {
+        let mut lines = self.lines().into_iter();
+        lines.any(
+            |line| matches!(line, Line::Context(old) | Line::Delete(old) if old.ends_with(b"\r\n")),
+        )
+    }
+
     pub fn path(&self) -> &str {
         self.to
             .as_deref()
@@ -76,12 +91,14 @@ pub fn parse<'a>(whole: &'a [u8], args: &Args, prefix: &str) -> Result<Vec<FileP
                 .map(|b| (&section[b[0]..b[1]], ParseOptions::unidiff(), prefix)),
         );
         for (piece, options, prefix) in pieces {
+            let start = patches.len();
             for patch in PatchSet::parse_bytes(piece, options) {
                 match patch {
                     Ok(patch) => patches.push(convert(patch, piece, args, prefix)?),
                     Err(error) => exit!(128, "error: corrupt patch: {error}"),
                 }
             }
+            check_whole(piece, &patches[start..])?;
         }
     }
     if patches.is_empty() && !args.has("allow-empty") {
@@ -94,6 +111,36 @@ pub fn parse<'a>(whole: &'a [u8], args: &Args, prefix: &str) -> Result<Vec<FileP
         patches.reverse();
     }
     Ok(patches)
+}
+
+/// diffy takes what follows a hunk with wrong counts for a comment, and a cut line for a whole one.
+fn check_whole(source: &[u8], patches: &[FilePatch]) -> Result {
+    let hunks: Vec<_> = patches.iter().flat_map(FilePatch::hunks).collect();
+    let mut headers = source.lines().filter(|line| line.starts_with(b"@@ -"));
+    if let Some(header) = headers.nth(hunks.len()) {
+        exit!(
+            128,
+            "error: patch fragment without header: {}",
+            text(header)
+        );
+    }
+    let last = hunks.last().and_then(|hunk| hunk.lines().last());
+    if let Some(Line::Context(line) | Line::Delete(line) | Line::Insert(line)) = last
+        && !line.ends_with(b"\n")
+        && line.as_ptr_range().end == source.as_ptr_range().end
+    {
+        exit!(128, "error: corrupt patch: its last line has no newline");
+    }
+    let is_idle = |patch: &&FilePatch| {
+        patch.from == patch.to
+            && patch.mode.is_none()
+            && !patch.body.is_binary()
+            && patch.hunks().is_empty()
+    };
+    match patches.iter().find(is_idle) {
+        Some(patch) => exit!(128, "error: the patch for {} has no hunks", patch.path()),
+        None => Ok(()),
+    }
 }
 
 /// Where a `---` line is followed by a `+++` line and a hunk.

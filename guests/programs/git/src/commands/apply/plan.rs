@@ -11,13 +11,14 @@ use git2::{MergeFileInput, MergeFileOptions};
 use super::hunks;
 use super::parse::FilePatch;
 use crate::args::Args;
+use crate::changes;
 use crate::failure::{Result, reason};
 use crate::file::{EXECUTABLE, File, LINK, REGULAR, SUBMODULE};
 use crate::output::text;
 use crate::pathspec::Pathspec;
 use crate::repo::Repo;
+use crate::system::raw::{self, Form};
 use crate::work_tree::{self, Edits, Target, parents};
-use crate::{changes, system};
 
 #[derive(Clone)]
 struct Content {
@@ -32,8 +33,14 @@ pub struct Plan<'a> {
     target: Target,
     /// The files that differ from the index, when both are to be patched.
     dirty: HashSet<String>,
+    /// The files that the patches have yet to rename, whose names are free for others.
+    renamed: HashSet<String>,
+    /// Those of them whose name another file got first.
+    taken: HashSet<String>,
     /// None deletes the file.
     results: BTreeMap<String, Option<Content>>,
+    /// The results of the input files before this one.
+    earlier: BTreeMap<String, Option<Content>>,
     rejects: Vec<(String, Vec<u8>)>,
     /// The base, ours and theirs of each merge that `--3way` could not finish.
     conflicts: BTreeMap<String, [Vec<u8>; 3]>,
@@ -63,7 +70,10 @@ impl<'a> Plan<'a> {
                 .iter()
                 .map(|change| change.path().to_owned())
                 .collect(),
+            renamed: HashSet::new(),
             results: BTreeMap::new(),
+            taken: HashSet::new(),
+            earlier: BTreeMap::new(),
             rejects: Vec::new(),
             conflicts: BTreeMap::new(),
             is_clean: true,
@@ -85,11 +95,26 @@ impl<'a> Plan<'a> {
     }
 
     /// What `path` holds after the patches so far.
-    fn read(&self, path: &str) -> Result<Option<Content>> {
+    fn read(&self, path: &str, keeps_crlf: bool) -> Result<Option<Content>> {
         self.check_path(path)?;
-        if let Some(planned) = self.results.get(path) {
-            return Ok(planned.clone());
+        match self.results.get(path) {
+            Some(planned) => Ok(planned.clone()),
+            None => self.read_original(path, keeps_crlf),
         }
+    }
+
+    /// git writes a copy or a swap against the files as they were before the whole input.
+    fn read_old(&self, patch: &FilePatch, from: &str) -> Result<Option<Content>> {
+        let is_swap = patch.source().is_some() && self.taken.contains(from);
+        match self.earlier.get(from) {
+            _ if !patch.is_copy && !is_swap => self.read(from, patch.expects_crlf()),
+            Some(content) => Ok(content.clone()),
+            None => self.read_original(from, patch.expects_crlf()),
+        }
+    }
+
+    fn read_original(&self, path: &str, keeps_crlf: bool) -> Result<Option<Content>> {
+        self.check_path(path)?;
         let place = self.top.join(path);
         let on_disk = File::from_disk(path, &place)
             .ok()
@@ -106,8 +131,7 @@ impl<'a> Plan<'a> {
                 entry.as_ref().map(File::from_entry)
             }
         };
-        let read = |file: File| match file.is_on_disk && file.mode != LINK {
-            // As it is, since it is written back as it is.
+        let read = |file: File| match file.is_on_disk && file.mode != LINK && keeps_crlf {
             true => Ok(Content {
                 mode: file.mode,
                 bytes: fs::read(&place)?,
@@ -118,6 +142,17 @@ impl<'a> Plan<'a> {
             }),
         };
         file.map(read).transpose()
+    }
+
+    /// Comes before the patches of each input file are added.
+    pub fn begin(&mut self, patches: &[FilePatch]) {
+        let renames = patches.iter().filter(|patch| !patch.is_copy);
+        self.renamed = renames
+            .filter_map(FilePatch::source)
+            .map(str::to_owned)
+            .collect();
+        self.taken.clear();
+        self.earlier = self.results.clone();
     }
 
     pub fn add(&mut self, patch: &FilePatch) -> Result {
@@ -133,13 +168,18 @@ impl<'a> Plan<'a> {
         let may_be_new = matches!(&patch.hunks()[..], [only] if only.old_range().end() == 0);
         let old = match &patch.from {
             None => empty,
-            Some(from) => match self.read(from)? {
+            Some(from) => match self.read_old(patch, from)? {
                 Some(content) => content,
                 None if may_be_new => empty,
                 None => error!("{from}: No such file or directory"),
             },
         };
-        if patch.to.is_some() && patch.to != patch.from && self.read(path)?.is_some() {
+        let is_freed = self.renamed.contains(path) && !self.taken.contains(path);
+        if patch.to.is_some()
+            && patch.to != patch.from
+            && self.read(path, true)?.is_some()
+            && !is_freed
+        {
             error!("{path}: already exists in working directory");
         }
         let mode = patch.mode.unwrap_or(old.mode);
@@ -151,7 +191,14 @@ impl<'a> Plan<'a> {
             error!("removal patch leaves file contents in {path}");
         }
         if let Some(from) = patch.from.clone().filter(|_| !patch.is_copy) {
-            self.results.insert(from, None);
+            // In a swap, another file has already taken the name.
+            if patch.source().is_none() || !self.taken.contains(&from) {
+                self.renamed.remove(&from);
+                self.results.insert(from, None);
+            }
+        }
+        if patch.to != patch.from && is_freed {
+            self.taken.insert(path.to_owned());
         }
         self.results.extend(
             patch
@@ -235,9 +282,13 @@ impl<'a> Plan<'a> {
                 work_tree::delete(&self.top, prefix, path)?;
             }
             for (path, content) in &self.results {
-                content
-                    .iter()
-                    .try_for_each(|content| self.write_file(path, content))?;
+                let Some(mut content) = content.clone() else {
+                    continue;
+                };
+                if let Some(repo) = self.repo.filter(|_| content.mode != LINK) {
+                    content.bytes = raw::convert(repo, path, content.bytes, Form::OnDisk)?;
+                }
+                self.write_file(path, &content)?;
             }
         }
         for (path, bytes) in &self.rejects {
@@ -300,7 +351,7 @@ impl<'a> Plan<'a> {
         let write = || {
             fs::create_dir_all(place.parent().unwrap_or(&self.top))?;
             if content.mode == LINK {
-                system::raw::symlink(&text(&content.bytes), &draft)?;
+                raw::symlink(&text(&content.bytes), &draft)?;
             } else {
                 std::io::Write::write_all(&mut fs::File::create_new(&draft)?, &content.bytes)?;
             }
