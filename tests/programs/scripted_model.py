@@ -22,8 +22,8 @@ def chunk(delta, finish_reason=None):
     return event({"object": "chat.completion.chunk", "choices": [choice], "usage": None})
 
 
-def ending(reason):
-    return [chunk({}, reason), event({"choices": [], "usage": USAGE}), DONE]
+def ending(reason, usage=USAGE):
+    return [chunk({}, reason), event({"choices": [], "usage": usage}), DONE]
 
 
 def pieces(text, size):
@@ -41,12 +41,12 @@ def stream(parts, hang_up=False):
     return answer
 
 
-def say(text, reason="stop"):
+def say(text, reason="stop", usage=USAGE):
     deltas = [{"role": "assistant", "content": ""}, *({"content": p} for p in pieces(text, 5))]
-    return stream([*map(chunk, deltas), *ending(reason)])
+    return stream([*map(chunk, deltas), *ending(reason, usage)])
 
 
-def call(*calls):
+def call(*calls, usage=USAGE):
     """Each call is (name, arguments). Their arguments are split over chunks, and interleaved."""
     deltas = []
     for index, (name, arguments) in enumerate(calls):
@@ -57,7 +57,8 @@ def call(*calls):
         for order, piece in enumerate(pieces(text, max(7, len(text) // 50))):
             deltas.append((order, {"index": index, "function": {"arguments": piece}}))
     deltas.sort(key=lambda entry: entry[0])
-    return stream([chunk({"tool_calls": [delta]}) for _, delta in deltas] + ending("tool_calls"))
+    chunks = [chunk({"tool_calls": [delta]}) for _, delta in deltas]
+    return stream(chunks + ending("tool_calls", usage))
 
 
 def refuse(status, message, code=None, headers=None):
@@ -65,6 +66,11 @@ def refuse(status, message, code=None, headers=None):
     return lambda http: http.reply(
         status, body, {"content-type": "application/json", **(headers or {})}
     )
+
+
+def document(body, status=200):
+    headers = {"content-type": "application/json"}
+    return lambda http: http.reply(status, json.dumps(body).encode(), headers)
 
 
 def drop(http):
@@ -100,7 +106,7 @@ def check_request(http, request):
         assert message["content"] or message.get("tool_calls"), "an empty message"
         for tool_call in message.get("tool_calls", []):
             assert tool_call["id"] and tool_call["type"] == "function", "a malformed call"
-            assert isinstance(json.loads(tool_call["function"]["arguments"]), dict)
+            assert isinstance(tool_call["function"]["arguments"], str), "a malformed call"
             unanswered.append(tool_call["id"])
     assert not unanswered, "a call has no result"
 
@@ -111,13 +117,16 @@ class ScriptedModel:
         self.script = []
         # Each request's JSON, with its `path` and `authorization` added.
         self.requests = []
+        self.headers = []
+        self.check = check_request
 
     def respond(self, http):
         request = json.loads(http.body)
         request.update(path=http.path, authorization=http.headers.get("authorization"))
         self.requests.append(request)
+        self.headers.append(http.headers)
         try:
-            check_request(http, request)
+            self.check(http, request)
             answer = self.script(request) if callable(self.script) else self.script.pop(0)
         except Exception as error:
             answer = refuse(400, f"the scripted model objects: {error!r}")

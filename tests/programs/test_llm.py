@@ -5,10 +5,12 @@ import time
 from email.utils import formatdate
 
 import pytest
+from llm_results import WRITE, emitted, error, reply
 from scripted_model import (
     DONE,
     call,
     chunk,
+    document,
     drop,
     ending,
     event,
@@ -20,22 +22,13 @@ from scripted_model import (
     tool_names,
 )
 
-WRITE = ("write_file", {"path": "f", "content": "x"})
 AT_ONCE = {"retry-after": "0"}
-
-
-def reply(done):
-    assert done.returncode == 0, done.stderr
-    return done.stdout.removesuffix("\n")
-
-
-def error(done):
-    assert (done.returncode, done.stdout) == (1, ""), done.stderr
-    return done.stderr
-
-
-def emitted(cohab, kind):
-    return [entry["data"] for entry in cohab.events(f"guest.{kind}")]
+# As OpenRouter passes on a provider's error.
+RELAYED = {
+    "message": "Provider returned error",
+    "code": 400,
+    "metadata": {"raw": '{"error": {"message": "the real cause"}}'},
+}
 
 
 def test_a_request_carries_the_agents_settings(ask_llm, model):
@@ -81,9 +74,8 @@ def test_streams_are_read_however_servers_frame_them(ask_llm, model, parts):
 
 
 def test_a_server_that_does_not_stream_is_understood(ask_llm, model):
-    body = json.dumps({"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}]})
-    headers = {"content-type": "application/json"}
-    model.script = [lambda http: http.reply(200, body.encode(), headers)]
+    choice = {"message": {"content": "whole"}, "finish_reason": "stop"}
+    model.script = [document({"choices": [choice]})]
     assert reply(ask_llm()) == "whole"
 
 
@@ -117,7 +109,10 @@ def test_a_call_without_an_id_is_given_one(ask_llm, model):
     "failure",
     [
         pytest.param(refuse(429, "slow down", headers=AT_ONCE), id="429"),
+        pytest.param(refuse(409, "locked"), id="409"),
         pytest.param(refuse(500, "oops"), id="500"),
+        pytest.param(refuse(400, "for now", headers={"x-should-retry": "true"}), id="told-to"),
+        pytest.param(refuse(500, "Failed to parse tool call arguments as JSON"), id="llama.cpp"),
         pytest.param(lambda http: http.reply(502, b"<h1>Bad gateway</h1>", AT_ONCE), id="502"),
         pytest.param(drop, id="dropped"),
         pytest.param(stream([chunk({"content": "par"})], hang_up=True), id="cut-off"),
@@ -166,6 +161,59 @@ def test_a_retry_comes_no_sooner_than_the_server_asks(ask_llm, model, headers):
     assert times[1] - times[0] >= 1
 
 
+def test_retries_have_no_limit_by_default(ask_llm, model):
+    model.script = [refuse(503, "overloaded", headers=AT_ONCE)] * 6 + [say("k")]
+    assert reply(ask_llm()) == "k"
+
+
+def test_retries_end_with_the_sandboxs_timeout(ask_llm, model):
+    model.script = lambda _: refuse(503, "overloaded")
+    done = ask_llm(flags=["--timeout", "1s"])
+    assert done.returncode == 124 and "overloaded" in done.stderr
+
+
+def test_a_server_that_has_never_answered_is_soon_given_up(ask_llm, model):
+    model.script = lambda _: drop
+    assert "it has never answered" in error(ask_llm())
+    assert len(model.requests) == 4
+
+
+def test_a_retry_has_the_same_idempotency_key_unless_the_answer_was_at_fault(ask_llm, model):
+    model.script = [
+        drop,
+        refuse(503, "", headers=AT_ONCE),
+        say("par", "abort"),
+        call(WRITE),
+        say("k"),
+    ]
+    assert reply(ask_llm()) == "k"
+    keys = [headers["idempotency-key"] for headers in model.headers]
+    assert [keys.index(key) for key in keys] == [0, 0, 0, 3, 4]
+    assert [headers["x-stainless-retry-count"] for headers in model.headers] == list("01230")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Your input exceeds the context window of this model",
+        "Input tokens exceed the configured limit of 272000 tokens",
+        "This model's maximum context length is 4096 tokens",
+        "prompt is too long: 213462 tokens > 200000 maximum",
+        "input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000",
+        "Input is too long for requested model.",
+        "The input token count (9) exceeds the maximum number of tokens allowed (8)",
+        "This model's maximum prompt length is 131072 but the request contains 537812 tokens",
+        "Please reduce the length of the messages or completion.",
+        "Your request exceeded model token limit: 262144",
+        "prompt token count of 9 exceeds the limit of 8",
+        "`inputs` tokens + `max_new_tokens` must be <= 4096",
+    ],
+)
+def test_each_providers_full_context_is_recognised(ask_llm, model, message):
+    model.script = [refuse(400, message)]
+    assert "the model's context is full" in error(ask_llm())
+
+
 def test_retries_run_out(ask_llm, model):
     model.script = lambda _: refuse(503, "overloaded", headers=AT_ONCE)
     assert "503 Service Unavailable: overloaded (MAX_RETRIES is 2)" in error(ask_llm(MAX_RETRIES=2))
@@ -187,6 +235,17 @@ def test_retries_run_out(ask_llm, model):
         (lambda http: http.reply(200, b"<p>", {"content-type": "text/html"}), "OPENAI_BASE_URL"),
         (say("so", "content_filter"), "content filter"),
         (say("", "length"), "MAX_OUTPUT_TOKENS"),
+        (say(""), "answer is empty"),
+        (say(" \n"), "answer is empty"),
+        (stream([DONE]), "it has no message"),
+        (stream([event({"id": "x"}), DONE]), "it has no message"),
+        (say("I will look", "tool_calls"), "the server sent no call"),
+        (say("", "function_call_filter: MALFORMED_FUNCTION_CALL"), "the server sent no call"),
+        (call(("", {})), "a tool call lacks its name"),
+        (refuse(503, "gone for good", headers={"x-should-retry": "false"}), "gone for good"),
+        (document({"error": RELAYED}, 400), "Provider returned error: the real cause"),
+        (document({"error": RELAYED}), "Provider returned error: the real cause"),
+        (stream([event({"choices": [{"error": RELAYED}]})]), "error: the real cause"),
     ],
 )
 def test_lasting_failures_end_in_one_clear_error(ask_llm, model, answer, expected):
@@ -219,6 +278,9 @@ def test_a_denied_host_is_not_tried_again(ask_llm, model, cohab):
         ("MODEL", ""),
         ("OPENAI_BASE_URL", "not a URL"),
         ("OPENAI_API_KEY_NAME", "MISSING"),
+        ("LLM_API", "grpc"),
+        ("COMPACT_AT", "0"),
+        ("COMPACT_AT", "yes"),
         ("MAX_TURNS", "0"),
         ("MAX_RETRIES", "-1"),
         ("COMMAND_TIMEOUT", "soon"),
@@ -247,6 +309,44 @@ def test_turns_are_limited(ask_llm, model):
 def test_tokens_are_limited(ask_llm, model):
     model.script = lambda _: call(WRITE)
     assert "after 214 tokens; MAX_TOTAL_TOKENS is 200" in error(ask_llm(MAX_TOTAL_TOKENS=200))
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        pytest.param({"completion_tokens": 57, "total_tokens": 157}, id="included"),
+        pytest.param({"completion_tokens": 7, "total_tokens": 157}, id="only-in-the-total"),
+        pytest.param({"completion_tokens": 7}, id="apart"),
+    ],
+)
+def test_reasoning_tokens_count_once(ask_llm, model, cohab, usage):
+    usage = {"prompt_tokens": 100, "completion_tokens_details": {"reasoning_tokens": 50}, **usage}
+    model.script = [call(WRITE, usage=usage)]
+    assert "after 157 tokens" in error(ask_llm(MAX_TOTAL_TOKENS=150))
+    [event] = emitted(cohab, "model_call")
+    assert (event["completion_tokens"], event["reasoning_tokens"]) == (57, 50)
+
+
+@pytest.mark.parametrize(
+    ("settings", "name", "limits"),
+    [
+        ({}, "max_tokens", [300, 193, 86]),
+        ({"MAX_OUTPUT_TOKENS": 100}, "max_tokens", [100, 100, 86]),
+        ({"EXTRA_BODY": '{"max_completion_tokens": 100}'}, "max_completion_tokens", [100, 100, 86]),
+        ({"EXTRA_BODY": '{"max_tokens": null}'}, "max_tokens", [None] * 3),
+    ],
+)
+def test_the_tokens_that_are_left_cap_each_request(ask_llm, model, settings, name, limits):
+    model.script = lambda _: call(WRITE)
+    error(ask_llm(MAX_TOTAL_TOKENS=300, **settings))
+    assert [request.get(name) for request in model.requests] == limits
+
+
+@pytest.mark.parametrize("why", ["max_tokens is too large", "maximum context length is 4096"])
+def test_a_cap_over_the_servers_own_limit_is_left_out(ask_llm, model, why):
+    model.script = [refuse(400, why), say("k")]
+    assert reply(ask_llm(MAX_TOTAL_TOKENS=50_000)) == "k"
+    assert [request.get("max_tokens") for request in model.requests] == [50_000, None]
 
 
 def test_tokens_are_estimated_when_the_server_reports_none(ask_llm, model, cohab):

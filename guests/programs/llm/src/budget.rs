@@ -27,9 +27,13 @@ impl Budget {
         ))
     }
 
+    pub fn left(&self) -> u64 {
+        self.limit.saturating_sub(self.spent)
+    }
+
     /// The limit for each of `delegates` that run at once. One more share stays with this agent.
     pub fn share(&self, delegates: usize) -> u64 {
-        self.limit.saturating_sub(self.spent) / (delegates as u64 + 1)
+        self.left() / (delegates as u64 + 1)
     }
 
     /// A delegate's reply or error, as `settle` takes it.

@@ -1,7 +1,9 @@
-//! An agent driven by any model behind an OpenAI-compatible chat completions API.
+//! An agent driven by any model behind chat completions, OpenAI's Responses or Anthropic's Messages.
 
 mod budget;
+mod compaction;
 mod conversation;
+mod history;
 mod model;
 mod progress;
 mod settings;

@@ -16,7 +16,23 @@ pub const TOTAL_TOKENS: &str = "MAX_TOTAL_TOKENS";
 /// Set by the agent that launches a delegate.
 pub const IS_DELEGATE: &str = "COHAB_LLM_DELEGATE";
 
-const DEFAULT_BASE_URL: &str = "https://api.openai.com/v1";
+/// The variables that a service's own clients read.
+struct Service {
+    url_variable: &'static str,
+    default_url: &'static str,
+    key_variable: &'static str,
+}
+
+const OPENAI: Service = Service {
+    url_variable: "OPENAI_BASE_URL",
+    default_url: "https://api.openai.com/v1",
+    key_variable: KEY,
+};
+const ANTHROPIC: Service = Service {
+    url_variable: "ANTHROPIC_BASE_URL",
+    default_url: "https://api.anthropic.com",
+    key_variable: "ANTHROPIC_API_KEY",
+};
 
 pub struct Settings {
     pub server: Server,
@@ -24,16 +40,71 @@ pub struct Settings {
     pub system_prompt: Option<String>,
     pub max_turns: u32,
     pub max_total_tokens: u64,
+    pub compaction: Compaction,
     pub is_delegate: bool,
 }
 
+/// When the history is replaced with a summary.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Compaction {
+    Never,
+    WhenFull,
+    /// At this many tokens, or when the context is full.
+    At(u64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Api {
+    Chat,
+    Responses,
+    Messages,
+}
+
+impl Api {
+    fn from_env() -> Result<Self, String> {
+        match text("LLM_API").as_deref() {
+            None | Some("chat") => Ok(Self::Chat),
+            Some("responses") => Ok(Self::Responses),
+            Some("messages") => Ok(Self::Messages),
+            Some(other) => Err(format!(
+                "LLM_API {other:?} is not chat, responses or messages"
+            )),
+        }
+    }
+
+    fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Responses => "/responses",
+            Self::Messages => "/messages",
+        }
+    }
+
+    pub fn history_field(self) -> &'static str {
+        match self {
+            Self::Chat | Self::Messages => "messages",
+            Self::Responses => "input",
+        }
+    }
+
+    pub fn answer_name(self) -> &'static str {
+        match self {
+            Self::Chat => "a chat completion",
+            Self::Responses => "a response of the Responses API",
+            Self::Messages => "a message of the Messages API",
+        }
+    }
+}
+
 pub struct Server {
+    pub api: Api,
+    pub url_variable: &'static str,
     pub endpoint: Uri,
     pub key_variable: String,
-    pub authorization: Option<HeaderValue>,
+    pub key_header: Option<(&'static str, HeaderValue)>,
     pub model: String,
     pub max_output_tokens: Option<NonZeroU64>,
-    pub max_retries: u32,
+    pub max_retries: Option<u32>,
     pub extra_body: Map<String, Value>,
 }
 
@@ -99,6 +170,11 @@ impl Settings {
             system_prompt: text(SYSTEM_PROMPT),
             max_turns: positive("MAX_TURNS")?.map_or(50, NonZeroU32::get),
             max_total_tokens: positive(TOTAL_TOKENS)?.map_or(2_000_000, NonZeroU64::get),
+            compaction: match text("COMPACT_AT").as_deref() {
+                Some("full") => Compaction::WhenFull,
+                _ => number::<NonZeroU64>("COMPACT_AT", "`full` or a number of tokens")?
+                    .map_or(Compaction::Never, |tokens| Compaction::At(tokens.get())),
+            },
             is_delegate: text(IS_DELEGATE).is_some(),
         })
     }
@@ -106,29 +182,43 @@ impl Settings {
 
 impl Server {
     fn from_env() -> Result<Self, String> {
+        let api = Api::from_env()?;
+        // A gateway may offer the Messages API under its OpenAI address.
+        let is_gateway =
+            text(OPENAI.url_variable).is_some() && text(ANTHROPIC.url_variable).is_none();
+        let service = match api {
+            Api::Messages if !is_gateway => ANTHROPIC,
+            _ => OPENAI,
+        };
         let key_variable = match text("OPENAI_API_KEY_NAME") {
             // The value is not shown, in case the key itself was put here.
             Some(name) if text(&name).is_none() => {
                 return Err("OPENAI_API_KEY_NAME names no secret or variable of this agent".into());
             }
-            name => name.unwrap_or(KEY.into()),
+            Some(name) => name,
+            None if api == Api::Messages && text(ANTHROPIC.key_variable).is_some() => {
+                ANTHROPIC.key_variable.into()
+            }
+            None => service.key_variable.into(),
         };
-        let authorization = text(&key_variable)
-            .map(|key| HeaderValue::try_from(format!("Bearer {key}")))
+        let (header, scheme) = match api {
+            Api::Chat | Api::Responses => ("authorization", "Bearer "),
+            Api::Messages => ("x-api-key", ""),
+        };
+        let key = text(&key_variable)
+            .map(|key| HeaderValue::try_from(format!("{scheme}{key}")))
             .transpose()
             .map_err(|_| format!("{key_variable} has a control character"))?;
         Ok(Self {
-            endpoint: endpoint(
-                text("OPENAI_BASE_URL")
-                    .as_deref()
-                    .unwrap_or(DEFAULT_BASE_URL),
-            )?,
+            api,
+            url_variable: service.url_variable,
+            endpoint: endpoint(&service, api)?,
             key_variable,
-            authorization,
+            key_header: key.map(|key| (header, key)),
             model: text("MODEL").ok_or("MODEL is not set; give it the name of a model")?,
             max_output_tokens: positive("MAX_OUTPUT_TOKENS")?,
-            max_retries: count("MAX_RETRIES")?.unwrap_or(5),
-            extra_body: extra_body()?,
+            max_retries: count("MAX_RETRIES")?,
+            extra_body: extra_body(api)?,
         })
     }
 }
@@ -166,22 +256,27 @@ impl ToolSettings {
 }
 
 /// A query, such as Azure's `api-version`, stays at the end.
-fn endpoint(base: &str) -> Result<Uri, String> {
+fn endpoint(service: &Service, api: Api) -> Result<Uri, String> {
+    let (variable, path) = (service.url_variable, api.path());
+    let base = text(variable).unwrap_or(service.default_url.into());
     let (root, query) = base.split_at(base.find('?').unwrap_or(base.len()));
-    let root = root
-        .trim_end_matches('/')
-        .trim_end_matches("/chat/completions");
-    format!("{root}/chat/completions{query}")
+    let root = root.trim_end_matches('/').trim_end_matches(path);
+    // Anthropic's clients add the version themselves.
+    let version = match variable == ANTHROPIC.url_variable && !root.ends_with("/v1") {
+        true => "/v1",
+        false => "",
+    };
+    format!("{root}{version}{path}{query}")
         .parse::<Uri>()
         .ok()
         .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")))
-        .ok_or_else(|| format!("OPENAI_BASE_URL {root:?} is not an http:// or https:// URL"))
+        .ok_or_else(|| format!("{variable} {root:?} is not an http:// or https:// URL"))
 }
 
-fn extra_body() -> Result<Map<String, Value>, String> {
+fn extra_body(api: Api) -> Result<Map<String, Value>, String> {
     let fields: Map<_, _> = serde_json::from_str(text("EXTRA_BODY").as_deref().unwrap_or("{}"))
         .map_err(|error| format!("EXTRA_BODY is not a JSON object: {error}"))?;
-    match ["messages", "tools", "n"]
+    match [api.history_field(), "tools", "n"]
         .into_iter()
         .find(|&name| fields.contains_key(name))
     {

@@ -1,25 +1,25 @@
 //! Why a model call failed, and whether another try could help.
 
-use std::io::Read;
+use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
 use cohab_guest::http::{self, Body, ErrorCode, HeaderMap, Response, StatusCode};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::server_error::ServerError;
 use crate::progress::one_line;
 use crate::settings::Server;
 
-const LONGEST_ERROR: u64 = 64 * 1024;
+pub const LONGEST_EVENT: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
+/// Each token of a stream comes in some 300 bytes of JSON.
+pub const LONGEST_STREAM: usize = 256 << 20;
+pub const MOST_TOOL_CALLS: usize = 1024;
 
-/// The API has no code for a full context that all servers use.
-const FULL_CONTEXT_PHRASES: [&str; 7] = [
-    "context_length_exceeded",
-    "context length",
-    "context size",
-    "context window",
-    "maximum model length",
-    "prompt is too long",
-    "exceeds the maximum number of tokens",
+const LIMIT_NAMES: [&str; 4] = [
+    "max_tokens",
+    "max_output_tokens",
+    "maxoutputtokens",
+    "max_new_tokens",
 ];
 
 pub struct Failure {
@@ -32,11 +32,17 @@ pub enum Kind {
     /// A rate limit or a server's fault, and how long it asked us to wait.
     Unavailable(Option<Duration>),
     Connection,
+    /// The server itself broke the answer off.
+    Aborted,
     Denied,
     BadKey,
     ContextFull,
     /// The model takes `max_completion_tokens` in place of `max_tokens`.
     RenamedLimit,
+    BadLimit,
+    BadRequest,
+    /// llama.cpp's status 500, for arguments in the history or in the answer.
+    BadArguments,
     Refused,
     Protocol,
 }
@@ -44,12 +50,12 @@ pub enum Kind {
 impl Kind {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Unavailable(_) => "unavailable",
+            Self::Unavailable(_) | Self::Aborted | Self::BadArguments => "unavailable",
             Self::Connection => "connection",
             Self::Denied => "denied",
             Self::BadKey => "key",
             Self::ContextFull => "context",
-            Self::RenamedLimit | Self::Refused => "refused",
+            Self::RenamedLimit | Self::BadLimit | Self::BadRequest | Self::Refused => "refused",
             Self::Protocol => "protocol",
         }
     }
@@ -73,6 +79,29 @@ impl Failure {
             Kind::Connection,
             format!("the model's answer was cut off: {cause}"),
         )
+    }
+
+    pub fn aborted(reason: &str) -> Self {
+        let message = format!("the model's answer was cut off: its finish reason is {reason}");
+        Self::new(Kind::Aborted, message)
+    }
+
+    pub fn too_long() -> Self {
+        Self::protocol(format!(
+            "the model's answer went over {} MiB in one piece, {} MiB in all or {MOST_TOOL_CALLS} \
+             tool calls",
+            LONGEST_EVENT.get() >> 20,
+            LONGEST_STREAM >> 20,
+        ))
+    }
+
+    pub fn malformed(server: &Server, cause: &str, body: &[u8]) -> Self {
+        Self::protocol(format!(
+            "the server's answer is not {} ({cause}); check {} and LLM_API: {}",
+            server.api.answer_name(),
+            server.url_variable,
+            one_line(&String::from_utf8_lossy(body))
+        ))
     }
 
     /// No response came.
@@ -100,7 +129,7 @@ impl Failure {
         let (key, detail) = (&server.key_variable, &error.message);
         let (kind, message) = match head.status {
             // The body is left out, because servers quote the key that they refuse.
-            StatusCode::UNAUTHORIZED if server.authorization.is_some() => (
+            StatusCode::UNAUTHORIZED if server.key_header.is_some() => (
                 Kind::BadKey,
                 format!("{said}: check {key}, and that the secret's rules cover this server"),
             ),
@@ -108,46 +137,62 @@ impl Failure {
                 Kind::BadKey,
                 format!("{said}, and this agent has no {key}; give it that secret"),
             ),
-            StatusCode::TOO_MANY_REQUESTS if error.mentions("insufficient_quota") => {
+            StatusCode::TOO_MANY_REQUESTS if error.mentions(&["insufficient_quota"]) => {
                 (Kind::Refused, format!("{said}: {detail}"))
             }
             StatusCode::PAYLOAD_TOO_LARGE => return Self::context_full(&error),
             status if status != StatusCode::TOO_MANY_REQUESTS && error.is_context_full() => {
                 return Self::context_full(&error);
             }
-            status if is_transient(status.as_u16().into()) => (
+            StatusCode::INTERNAL_SERVER_ERROR if error.mentions(&["parse tool call arguments"]) => {
+                (Kind::BadArguments, format!("{said}: {detail}"))
+            }
+            status if should_retry(status, &head.headers) => (
                 Kind::Unavailable(retry_after(&head.headers)),
                 format!("{said}: {detail}"),
             ),
-            StatusCode::BAD_REQUEST if error.mentions("max_completion_tokens") => {
+            StatusCode::BAD_REQUEST if error.mentions(&["max_completion_tokens"]) => {
                 (Kind::RenamedLimit, format!("{said}: {detail}"))
             }
             status if status == StatusCode::NOT_FOUND || status.is_redirection() => (
                 Kind::Refused,
                 format!(
-                    "{said}; check MODEL ({}) and OPENAI_BASE_URL: {detail}",
-                    server.model
+                    "{said}; check MODEL ({}), {} and LLM_API: {detail}",
+                    server.model, server.url_variable
                 ),
             ),
-            _ => (
-                Kind::Refused,
+            status => (
+                match status.as_u16() {
+                    400 | 422 if error.mentions(&LIMIT_NAMES) => Kind::BadLimit,
+                    400 | 422 => Kind::BadRequest,
+                    _ => Kind::Refused,
+                },
                 format!("{said} for model {}: {detail}", server.model),
             ),
         };
         Self::new(kind, message)
     }
 
-    /// An error that came in place of a chunk.
-    pub fn in_stream(error: &ServerError) -> Self {
+    /// Fails for an event, or a part of one, that reports an error.
+    pub fn check_event(event: &Map<String, Value>) -> Result<(), Self> {
+        let error = match event.get("error").filter(|error| !error.is_null()) {
+            Some(error) => ServerError::from_json(error),
+            None if event.get("type").is_some_and(|name| name == "error") => {
+                ServerError::from_json(&event.clone().into())
+            }
+            None => return Ok(()),
+        };
+        Err(Self::in_stream(&error))
+    }
+
+    fn in_stream(error: &ServerError) -> Self {
         if error.is_context_full() {
             return Self::context_full(error);
         }
         let transient = error.status.is_some_and(is_transient)
-            || ["server_error", "overloaded", "rate_limit"]
-                .iter()
-                .any(|word| error.mentions(word));
+            || error.mentions(&["server_error", "api_error", "overloaded", "rate_limit"]);
         let kind = if transient {
-            Kind::Unavailable(None)
+            Kind::Aborted
         } else {
             Kind::Refused
         };
@@ -163,58 +208,15 @@ impl Failure {
     }
 }
 
-/// An error's body. Servers differ in where they put its message and its code.
-pub struct ServerError {
-    message: String,
-    status: Option<u64>,
-    lowercase_body: String,
-}
-
-impl ServerError {
-    fn read(body: Body) -> Self {
-        let mut bytes = Vec::new();
-        // The status is the failure; whatever came of the body only explains it.
-        let _ = body.take(LONGEST_ERROR).read_to_end(&mut bytes);
-        let json = serde_json::from_slice(&bytes);
-        Self::from_json(&json.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
-    }
-
-    pub fn from_json(body: &Value) -> Self {
-        let places = [
-            "/error/message",
-            "/0/error/message",
-            "/message",
-            "/error",
-            "/detail",
-            "",
-        ];
-        let message = places
-            .iter()
-            .find_map(|place| body.pointer(place)?.as_str());
-        let whole = body.to_string();
-        Self {
-            message: match one_line(message.unwrap_or(&whole)) {
-                blank if blank.is_empty() => "(no explanation)".into(),
-                message => message,
-            },
-            status: body["code"].as_u64(),
-            lowercase_body: whole.to_lowercase(),
-        }
-    }
-
-    fn mentions(&self, phrase: &str) -> bool {
-        self.lowercase_body.contains(phrase)
-    }
-
-    fn is_context_full(&self) -> bool {
-        FULL_CONTEXT_PHRASES
-            .iter()
-            .any(|phrase| self.mentions(phrase))
-    }
-}
-
 fn is_transient(status: u64) -> bool {
-    matches!(status, 408 | 429 | 500..=599)
+    matches!(status, 408 | 409 | 429 | 500..=599)
+}
+
+/// OpenAI and Anthropic may say so themselves.
+fn should_retry(status: StatusCode, headers: &HeaderMap) -> bool {
+    let said = headers.get("x-should-retry");
+    let said = said.and_then(|said| said.to_str().ok()?.parse().ok());
+    said.unwrap_or(is_transient(status.as_u16().into()))
 }
 
 /// `Retry-After` is seconds or a date. OpenAI and Azure send the finer `retry-after-ms` too.

@@ -1,208 +1,177 @@
 //! Calling the model: one request, its retries and its event.
 
+mod answer;
+mod api;
 mod failure;
-mod message;
+mod request;
+mod retry;
+mod server_error;
 mod stream;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use cohab_guest::http::{Client, Method, Request, header};
+use cohab_guest::http::{Client, header};
 use cohab_guest::wasip2::random::random::get_random_u64;
-use serde::Serialize;
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use self::failure::{Failure, Kind};
-pub use self::message::{Message, ToolCall, Turn};
-use self::stream::Answer;
+use self::answer::written_bytes;
+pub use self::answer::{Answer, Stop, ToolCall, ToolOutput, estimate_tokens, parse_arguments};
+pub use self::api::{Protocol, user_message};
+pub use self::failure::Failure;
+use self::failure::Kind;
+use self::request::Options;
+pub use self::request::Prompt;
+use self::retry::Retries;
+use self::stream::Incoming;
+use crate::budget::Budget;
 use crate::progress;
-use crate::settings::Server;
-
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
-/// For servers that report no usage.
-const BYTES_PER_TOKEN: usize = 4;
+use crate::settings::{Api, Server};
 
 pub struct Model {
     server: Server,
-    /// Most servers know only `max_tokens`, which OpenAI's newer models refuse.
+    /// Most chat servers know only `max_tokens`, which OpenAI's newer models refuse.
     limit_field: &'static str,
+    has_answered: bool,
 }
 
 pub struct Completion {
-    pub turn: Turn,
-    pub finish_reason: Option<String>,
-    pub usage: Usage,
+    pub answer: Answer,
+    /// These are estimates where the server reported none.
+    pub prompt_tokens: u64,
+    pub completion_tokens: u64,
 }
 
-pub struct Usage {
-    prompt: u64,
-    completion: u64,
-    estimated: bool,
-}
-
-impl Usage {
-    fn of(answer: &Answer, request_size: usize) -> Self {
-        let reported = answer.usage.as_ref();
-        let prompt = reported.and_then(|usage| usage.prompt_tokens);
-        let completion = reported.and_then(|usage| usage.completion_tokens);
-        let estimate = |size: usize| size.div_ceil(BYTES_PER_TOKEN) as u64;
+impl Completion {
+    fn new(answer: Answer, request_size: usize) -> Self {
+        let written = || estimate_tokens(answer.items.iter().map(written_bytes).sum());
         Self {
-            prompt: prompt.unwrap_or(estimate(request_size)),
-            completion: completion.unwrap_or(estimate(answer.turn.size())),
-            estimated: prompt.and(completion).is_none(),
+            prompt_tokens: answer.usage.prompt.unwrap_or(estimate_tokens(request_size)),
+            completion_tokens: answer.usage.completion.unwrap_or_else(written),
+            answer,
         }
     }
 
-    pub fn total(&self) -> u64 {
-        self.prompt.saturating_add(self.completion)
+    pub fn tokens(&self) -> u64 {
+        self.prompt_tokens.saturating_add(self.completion_tokens)
+    }
+
+    fn event(&self) -> Value {
+        let usage = &self.answer.usage;
+        let mut event = json!({
+            "prompt_tokens": self.prompt_tokens,
+            "completion_tokens": self.completion_tokens,
+            "estimated": usage.prompt.and(usage.completion).is_none(),
+            "finish_reason": self.answer.finish_reason,
+            "tool_calls": self.answer.calls.len(),
+        });
+        if let Some(tokens) = usage.reasoning {
+            event["reasoning_tokens"] = tokens.into();
+        }
+        event
     }
 }
 
 impl Model {
     pub fn new(server: Server) -> Self {
         Self {
+            limit_field: match server.api {
+                Api::Responses => "max_output_tokens",
+                Api::Chat | Api::Messages => "max_tokens",
+            },
             server,
-            limit_field: "max_tokens",
+            has_answered: false,
         }
     }
 
-    /// The model's next turn.
-    pub fn complete(
-        &mut self,
-        history: &[Message],
-        tools: &[Box<RawValue>],
-    ) -> Result<Completion, Failure> {
+    pub fn protocol(&self) -> &'static dyn Protocol {
+        api::protocol(self.server.api)
+    }
+
+    /// The model's next turn, for which `budget` pays.
+    pub fn complete(&mut self, prompt: Prompt, budget: &mut Budget) -> Result<Completion, Failure> {
         let started = Instant::now();
-        let mut retries = 0;
-        let outcome = loop {
-            let failure = match self.attempt(history, tools) {
-                Ok(completion) => break Ok(completion),
-                Err(failure) => failure,
-            };
-            if let Err(failure) = self.prepare_retry(failure, &mut retries) {
-                break Err(failure);
-            }
-        };
+        let mut retries = Retries::new(self.server.max_retries);
+        let outcome = self.negotiate(prompt, budget.left(), &mut retries);
         let mut event = match &outcome {
-            Ok(completion) => json!({
-                "prompt_tokens": completion.usage.prompt,
-                "completion_tokens": completion.usage.completion,
-                "estimated": completion.usage.estimated,
-                "finish_reason": completion.finish_reason,
-                "tool_calls": completion.turn.tool_calls.len(),
-            }),
+            Ok(completion) => {
+                budget.spend(completion.tokens());
+                completion.event()
+            }
             Err(failure) => json!({"error": failure.kind.name()}),
         };
         event["model"] = self.server.model.as_str().into();
         event["ok"] = outcome.is_ok().into();
-        event["retries"] = retries.into();
+        event["retries"] = retries.count.into();
         progress::emit("model_call", started, event);
         outcome
     }
 
-    /// Waits until the next attempt is due, or hands back a failure that is final.
-    fn prepare_retry(&mut self, mut failure: Failure, retries: &mut u32) -> Result<(), Failure> {
-        let delay = match failure.kind {
-            Kind::RenamedLimit
-                if self.server.max_output_tokens.is_some() && self.limit_field == "max_tokens" =>
-            {
-                self.limit_field = "max_completion_tokens";
-                return Ok(());
-            }
-            Kind::Unavailable(Some(delay)) => delay,
-            Kind::Unavailable(None) | Kind::Connection => backoff(*retries),
-            _ => return Err(failure),
-        };
-        let seconds = delay.as_secs_f64();
-        if delay > LONGEST_RETRY_AFTER {
-            failure.message += &format!(" (it asks for a wait of {seconds:.0} s)");
-            return Err(failure);
-        }
-        if *retries == self.server.max_retries {
-            failure.message += &format!(" (MAX_RETRIES is {retries})");
-            return Err(failure);
-        }
-        progress::show(&format!("retrying in {seconds:.1} s: {}", failure.message));
-        std::thread::sleep(delay);
-        *retries += 1;
-        Ok(())
-    }
-
-    fn attempt(&self, history: &[Message], tools: &[Box<RawValue>]) -> Result<Completion, Failure> {
-        let body = self.body(history, tools)?;
-        let mut request = Request::builder()
-            .method(Method::POST)
-            .uri(&self.server.endpoint)
-            .header(header::CONTENT_TYPE, "application/json")
-            .header(header::CONTENT_LENGTH, body.len())
-            .header(header::ACCEPT, "text/event-stream, application/json")
-            .header(
-                header::USER_AGENT,
-                concat!("cohab-llm/", env!("CARGO_PKG_VERSION")),
-            );
-        if let Some(authorization) = &self.server.authorization {
-            request = request.header(header::AUTHORIZATION, authorization);
-        }
-        let request = request.body(body.as_slice()).map_err(unsendable)?;
-        let response = Client::new()
-            .send(request)
-            .map_err(|error| Failure::of_request(&error, &self.server))?;
-        if !response.status().is_success() {
-            return Err(Failure::of_response(response, &self.server));
-        }
-        let media_type = response.headers().get(header::CONTENT_TYPE);
-        let answer =
-            if media_type.is_none_or(|name| name.as_bytes().starts_with(b"text/event-stream")) {
-                Answer::from_stream(response.into_body())?
-            } else {
-                Answer::from_document(response.into_body())?
+    /// Changes what the server refuses, where a request can do without it. Each change is made once.
+    fn negotiate(
+        &mut self,
+        prompt: Prompt,
+        tokens_left: u64,
+        retries: &mut Retries,
+    ) -> Result<Completion, Failure> {
+        let (api, mut cap) = (self.server.api, Some(tokens_left));
+        loop {
+            let options = Options::new(&self.server, &prompt, self.limit_field, cap);
+            let failure = match self.send(&request::body(api, &options, &prompt)?, retries) {
+                Ok(completion) => return Ok(completion),
+                Err(failure) => failure,
             };
-        Ok(Completion {
-            usage: Usage::of(&answer, body.len()),
-            turn: answer.turn,
-            finish_reason: answer.finish_reason,
-        })
+            let can_rename =
+                api == Api::Chat && self.limit_field == "max_tokens" && options.has("max_tokens");
+            match failure.kind {
+                Kind::RenamedLimit if can_rename => self.limit_field = "max_completion_tokens",
+                // The server's own limit is lower than the cap, so that does as well.
+                Kind::RenamedLimit | Kind::BadLimit | Kind::ContextFull if options.is_capped => {
+                    cap = None;
+                }
+                // Some servers parse the history, and would refuse every later request too.
+                Kind::BadRequest | Kind::BadArguments
+                    if api::repair_arguments(self.protocol(), prompt.history) => {}
+                Kind::BadArguments => {
+                    let kind = Kind::Unavailable(None);
+                    retries.wait(Failure { kind, ..failure }, self.has_answered)?;
+                }
+                _ => return Err(failure),
+            }
+        }
     }
 
-    fn body(&self, messages: &[Message], tools: &[Box<RawValue>]) -> Result<Vec<u8>, Failure> {
-        #[derive(Serialize)]
-        struct Body<'a> {
-            #[serde(flatten)]
-            options: Map<String, Value>,
-            messages: &'a [Message],
-            #[serde(skip_serializing_if = "<[_]>::is_empty")]
-            tools: &'a [Box<RawValue>],
+    fn send(&mut self, body: &[u8], retries: &mut Retries) -> Result<Completion, Failure> {
+        let new_key = || format!("cohab-{:016x}{:016x}", get_random_u64(), get_random_u64());
+        let mut key = new_key();
+        loop {
+            let failure = match self.attempt(body, &key, retries.count) {
+                Ok(answer) => return Ok(Completion::new(answer, body.len())),
+                Err(failure) => failure,
+            };
+            // The old key would bring the same broken answer back.
+            if failure.kind == Kind::Aborted {
+                key = new_key();
+            }
+            retries.wait(failure, self.has_answered)?;
         }
-
-        let mut options = Map::from_iter([
-            ("model".into(), self.server.model.as_str().into()),
-            ("stream".into(), true.into()),
-            ("stream_options".into(), json!({"include_usage": true})),
-        ]);
-        if let Some(limit) = self.server.max_output_tokens {
-            options.insert(self.limit_field.into(), limit.get().into());
-        }
-        options.extend(self.server.extra_body.clone());
-        options.retain(|_, value| !value.is_null());
-        serde_json::to_vec(&Body {
-            options,
-            messages,
-            tools,
-        })
-        .map_err(unsendable)
     }
-}
 
-fn unsendable(cause: impl std::fmt::Display) -> Failure {
-    Failure::protocol(format!("cannot make the request: {cause}"))
-}
-
-/// Doubles each time, less up to a quarter at random so that agents do not all return at once.
-fn backoff(retries: u32) -> Duration {
-    let full = FIRST_BACKOFF
-        .saturating_mul(2u32.saturating_pow(retries))
-        .min(LONGEST_BACKOFF);
-    full.mul_f64(1.0 - get_random_u64() as f64 / u64::MAX as f64 / 4.0)
+    fn attempt(&mut self, body: &[u8], key: &str, retries: u32) -> Result<Answer, Failure> {
+        let server = &self.server;
+        let response = Client::new()
+            .send(request::post(server, body, key, retries)?)
+            .map_err(|error| Failure::of_request(&error, server))?;
+        self.has_answered = true;
+        if !response.status().is_success() {
+            return Err(Failure::of_response(response, server));
+        }
+        let reader = self.protocol().reader();
+        let incoming = Incoming { reader, server };
+        let media_type = response.headers().get(header::CONTENT_TYPE);
+        if media_type.is_none_or(|name| name.as_bytes().starts_with(b"text/event-stream")) {
+            incoming.read_stream(response.into_body())
+        } else {
+            incoming.read_document(response.into_body())
+        }
+    }
 }

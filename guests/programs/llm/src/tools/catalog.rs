@@ -8,23 +8,32 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::guests;
+use crate::model::Protocol;
 use crate::settings::{Tool, ToolSettings};
 
 /// The `tools` of a request, kept serialised: making them costs more than the rest of a turn.
-#[derive(Default)]
 pub struct Catalog {
+    protocol: &'static dyn Protocol,
     /// Only the peers change, so they say whether `entries` is still right.
     peers: Option<Vec<String>>,
     entries: Vec<Box<RawValue>>,
 }
 
 impl Catalog {
+    pub fn new(protocol: &'static dyn Protocol) -> Self {
+        Self {
+            protocol,
+            peers: None,
+            entries: Vec::new(),
+        }
+    }
+
     pub fn current(&mut self, settings: &ToolSettings) -> &[Box<RawValue>] {
         let peers = guests::peers();
         if self.peers.as_ref() != Some(&peers) {
             let enabled = settings.enabled.iter();
             self.entries = enabled
-                .filter_map(|&tool| describe(tool, settings, &peers))
+                .filter_map(|&tool| describe(tool, settings, &peers, self.protocol))
                 .map(|entry| to_raw_value(&entry).expect("a `Value` is valid JSON"))
                 .collect();
             self.peers = Some(peers);
@@ -43,7 +52,12 @@ fn describe_bash(settings: &ToolSettings) -> String {
     format!("{shell} A command is stopped after {seconds} seconds.")
 }
 
-fn describe(tool: Tool, settings: &ToolSettings, peers: &[String]) -> Option<Value> {
+fn describe(
+    tool: Tool,
+    settings: &ToolSettings,
+    peers: &[String],
+    protocol: &dyn Protocol,
+) -> Option<Value> {
     let (description, parameters) = match tool {
         Tool::Bash => (
             describe_bash(settings),
@@ -76,7 +90,5 @@ fn describe(tool: Tool, settings: &ToolSettings, peers: &[String]) -> Option<Val
             (description.into(), schema(json!({"task": task}), &["task"]))
         }
     };
-    let function =
-        json!({"name": tool.name(), "description": description, "parameters": parameters});
-    Some(json!({"type": "function", "function": function}))
+    Some(protocol.tool(tool.name(), &description, parameters))
 }

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use self::catalog::Catalog;
 use self::guests::Pending;
 use crate::budget::Budget;
-use crate::model::{Message, ToolCall};
+use crate::model::{Protocol, ToolCall, ToolOutput, parse_arguments};
 use crate::progress;
 use crate::settings::{Tool, ToolSettings};
 
@@ -23,15 +23,15 @@ pub struct Tools {
 }
 
 enum Started {
-    Done(String),
+    Done(ToolOutput),
     Waiting(Pending, Instant),
 }
 
 impl Tools {
-    pub fn new(settings: ToolSettings) -> Self {
+    pub fn new(settings: ToolSettings, protocol: &'static dyn Protocol) -> Self {
         Self {
             settings,
-            catalog: Catalog::default(),
+            catalog: Catalog::new(protocol),
         }
     }
 
@@ -41,29 +41,25 @@ impl Tools {
     }
 
     /// Starts one turn's calls in order, and only then waits for other agents' replies.
-    pub fn run(&self, calls: &[ToolCall], budget: &mut Budget) -> Vec<Message> {
-        let is_delegation = |call: &&ToolCall| call.function.name == Tool::Delegate.name();
+    pub fn run(&self, calls: &[ToolCall], budget: &mut Budget) -> Vec<ToolOutput> {
+        let is_delegation = |call: &&ToolCall| call.name == Tool::Delegate.name();
         let share = budget.share(calls.iter().filter(is_delegation).count());
         let started: Vec<_> = calls.iter().map(|call| self.start(call, share)).collect();
         let results = calls
             .iter()
             .zip(started)
-            .map(|(call, started)| Message::Tool {
-                tool_call_id: call.id.clone(),
-                content: match started {
-                    Started::Done(content) => content,
-                    Started::Waiting(pending, since) => {
-                        self.finish(call, since, self.cut(pending.wait(budget)))
-                    }
-                },
+            .map(|(call, started)| match started {
+                Started::Done(output) => output,
+                Started::Waiting(pending, since) => {
+                    self.finish(call, since, self.cut(pending.wait(budget)))
+                }
             });
         results.collect()
     }
 
     /// `share` is the tokens that a delegate may spend.
     fn start(&self, call: &ToolCall, share: u64) -> Started {
-        let function = &call.function;
-        progress::show(&format!("> {} {}", function.name, function.arguments));
+        progress::show(&format!("> {} {}", call.name, call.arguments));
         let since = Instant::now();
         self.dispatch(call, since, share).unwrap_or_else(|problem| {
             Started::Done(self.finish(call, since, self.cut(Err(problem))))
@@ -72,9 +68,9 @@ impl Tools {
 
     fn dispatch(&self, call: &ToolCall, since: Instant, share: u64) -> Result<Started, String> {
         let settings = &self.settings;
-        let tool = Tool::find(&settings.enabled, &call.function.name)?;
-        let arguments = call.function.parse_arguments().map_err(|error| {
-            let text = progress::one_line(&call.function.arguments);
+        let tool = Tool::find(&settings.enabled, &call.name)?;
+        let arguments = parse_arguments(&call.arguments).map_err(|error| {
+            let text = progress::one_line(&call.arguments);
             format!("the arguments are not a JSON object ({error}): {text}")
         })?;
         let result = match tool {
@@ -98,13 +94,17 @@ impl Tools {
             .map_err(|problem| format!("error: {}", cut(&problem)))
     }
 
-    fn finish(&self, call: &ToolCall, since: Instant, result: ToolResult) -> String {
+    fn finish(&self, call: &ToolCall, since: Instant, result: ToolResult) -> ToolOutput {
         let ok = result.is_ok();
         let (Ok(content) | Err(content)) = result;
         // An unknown name is the model's own text, which events do not hold.
-        let tool = Tool::find(&self.settings.enabled, &call.function.name).map(Tool::name);
+        let tool = Tool::find(&self.settings.enabled, &call.name).map(Tool::name);
         let event = json!({"tool": tool.unwrap_or("unknown"), "ok": ok, "bytes": content.len()});
         progress::emit("tool_call", since, event);
-        content
+        ToolOutput {
+            call_id: call.id.clone(),
+            content,
+            is_error: !ok,
+        }
     }
 }
