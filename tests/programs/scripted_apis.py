@@ -102,7 +102,7 @@ def message_events(*blocks, reason):
                 delta = {"type": kind, key: piece}
                 events.append(named("content_block_delta", index=index, delta=delta))
         events.append(named("content_block_stop", index=index))
-    usage = {"input_tokens": None, "output_tokens": 7}
+    usage = {"cache_read_input_tokens": None, "output_tokens": 7}
     last = named("message_delta", delta={"stop_reason": reason}, usage=usage)
     return [*events, last, named("message_stop")]
 

@@ -4,9 +4,10 @@ import asyncio
 import threading
 
 import pytest
+import scripted_apis as apis
 import verifiers.v1 as vf
 from cohab.verifiers import CohabConfig
-from scripted_model import call, first_task, results, say, tool_names
+from scripted_model import call, chunk, ending, first_task, refuse, results, say, stream, tool_names
 from servers import serving
 from support import examples, sh
 from verifiers.v1.errors import SandboxError
@@ -81,6 +82,69 @@ async def test_the_turn_limit_is_a_stop_not_an_error(model, make_agent):
     model.script = lambda request: call(("bash", {"command": "true"}))
     trace = await make_agent(max_turns=2).run(role("solver"))
     assert (trace.errors, trace.num_turns, trace.stop_condition) == ([], 2, "max_turns")
+
+
+class Written(vf.Task):
+    @vf.reward
+    async def written(self, runtime):
+        return float(await runtime.read("f") == b"x")
+
+
+WRITE = ("write_file", {"path": "f", "content": "x"})
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        pytest.param(refuse(400, "maximum context length is 9 tokens"), id="context"),
+        pytest.param(say("", "length"), id="output"),
+        pytest.param(say(""), id="empty"),
+        pytest.param(say("", "content_filter"), id="filtered"),
+        pytest.param(say("I will", "tool_calls"), id="no-call"),
+    ],
+)
+async def test_a_rollout_that_the_model_cannot_finish_is_scored(model, make_agent, last):
+    model.script = [call(WRITE), last]
+    trace = await make_agent().run(Written(vf.TaskData(prompt="go")))
+    assert (trace.errors, trace.reward) == ([], 1)
+
+
+async def test_a_refused_request_is_still_an_error(model, make_agent):
+    model.script = [call(WRITE), refuse(400, "no such parameter")]
+    trace = await make_agent().run(Written(vf.TaskData(prompt="go")))
+    assert "no such parameter" in str(trace.errors)
+
+
+MALFORMED = {"index": 0, "id": "b", "function": {"name": "bash", "arguments": '{"comm'}}
+REASONED = [{"reasoning": "hm"}, {"tool_calls": [MALFORMED]}]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "path", "script"),
+    [
+        (
+            "chat_completions",
+            "/v1/chat/completions",
+            [call(WRITE), stream([*map(chunk, REASONED), *ending("tool_calls")]), say("k")],
+        ),
+        (
+            "responses",
+            "/v1/responses",
+            [apis.respond(apis.REASONING, apis.FUNCTION_CALL), apis.respond(apis.output_text("k"))],
+        ),
+        (
+            "anthropic_messages",
+            "/v1/messages",
+            [apis.tell(apis.THINKING, apis.TOOL_USE, reason="tool_use"), apis.tell(apis.text("k"))],
+        ),
+    ],
+)
+async def test_a_trace_with_reasoning_does_not_fork(model, make_agent, dialect, path, script):
+    apis.speaking(model, path).script = list(script)
+    agent = make_agent(harness={"id": "cohab-llm", "dialect": dialect})
+    trace = await agent.run(Written(vf.TaskData(prompt="go")))
+    assert (trace.errors, trace.reward, trace.last_reply) == ([], 1, "k")
+    assert (trace.num_turns, len(trace.branches)) == (len(script), 1)
 
 
 async def test_a_cancelled_rollout_leaves_no_guest_in_a_shared_sandbox(model, make_agent):

@@ -20,13 +20,24 @@ from ._backend import CohabBackend, host_faults_as_sandbox_errors
 _TOOLS = ("bash", "read_file", "write_file", "edit_file")
 # verifiers counts turns and tokens itself, and records reaching its limits as a stop, not an error.
 _NO_LIMITS = {"MAX_TURNS": str(2**32 - 1), "MAX_TOTAL_TOKENS": str(2**63)}
+# A rollout need not have a deadline, and verifiers can run a failed one again.
+_RETRIES = {"MAX_RETRIES": "5"}
+_APIS = {"chat_completions": "chat", "responses": "responses", "anthropic_messages": "messages"}
+# The agent's errors that are the model's own doing. verifiers' harnesses score such a rollout.
+_MODEL_STOPS = (
+    "the model's context is full",
+    "the model reached its output limit",
+    "the model's answer is empty",
+    "the model tried to call a tool",
+    "the server's content filter",
+)
 
 
 class LlmHarnessConfig(HarnessConfig):
     """`env` takes the `llm` agent's settings, and `disabled_tools` the names of its tools."""
 
     id: str = "cohab-llm"
-    dialect: Literal["chat_completions"] = "chat_completions"
+    dialect: Literal["chat_completions", "responses", "anthropic_messages"] = "chat_completions"
 
 
 class LlmHarness(Harness[LlmHarnessConfig]):
@@ -50,15 +61,22 @@ class LlmHarness(Harness[LlmHarnessConfig]):
         disabled = set(self.config.disabled_tools or ())
         if unknown := disabled.difference(_TOOLS):
             raise ValueError(f"there is no tool {min(unknown)!r} to disable; there are {_TOOLS}")
+        if "LLM_API" in self.config.resolved_env:
+            raise ValueError("the harness sets LLM_API; choose the API with its `dialect`")
         env = {
             **_NO_LIMITS,
+            **_RETRIES,
             "TOOLS": ",".join(tool for tool in _TOOLS if tool not in disabled),
             **self.config.resolved_env,
             **({"SYSTEM_PROMPT": data.system_prompt} if data.system_prompt else {}),
+            "LLM_API": _APIS[self.config.dialect],
             "MODEL": ctx.model,
             "OPENAI_BASE_URL": endpoint,
             "OPENAI_API_KEY": secret,
         }
+        if self.config.dialect == "anthropic_messages":
+            # A task's own values would otherwise win, and the trace would miss every turn.
+            env |= {"ANTHROPIC_BASE_URL": endpoint, "ANTHROPIC_API_KEY": secret}
         session = _Session(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
         session.backend = backend
         with host_faults_as_sandbox_errors():
@@ -106,7 +124,8 @@ class _Session(HarnessSession):
             with self.backend.checked():
                 return ProgramResult(0, await self.agent.ask(text), "")
         except (AgentError, GuestError) as error:
-            return ProgramResult(1, "", str(error))
+            is_stop = isinstance(error, AgentError) and str(error).startswith(_MODEL_STOPS)
+            return ProgramResult(0 if is_stop else 1, "", str(error))
         except BaseException:
             # Out of time: it must not go on writing files while they are scored.
             await self.agent.stop()
