@@ -140,10 +140,9 @@ pub fn permission_letters(mode: u32) -> String {
     letters.collect()
 }
 
+#[expect(deprecated, reason = "its replacement is not stable on WASI")]
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
-    let (target, link) = (c_string(target)?, c_string(link)?);
-    // SAFETY: both are C strings.
-    check(unsafe { libc::symlink(target.as_ptr(), link.as_ptr()) })
+    std::fs::soft_link(target, link)
 }
 
 /// The names in a directory, in order.

@@ -201,6 +201,11 @@ impl Change {
         }
     }
 
+    /// Whether only the content differs.
+    pub fn is_edit(&self) -> bool {
+        matches!(self, Self::Modified(old, new) if old.mode == new.mode)
+    }
+
     pub fn letter(&self) -> char {
         match self {
             Self::Added(_) => 'A',

@@ -167,4 +167,15 @@ impl Pathspec {
         let mut patterns = self.included.iter();
         patterns.find(|pattern| !paths.clone().any(|path| pattern.matches(path)))
     }
+
+    /// Fails if a pattern matches none of `paths`.
+    pub fn check_known<'a>(&self, paths: impl Iterator<Item = &'a str> + Clone) -> Result {
+        match self.unmatched(paths) {
+            Some(pattern) => error!(
+                "pathspec '{}' did not match any file(s) known to git",
+                pattern.given
+            ),
+            None => Ok(()),
+        }
+    }
 }

@@ -17,6 +17,7 @@ pub struct Repo {
     /// The way from the top of the work tree to the current directory: empty, or as in `src/`.
     pub prefix: String,
     abbreviation: OnceCell<usize>,
+    quotes_path: OnceCell<Option<bool>>,
     aside: OnceCell<Vec<String>>,
 }
 
@@ -38,6 +39,7 @@ impl Repo {
             prefix: names.map(|name| format!("{}/", name.display())).collect(),
             git,
             abbreviation: OnceCell::new(),
+            quotes_path: OnceCell::new(),
             aside: OnceCell::new(),
         })
     }
@@ -100,7 +102,7 @@ impl Repo {
     }
 
     pub fn quoting(&self, nul: bool) -> Quoting {
-        match self.flag("core.quotePath") {
+        match self.quotes_path.get_or_init(|| self.flag("core.quotePath")) {
             _ if nul => Quoting::Nul,
             Some(false) => Quoting::Unicode,
             _ => Quoting::Ascii,
@@ -244,6 +246,11 @@ fn identity(
         ),
         other => Ok(other?),
     }
+}
+
+/// As in `Name <name@example.com>`.
+pub fn person(who: &Signature) -> String {
+    format!("{} <{}>", text(who.name_bytes()), text(who.email_bytes()))
 }
 
 pub fn subject(commit: &Commit) -> String {

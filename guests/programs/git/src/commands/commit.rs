@@ -10,7 +10,7 @@ use crate::failure::{Result, reason, succeed_if};
 use crate::file::Change;
 use crate::output::text;
 use crate::pathspec::Pathspec;
-use crate::repo::{Repo, subject};
+use crate::repo::{Repo, person, subject};
 use crate::{changes, dates, diff, hooks, revisions, work_tree};
 
 const OPTIONS: &str = "
@@ -102,13 +102,7 @@ fn stage(repo: &Repo, args: &Args, spec: &Pathspec) -> Result {
             changes::files_in_index(repo, spec)?,
             changes::files_in_tree(repo, repo.head_tree()?, spec)?,
         ];
-        if let Some(pattern) = spec.unmatched(known.iter().flatten().map(|file| file.path.as_str()))
-        {
-            error!(
-                "pathspec '{}' did not match any file(s) known to git",
-                pattern.given
-            );
-        }
+        spec.check_known(known.iter().flatten().map(|file| file.path.as_str()))?;
     }
     if args.has("all") || !spec.is_empty() {
         work_tree::stage(repo, &changes::unstaged(repo, spec)?)?;
@@ -209,10 +203,6 @@ fn message(
         exit!(1, "Aborting commit due to empty commit message.");
     }
     Ok(message)
-}
-
-fn person(who: &Signature) -> String {
-    format!("{} <{}>", text(who.name_bytes()), text(who.email_bytes()))
 }
 
 fn print_summary(

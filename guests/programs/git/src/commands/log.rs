@@ -16,7 +16,7 @@ use crate::history::walk::{self, Step};
 use crate::output::{self, text};
 use crate::pathspec::Pathspec;
 use crate::regex::{self, Regex, Syntax};
-use crate::repo::Repo;
+use crate::repo::{Repo, person};
 use crate::revisions::{self, Range};
 
 const OPTIONS: [&str; 5] = [
@@ -230,11 +230,7 @@ impl<'a> Log<'a> {
         } else if let Some(tag) = object.as_tag() {
             say!("{gap}tag {}", text(tag.name_bytes()));
             if let Some(who) = tag.tagger().filter(|_| self.pretty.style != Style::OneLine) {
-                say!(
-                    "Tagger: {} <{}>",
-                    text(who.name_bytes()),
-                    text(who.email_bytes())
-                );
+                say!("Tagger: {}", person(&who));
                 if self.pretty.style == Style::Fields("medium") {
                     say!("Date:   {}", self.pretty.date(&who)?);
                 }

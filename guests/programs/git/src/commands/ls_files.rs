@@ -82,13 +82,8 @@ pub fn run(words: Vec<String>) -> Result {
         };
         put!("{details}{}", quoting.line(&name));
     }
-    match given.unmatched(rows.iter().map(|(_, path)| path.as_str())) {
-        Some(pattern) if args.has("error-unmatch") => {
-            error!(
-                "pathspec '{}' did not match any file(s) known to git",
-                pattern.given
-            )
-        }
-        _ => Ok(()),
+    if args.has("error-unmatch") {
+        given.check_known(rows.iter().map(|(_, path)| path.as_str()))?;
     }
+    Ok(())
 }

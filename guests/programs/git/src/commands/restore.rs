@@ -4,7 +4,7 @@ use git2::Oid;
 
 use crate::args::Args;
 use crate::failure::Result;
-use crate::file::{Change, File};
+use crate::file::Change;
 use crate::output::counted;
 use crate::pathspec::Pathspec;
 use crate::repo::Repo;
@@ -61,16 +61,6 @@ pub fn check_out(repo: &Repo, args: &Args, source: Option<&str>, paths: &[String
     Ok(())
 }
 
-fn check_known(spec: &Pathspec, known: &[File]) -> Result {
-    match spec.unmatched(known.iter().map(|file| file.path.as_str())) {
-        Some(pattern) => error!(
-            "pathspec '{}' did not match any file(s) known to git",
-            pattern.given
-        ),
-        None => Ok(()),
-    }
-}
-
 fn from_tree(
     repo: &Repo,
     args: &Args,
@@ -84,13 +74,14 @@ fn from_tree(
     if !keep_others {
         known.extend(changes::files_in_index(repo, spec)?);
     }
-    check_known(spec, &known)?;
+    spec.check_known(known.iter().map(|file| file.path.as_str()))?;
     work_tree::restore(repo, Some(tree), spec, target, keep_others)
 }
 
 /// Returns how many files it wrote.
 fn from_index(repo: &Repo, args: &Args, spec: &Pathspec) -> Result<usize> {
-    check_known(spec, &changes::files_in_index(repo, spec)?)?;
+    let known = changes::files_in_index(repo, spec)?;
+    spec.check_known(known.iter().map(|file| file.path.as_str()))?;
     let (conflicts, mut edits) = (changes::conflicts(&repo.index()?), Edits::new());
     for change in changes::unstaged(repo, spec)? {
         let path = change.path();

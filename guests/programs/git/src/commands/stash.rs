@@ -185,12 +185,7 @@ fn push(repo: &Repo, args: &Args, message: Option<&str>, spec: &Pathspec) -> Res
         .iter()
         .map(|file| &file.path)
         .chain(untracked.keys());
-    if let Some(pattern) = spec.unmatched(known.map(String::as_str)) {
-        error!(
-            "pathspec '{}' did not match any file(s) known to git",
-            pattern.given
-        );
-    }
+    spec.check_known(known.map(String::as_str))?;
     let (staged, mut unstaged) = (
         changes::staged(repo, Some(head.tree_id()), spec)?,
         changes::unstaged(repo, spec)?,

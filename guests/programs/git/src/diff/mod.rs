@@ -199,8 +199,7 @@ impl<'a> Printer<'a> {
     pub fn is_visible(&self, change: &Change) -> Result<bool> {
         let (mut has_lines, pair) = (false, self.pair(change)?);
         pair.changed_lines(&mut self.line_options()?, |_, _, _| has_lines = true)?;
-        let is_edit = matches!(change, Change::Modified(old, new) if old.mode == new.mode);
-        Ok(has_lines || pair.is_binary || !is_edit)
+        Ok(has_lines || pair.is_binary || !change.is_edit())
     }
 
     /// `changes` have been through `select`.
@@ -284,7 +283,7 @@ impl<'a> Printer<'a> {
                 Change::Unmerged(_) => stat::Amount::Unmerged,
                 _ if pair.is_binary && pair.old == pair.new => stat::Amount::Bytes(0, 0),
                 _ if pair.is_binary => stat::Amount::Bytes(pair.old.len(), pair.new.len()),
-                _ if added + removed == 0 && !self.is_visible(change)? => continue,
+                _ if added + removed == 0 && change.is_edit() => continue,
                 _ => stat::Amount::Lines(added, removed),
             };
             let name = self.name(change.path()).to_owned();

@@ -9,10 +9,9 @@ use git2::{Commit, Oid, Signature};
 use crate::args::Args;
 use crate::failure::Result;
 use crate::file::Change;
-use crate::output::text;
 use crate::pathspec::Pathspec;
 use crate::regex::{Regex, Syntax};
-use crate::repo::Repo;
+use crate::repo::{Repo, person};
 use crate::revisions::Range;
 use crate::{changes, dates, renames};
 
@@ -63,8 +62,9 @@ impl Filter {
 
     fn passes(&self, args: &Args, commit: &Commit) -> bool {
         let is_by = |regex: &Option<Regex>, who: Signature| {
-            let line = || format!("{} <{}>", text(who.name_bytes()), text(who.email_bytes()));
-            regex.as_ref().is_none_or(|regex| regex.is_match(&line()))
+            regex
+                .as_ref()
+                .is_none_or(|regex| regex.is_match(&person(&who)))
         };
         let found = self
             .message

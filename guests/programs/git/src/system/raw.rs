@@ -176,16 +176,3 @@ pub fn override_config(config: &mut Config, text: &str) -> Result<(), Error> {
         ))
     }
 }
-
-/// `std` has no stable way to make one on WASI.
-pub fn symlink(target: &str, link: &std::path::Path) -> std::io::Result<()> {
-    let (target, link) = (
-        CString::new(target)?,
-        CString::new(link.as_os_str().as_encoded_bytes())?,
-    );
-    // SAFETY: both are C strings, and are not kept.
-    match unsafe { libc::symlink(target.as_ptr(), link.as_ptr()) } {
-        0 => Ok(()),
-        _ => Err(std::io::Error::last_os_error()),
-    }
-}

@@ -351,7 +351,8 @@ impl<'a> Plan<'a> {
         let write = || {
             fs::create_dir_all(place.parent().unwrap_or(&self.top))?;
             if content.mode == LINK {
-                raw::symlink(&text(&content.bytes), &draft)?;
+                #[expect(deprecated, reason = "its replacement is not stable on WASI")]
+                fs::soft_link(text(&content.bytes), &draft)?;
             } else {
                 std::io::Write::write_all(&mut fs::File::create_new(&draft)?, &content.bytes)?;
             }
