@@ -255,6 +255,14 @@ def test_lasting_failures_end_in_one_clear_error(ask_llm, model, answer, expecte
     assert len(model.requests) == 1
 
 
+@pytest.mark.parametrize(("mib", "is_refused"), [(15, False), (17, True)])
+def test_an_answer_is_limited_however_it_is_cut_up(ask_llm, model, mib, is_refused):
+    thoughts = [chunk({"reasoning": "x" * (1 << 20)})] * mib
+    model.script = [stream([*thoughts, chunk({"content": "k"}), *ending("stop")])]
+    done = ask_llm()
+    assert "went over 16 MiB" in error(done) if is_refused else reply(done) == "k"
+
+
 def test_a_refused_key_is_named_but_not_shown(ask_llm, model, cohab):
     model.script = [refuse(401, "Incorrect API key provided: sk-wrong")]
     secret = ["--secret", f"OPENAI_API_KEY@{model.address}"]

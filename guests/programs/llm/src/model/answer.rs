@@ -15,7 +15,6 @@ pub struct Answer {
     pub usage: Usage,
 }
 
-#[derive(PartialEq)]
 pub enum Stop {
     Done,
     OutputLimit,
@@ -56,7 +55,6 @@ pub struct ToolOutput {
 }
 
 /// As the server reports it. `completion` includes `reasoning`.
-#[derive(Default)]
 pub struct Usage {
     pub prompt: Option<u64>,
     pub completion: Option<u64>,

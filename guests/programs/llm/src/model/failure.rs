@@ -10,7 +10,7 @@ use super::server_error::ServerError;
 use crate::progress::one_line;
 use crate::settings::Server;
 
-pub const LONGEST_EVENT: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
+pub const LONGEST_ANSWER: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
 /// Each token of a stream comes in some 300 bytes of JSON.
 pub const LONGEST_STREAM: usize = 256 << 20;
 pub const MOST_TOOL_CALLS: usize = 1024;
@@ -88,9 +88,9 @@ impl Failure {
 
     pub fn too_long() -> Self {
         Self::protocol(format!(
-            "the model's answer went over {} MiB in one piece, {} MiB in all or {MOST_TOOL_CALLS} \
+            "the model's answer went over {} MiB, {} MiB of events or {MOST_TOOL_CALLS} \
              tool calls",
-            LONGEST_EVENT.get() >> 20,
+            LONGEST_ANSWER.get() >> 20,
             LONGEST_STREAM >> 20,
         ))
     }

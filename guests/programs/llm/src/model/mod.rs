@@ -165,8 +165,7 @@ impl Model {
         if !response.status().is_success() {
             return Err(Failure::of_response(response, server));
         }
-        let reader = self.protocol().reader();
-        let incoming = Incoming { reader, server };
+        let incoming = Incoming::new(server);
         let media_type = response.headers().get(header::CONTENT_TYPE);
         if media_type.is_none_or(|name| name.as_bytes().starts_with(b"text/event-stream")) {
             incoming.read_stream(response.into_body())

@@ -6,23 +6,33 @@ use std::time::{Duration, Instant};
 use cohab_guest::http::Body;
 use sse_core::{SseDecoder, SseEvent};
 
-use super::answer::Answer;
-use super::api::{Progress, Reader};
-use super::failure::{Failure, LONGEST_EVENT, LONGEST_STREAM, MOST_TOOL_CALLS};
+use super::answer::{Answer, written_bytes};
+use super::api::{Progress, Reader, protocol};
+use super::failure::{Failure, LONGEST_ANSWER, LONGEST_STREAM, MOST_TOOL_CALLS};
 use crate::settings::Server;
 
 /// How long to wait after the last event for the body's end, which frees the connection for reuse.
 const LINGER: Duration = Duration::from_millis(100);
 
 pub struct Incoming<'a> {
-    pub reader: Box<dyn Reader>,
-    pub server: &'a Server,
+    reader: Box<dyn Reader>,
+    server: &'a Server,
+    /// The bytes that the model has written so far.
+    written: usize,
 }
 
-impl Incoming<'_> {
+impl<'a> Incoming<'a> {
+    pub fn new(server: &'a Server) -> Self {
+        Self {
+            reader: protocol(server.api).reader(),
+            server,
+            written: 0,
+        }
+    }
+
     /// Reads server-sent events. Either the model's finish or `[DONE]` shows that all of them came.
     pub fn read_stream(mut self, mut body: Body) -> Result<Answer, Failure> {
-        let mut decoder = SseDecoder::with_limit(LONGEST_EVENT);
+        let mut decoder = SseDecoder::with_limit(LONGEST_ANSWER);
         let (mut progress, mut size) = (Progress::Partial, 0);
         let cause = loop {
             let mut unread = match body.fill_buf() {
@@ -62,10 +72,10 @@ impl Incoming<'_> {
     /// Reads the one document of a server that ignored `stream`.
     pub fn read_document(mut self, body: Body) -> Result<Answer, Failure> {
         let mut json = Vec::new();
-        body.take(LONGEST_EVENT.get() as u64 + 1)
+        body.take(LONGEST_ANSWER.get() as u64 + 1)
             .read_to_end(&mut json)
             .map_err(|error| Failure::cut_off(&error.to_string()))?;
-        if json.len() > LONGEST_EVENT.get() {
+        if json.len() > LONGEST_ANSWER.get() {
             return Err(Failure::too_long());
         }
         match self.add(&json)? {
@@ -78,6 +88,13 @@ impl Incoming<'_> {
         let event = serde_json::from_slice(json)
             .map_err(|error| Failure::malformed(self.server, &error.to_string(), json))?;
         Failure::check_event(&event)?;
+        let deltas = ["choices", "delta"]
+            .iter()
+            .filter_map(|&name| event.get(name));
+        self.written += deltas.map(written_bytes).sum::<usize>();
+        if self.written > LONGEST_ANSWER.get() {
+            return Err(Failure::too_long());
+        }
         self.reader.add(event)
     }
 
