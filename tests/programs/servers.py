@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
             self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
         self.server.respond(self)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = serve
 
     def read_chunk(self):
         return self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]
@@ -61,11 +61,11 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
 
-def self_signed(directory):
+def self_signed(directory, names="-subj /CN=test -addext subjectAltName=IP:127.0.0.1", is_ca=False):
     key, certificate = directory / "key.pem", directory / "certificate.pem"
-    options = """
-        req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+    options = f"""
+        req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 {names}
+        -addext basicConstraints=CA:{str(is_ca).upper()}
     """
     command = ["openssl", *options.split(), "-keyout", key, "-out", certificate]
     subprocess.run(command, check=True, capture_output=True)

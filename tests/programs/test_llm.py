@@ -383,9 +383,13 @@ def test_each_call_is_an_event_with_no_text_of_the_conversation(ask_llm, model, 
     reply(ask_llm("private"))
     assert model.requests[0]["stream_options"] == {"include_usage": True}
     events = [entry for entry in cohab.events() if entry["kind"].startswith("guest.")]
-    assert all(entry["data"].pop("duration_ms") >= 0 for entry in events)
+    starts, events = events[::2], events[1::2]
+    for number, (start, end) in enumerate(zip(starts, events, strict=True), 1):
+        assert start["kind"] == end["kind"] + ".start"
+        assert start["data"].items() <= end["data"].items()
+        assert end["data"].pop("call") == number and end["data"].pop("duration_ms") >= 0
     usage = {"prompt_tokens": 100, "completion_tokens": 7, "estimated": False}
-    model_call = {"model": "scripted", "ok": True, "retries": 0, **usage}
+    model_call = {"model": "scripted", "api": "chat", "ok": True, "retries": 0, **usage}
     sizes = [len(text) for text in results(model.requests[1])]
     assert [(entry["kind"], entry["data"]) for entry in events] == [
         ("guest.model_call", {**model_call, "finish_reason": "tool_calls", "tool_calls": 2}),
@@ -394,6 +398,23 @@ def test_each_call_is_an_event_with_no_text_of_the_conversation(ask_llm, model, 
         ("guest.model_call", {**model_call, "finish_reason": "stop", "tool_calls": 0}),
     ]
     assert "private" not in cohab.event_log.read_text()
+
+
+def test_the_owner_can_have_the_conversation_and_arguments_logged(ask_llm, model, cohab):
+    model.script = [call(("bash", {"command": "seq 2"})), say("\0" * 100_000)]
+    reply(ask_llm("count", ["--log-content"], SYSTEM_PROMPT="be brief"))
+    *items, last = emitted(cohab, "transcript")
+    tool_call = {"id": "call_0", "name": "bash", "arguments": '{"command": "seq 2"}'}
+    assert items == [
+        {"role": "system", "text": "be brief"},
+        {"role": "user", "text": "count"},
+        {"role": "assistant", "text": "", "tool_calls": [tool_call]},
+        {"role": "tool", "text": "1\n2\n", "call_id": "call_0", "ok": True},
+    ]
+    assert "bytes cut" in last["text"]
+    assert [launch["args"] for launch in cohab.events("launch")] == [[], ["-c", "seq 2"], ["2"]]
+    assert cohab.events("message")[0]["text"] == "count"
+    assert cohab.events("reply")[0]["text"] == "\0" * 16_384 + "[... 83616 bytes cut ...]"
 
 
 def test_a_connection_serves_every_turn(ask_llm, model):

@@ -1,30 +1,29 @@
 """`cohab mcp`, through the official MCP client."""
 
 import asyncio
+import base64
 import json
 import os
 import subprocess
 import threading
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
+from mcp_client import BAD_REQUESTS, OPENING, until, use, with_command
 from scripted_model import say
 from servers import serving
 
 pytestmark = pytest.mark.anyio
 
-BUILT_IN = ["bash", "read_file", "write_file", "edit_file", "list_files"]
-OPENING = [
-    {
-        "id": 0,
-        "method": "initialize",
-        "params": {
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "clientInfo": {"name": "test", "version": "1"},
-        },
-    },
-    {"method": "notifications/initialized"},
+BUILT_IN = [
+    "bash",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "list_files",
+    "shell",
+    "read_job",
+    "stop_job",
 ]
 
 
@@ -44,19 +43,6 @@ def connect(cohab):
         return Client(server, mode=mode, read_timeout_seconds=600)
 
     return connect
-
-
-async def use(client, tool, **arguments):
-    """Whether it failed, and its text."""
-    result = await client.call_tool(tool, arguments)
-    [content] = result.content
-    return bool(result.is_error), content.text
-
-
-async def until(condition):
-    async with asyncio.timeout(300):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 def exits(cohab):
@@ -124,13 +110,101 @@ async def test_a_failure_is_a_result(connect, cohab, tmp_path):
         ("edit_file", {"path": "f", "old_text": "x", "new_text": ""}, "does not occur"),
         ("edit_file", {"path": "f", "old_text": "p", "new_text": "x" * 200_000}, "disk"),
         ("list_files", {"path": "none"}, "none"),
-        ("browse", {}, "no tool"),
+        ("list_files", {"depth": 2}, "unknown field `depth`"),
+        ("read_job", {"job": 1}, "no job 1"),
     ]
     async with connect("--disk", "64KiB") as client:
         for tool, arguments, expected in cases:
             failed, text = await use(client, tool, **arguments)
             assert failed and expected in text and "private" not in text, (tool, text)
     assert (cohab.workspace / "f").read_text() == "keep"
+
+
+async def test_an_unknown_tool_is_an_error_of_the_protocol(connect):
+    async with connect() as client:
+        with pytest.raises(MCPError, match='no tool "browse"') as raised:
+            await client.call_tool("browse", {})
+    assert raised.value.code == -32602
+
+
+async def test_a_session_keeps_its_state_through_a_timeout_and_a_cancellation(connect, cohab):
+    async with connect() as client:
+        await use(client, "shell", command="mkdir d; cd d; x=1; sleep 500 &")
+        late = await use(client, "shell", command="echo so far; sleep 500", timeout=0.5)
+        assert late == (True, "so far\n[timed out after 500ms]")
+        call = asyncio.create_task(use(client, "shell", command="touch started; sleep 500"))
+        await until((cohab.workspace / "d/started").exists)
+        call.cancel()
+        state = await use(client, "shell", command="echo $x $PWD; kill %1; exit 3")
+        assert state == (True, "1 /d\n[exit code 3]")
+        _, fresh = await use(client, "shell", command="echo [$x]")
+        assert fresh == "[the last shell had ended, so this ran in a new one]\n[]\n"
+
+
+async def test_a_job_is_read_bit_by_bit_and_can_be_stopped(connect, cohab):
+    script = "echo one; touch up; until [ -e go ]; do sleep 0.01; done; echo two; exit 3"
+    async with connect() as client:
+        assert await use(client, "bash", command=script, background=True) == (
+            False,
+            "started job 1",
+        )
+        await use(client, "bash", command="sleep 500", background=True)
+        await until((cohab.workspace / "up").exists)
+        assert await use(client, "read_job", job=1, wait=0.2) == (False, "one\n[still running]")
+        (cohab.workspace / "go").touch()
+        assert await use(client, "read_job", job=1, wait=300) == (True, "two\n[exit code 3]")
+        assert await use(client, "stop_job", job=2) == (False, "[stopped]")
+        assert await use(client, "stop_job", job=1) == (True, "there is no job 1; the jobs are []")
+
+
+async def test_nothing_outlasts_its_call_when_calls_take_turns(connect):
+    async with connect("--gate", "per-agent") as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == BUILT_IN[:5]
+        failed, text = await use(client, "bash", command="true", background=True)
+    assert failed and "`background`" in text
+
+
+async def test_a_long_call_reports_progress(connect, cohab):
+    async def on_progress(progress, total, message):
+        (cohab.workspace / "told").write_text(message)
+
+    command = {"command": "until [ -s told ]; do sleep 0.01; done; cat told"}
+    async with connect() as client:
+        result = await client.call_tool("bash", command, progress_callback=on_progress)
+    assert result.content[0].text.startswith("running for ")
+
+
+async def test_an_image_is_read_as_one(connect, cohab, repository):
+    picture = (repository / "docs/report.png").read_bytes()
+    (cohab.workspace / "plot").write_bytes(picture)
+    (cohab.workspace / "large.png").write_bytes(picture + bytes(5 << 20))
+    (cohab.workspace / "text.gif").write_text("GIF89a is a format")
+    async with connect() as client:
+        [image] = (await client.call_tool("read_file", {"path": "plot"})).content
+        assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", picture)
+        assert await use(client, "read_file", path="text.gif") == (False, "GIF89a is a format")
+        assert "5 MiB" in (await use(client, "read_file", path="large.png"))[1]
+        assert "no lines" in (await use(client, "read_file", path="plot", start_line=2))[1]
+
+
+async def test_an_agent_may_be_called_shell(connect, wasm):
+    async with connect(f"--program=shell={wasm}/example_rust.wasm") as client:
+        assert await use(client, "shell", message="one") == (True, "set ROLE")
+
+
+def test_every_request_gets_an_answer(cohab):
+    lines = [json.dumps({"jsonrpc": "2.0", **message}).encode() for message in OPENING]
+    lines += [b"", b'{"jsonrpc": "2.0", "method": "notifications/x", "params": "\\ud83d"}']
+    requests = [*BAD_REQUESTS, (with_command(b'"%s"' % (b"x" * (17 << 20)), 8), 8, -32600, "MiB")]
+    lines += [line for line, *_ in requests]
+    lines.append(b'{"jsonrpc": "2.0", "id": "last", "method": "ping"}\r')
+    done = cohab("mcp", input=b"\n".join(lines), text=False)
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    errors = [answer for answer in answers if "error" in answer]
+    assert [answer["id"] for answer in answers if "result" in answer] == [0, "last"]
+    for answer, (_, id, code, cause) in zip(errors, requests, strict=True):
+        assert (answer.get("id"), answer["error"]["code"]) == (id, code)
+        assert cause in answer["error"]["message"]
 
 
 async def test_an_edit_cannot_multiply_a_file_past_the_tools_limit(connect, cohab):

@@ -52,6 +52,11 @@ impl ReadFile {
         schema(properties, &["path"])
     }
 
+    /// Whether the call asks for only some lines.
+    pub fn has_range(&self) -> bool {
+        self.start_line.is_some() || self.line_count.is_some()
+    }
+
     /// The lines of `text` that were asked for.
     pub fn select(&self, text: &str) -> ToolResult {
         if text.is_empty() {

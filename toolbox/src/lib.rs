@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 pub use excerpt::Excerpt;
 pub use files::{EditFile, ReadFile, WriteFile, as_text, check_readable};
-pub use shell::{command_result, describe_image_shell, describe_shell};
+pub use shell::{NEW_SHELL, SESSION, ShellFacts, command_result, with_note};
 
 /// How many bytes of a tool's output a model sees, unless the user says otherwise.
 pub const DEFAULT_OUTPUT_LIMIT: usize = 30_000;

@@ -12,46 +12,82 @@ fn describe_network(allow: &[String], block: &[String]) -> String {
     }
 }
 
-/// What the `bash` tool can run and reach in a sandbox that has an image.
-pub fn describe_image_shell(allow: &[String], block: &[String]) -> String {
-    format!(
-        "Runs a bash command in a Linux sandbox and returns its stdout and stderr together. \
-         Each call is a new shell with an empty stdin: files and background jobs last, but \
-         variables and `cd` do not. The middle of long output is cut. \
-         Traffic leaves only through the proxy in HTTP_PROXY and HTTPS_PROXY. {}",
-        describe_network(allow, block)
-    )
+/// What a shell tool can run and reach.
+pub struct ShellFacts {
+    /// The commands of a sandbox that has no native programs. None for one that has.
+    pub programs: Option<Vec<String>>,
+    pub allow: Vec<String>,
+    pub block: Vec<String>,
 }
 
-/// What the `bash` tool can run and reach.
-pub fn describe_shell(programs: &[String], allow: &[String], block: &[String]) -> String {
-    let network = describe_network(allow, block);
+/// What a model is told of a shell that lasts from call to call.
+pub const SESSION: &str = "All calls share one shell with an empty stdin, so variables, `cd` and \
+    background jobs (`command &`) last. What a job writes comes with the next call's output.";
+
+/// What starts the output of a session's first command after its shell has ended.
+pub const NEW_SHELL: &str = "[the last shell had ended, so this ran in a new one]\n";
+
+impl ShellFacts {
+    /// For a tool whose every call is a new shell.
+    pub fn describe(&self) -> String {
+        self.describe_with(match self.programs {
+            None => {
+                "Each call is a new shell with an empty stdin: files and background jobs last, \
+                 but variables and `cd` do not."
+            }
+            Some(_) => {
+                "Each call is a new shell with an empty stdin: files last, but variables, `cd` \
+                 and background jobs do not. At its end a call stops the jobs whose stdout and \
+                 stderr are redirected, and waits for the others."
+            }
+        })
+    }
+
+    /// For a tool whose calls share a shell.
+    pub fn describe_session(&self) -> String {
+        self.describe_with(SESSION)
+    }
+
+    fn describe_with(&self, lifetime: &str) -> String {
+        let (kind, programs) = match &self.programs {
+            None => (
+                "Linux",
+                "Traffic leaves only through the proxy in HTTP_PROXY and HTTPS_PROXY.".into(),
+            ),
+            Some(programs) => ("WebAssembly", describe_programs(programs)),
+        };
+        format!(
+            "Runs a bash command in a {kind} sandbox and returns its stdout and stderr together. \
+             {lifetime} The middle of long output is cut. {programs} {}",
+            describe_network(&self.allow, &self.block)
+        )
+    }
+}
+
+fn describe_programs(programs: &[String]) -> String {
     // The one bundled program that is an agent, and so no command.
-    let commands = programs
-        .iter()
-        .map(String::as_str)
-        .filter(|&name| name != "llm");
+    let commands = programs.iter().filter(|&name| name != "llm");
     format!(
-        "Runs a bash command in a WebAssembly sandbox and returns its stdout and stderr together. \
-         Each call is a new shell with an empty stdin: files last, but variables, `cd` and \
-         background jobs do not. At its end a call stops the jobs whose stdout and stderr are \
-         redirected, and waits for the others. The middle of long output is cut. \
-         There are no native binaries, so no compiler, and pip installs only pure Python. \
-         Programs, beside bash's builtins: {}. {network}",
-        Vec::from_iter(commands).join(" ")
+        "There are no native binaries, so no compiler, and pip installs only pure Python. \
+         Programs, beside bash's builtins: {}.",
+        Vec::from_iter(commands.map(String::as_str)).join(" ")
     )
 }
 
 /// A command's output and how it ended: with an exit code, or else for the reason given.
-pub fn command_result(mut output: String, end: Result<u8, String>) -> ToolResult {
-    let problem = match end {
-        Ok(0) if output.is_empty() => return Ok("[no output]".into()),
-        Ok(0) => return Ok(output),
-        Ok(code) => format!("[exit code {code}]"),
-        Err(reason) => format!("[{reason}]"),
-    };
+pub fn command_result(output: String, end: Result<u8, String>) -> ToolResult {
+    match end {
+        Ok(0) if output.is_empty() => Ok("[no output]".into()),
+        Ok(0) => Ok(output),
+        Ok(code) => Err(with_note(output, &format!("exit code {code}"))),
+        Err(reason) => Err(with_note(output, &reason)),
+    }
+}
+
+/// `output`, and then `note` in brackets on a line of its own.
+pub fn with_note(mut output: String, note: &str) -> String {
     if !output.is_empty() && !output.ends_with('\n') {
         output.push('\n');
     }
-    Err(output + &problem)
+    format!("{output}[{note}]")
 }

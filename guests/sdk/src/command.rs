@@ -5,7 +5,7 @@ use wasip2::io::streams::StreamError;
 
 use crate::bindings::cohab::sandbox::guests::{Launch, Process};
 use crate::pipe::write_some;
-use crate::{Agent, Error, PipeReader, PipeWriter, pipe};
+use crate::{Agent, Error, PipeReader, PipeWriter, Shell, pipe};
 
 const READ_SIZE: u64 = 64 * 1024;
 
@@ -135,6 +135,14 @@ impl Command {
     pub fn spawn(self) -> Result<Child, Error> {
         self.launch.args(&self.args);
         Ok(Child(Launch::process(self.launch)?))
+    }
+
+    /// Starts `sh` or `bash` as a session, with no arguments or streams of the caller's. The
+    /// [`timeout`](Self::timeout) is that of each command, and the middle of a command's output is
+    /// cut past `max_output` bytes.
+    pub fn shell(self, max_output: u32) -> Result<Shell, Error> {
+        self.launch.args(&self.args);
+        Ok(Shell(Launch::shell(self.launch, max_output)?))
     }
 
     /// Runs the process to its end and returns its exit code.

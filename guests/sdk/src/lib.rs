@@ -29,13 +29,14 @@ pub mod http;
 pub mod modes;
 mod pipe;
 pub mod program;
+mod shell;
 pub mod stdio;
 
 /// What this guest may know about its sandbox, and `emit` for its event log.
 pub mod context {
     pub use crate::bindings::cohab::sandbox::context::{
-        agents, emit, guest_name, has_native_programs, network_allow, network_block, programs,
-        sandbox_id, secrets,
+        agents, emit, guest_name, has_native_programs, logs_content, network_allow, network_block,
+        programs, sandbox_id, secrets,
     };
 }
 
@@ -44,4 +45,5 @@ pub use command::{Child, Command, Output};
 pub use error::{Error, ErrorKind};
 pub use handler::{Answer, Handler, Request};
 pub use pipe::{PipeReader, PipeWriter, pipe};
+pub use shell::Shell;
 pub use wasip2;

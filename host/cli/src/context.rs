@@ -15,6 +15,7 @@ use crate::terminal;
 /// The most guest slots that fit in the address space with room to spare.
 const MOST_GUESTS: u32 = 16_384;
 
+#[derive(Clone)]
 pub struct Context {
     default_programs_dir: Option<PathBuf>,
     /// Requested by Ctrl-C or SIGTERM.

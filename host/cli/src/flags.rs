@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::{Args, ValueHint};
 use cohab::{Gate, Host, Launch, Limit, MountSpec, Program, SandboxSpec, SecretSpec};
 use cohab_teams::{Denials, Session, names_a_host_file, read_secret};
+use cohab_telemetry::Trace;
 use indexmap::IndexMap;
 
 use crate::context::Context;
@@ -40,7 +41,11 @@ pub struct SandboxFlags {
 
     /// Write what happens to a file, as JSON Lines
     #[arg(long, value_name = "FILE")]
-    events: Option<PathBuf>,
+    pub events: Option<PathBuf>,
+
+    /// Have events also hold arguments, messages and conversations with models
+    #[arg(long, requires = "events")]
+    log_content: bool,
 
     #[command(flatten)]
     network: NetworkFlags,
@@ -83,9 +88,19 @@ struct NetworkFlags {
     #[arg(long, value_name = "FILE", help_heading = "Network")]
     ca: Vec<PathBuf>,
 
+    #[command(flatten)]
+    proxy: ProxyFlag,
+
     /// Send the host's variable NAME in request headers to RULE; the guest sees a placeholder
     #[arg(long = "secret", value_name = "NAME@RULE", help_heading = "Network")]
     secrets: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct ProxyFlag {
+    /// Reach destinations through an HTTP proxy, or with `env` through HTTPS_PROXY and HTTP_PROXY
+    #[arg(long = "proxy", value_name = "URL", help_heading = "Network")]
+    pub url: Option<String>,
 }
 
 #[derive(Args)]
@@ -151,6 +166,8 @@ impl SandboxFlags {
         spec.network.allow.clone_from(&self.network.allow);
         spec.network.block.clone_from(&self.network.block);
         spec.network.ca.clone_from(&self.network.ca);
+        spec.network.proxy.clone_from(&self.network.proxy.url);
+        spec.log_content = self.log_content;
         spec.network.gate = self.network.gate.unwrap_or_default();
         for (name, rules) in self.secrets()? {
             let mut secret = SecretSpec::new(name, rules);
@@ -167,6 +184,17 @@ impl SandboxFlags {
 
     /// Creates the sandbox.
     pub async fn open(&self, host: &Host, context: &Context) -> Result<Session> {
+        self.open_logging_to(self.events.clone(), host, context)
+            .await
+    }
+
+    /// Like [`open`](Self::open), with another event log than that of `--events`.
+    pub async fn open_logging_to(
+        &self,
+        events: Option<PathBuf>,
+        host: &Host,
+        context: &Context,
+    ) -> Result<Session> {
         let mut builder = host.sandbox().spec(self.spec()?);
         for (name, _) in &self.programs {
             builder = builder.program(name, self.program(host, name, context).await?);
@@ -176,7 +204,8 @@ impl SandboxFlags {
             .await?;
         let denials = Denials::new(|rule| format!("add: --allow {}", terminal::shell_word(rule)));
         let mut options = context.run_options(denials, None);
-        options.event_logs.extend(self.events.clone());
+        options.event_logs.extend(events);
+        options.trace = Trace::start("sandbox", None);
         Ok(Session::new(sandbox, &options).await?)
     }
 

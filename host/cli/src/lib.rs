@@ -73,6 +73,7 @@ fn run(command: Command, default_programs_dir: Option<PathBuf>) -> Result<u8> {
     let signals = Signals::listen(&runtime).context("cannot listen for signals")?;
     let context = Context::new(default_programs_dir, signals.stop());
     let result = runtime.block_on(dispatch(command, &context));
+    cohab_telemetry::shut_down();
     // A plain drop would wait for a read of stdin, or for a compilation that nobody needs now.
     match (result, signals.exit_code()) {
         (Err(error), Some(code)) => {

@@ -33,6 +33,9 @@ pub(crate) struct LaunchRequest {
     pub user: Option<String>,
     /// If a native process is to have a terminal, its size from now on.
     pub terminal: Option<watch::Receiver<TerminalSize>>,
+    /// Whether it and its descendants count as idle, as a guest's shell does. Its commands are
+    /// covered by the guest that waits for them.
+    pub is_background: bool,
     pub timeout: Duration,
     pub streams: Streams,
 }
@@ -50,6 +53,9 @@ pub(crate) trait Launcher: Send + Sync {
 
     async fn agent(self: Arc<Self>, program: String, request: LaunchRequest)
     -> Result<AgentHandle>;
+
+    /// Whether `process` would start a program of the image.
+    async fn finds_native(&self, program: &str, request: &LaunchRequest) -> Result<bool>;
 
     /// The names that can be launched, sorted.
     fn programs(&self) -> Vec<String>;

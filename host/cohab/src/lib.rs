@@ -30,6 +30,7 @@ mod limits;
 mod native;
 mod network;
 mod sandbox;
+mod shell;
 mod state;
 mod streams;
 mod supervisor;

@@ -11,6 +11,7 @@ mod errors;
 mod forward;
 mod function;
 mod guests;
+mod images;
 mod notifier;
 mod pipes;
 mod runtime;
@@ -45,6 +46,12 @@ mod _cohab {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Sends the spans that are left, as the interpreter exits.
+    #[pyfunction]
+    fn finish_traces(py: Python<'_>) {
+        py.detach(cohab_telemetry::shut_down);
+    }
 
     /// Runs the `cohab` command and returns its exit code.
     #[pyfunction]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cohab_telemetry::Trace;
 use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use tokio::sync::Mutex;
@@ -12,6 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::call::{Call, Place};
 use crate::errors::{CohabError, OrRaise, exception};
 use crate::forward::Forward;
+use crate::images::{Build, Config};
 use crate::runtime::{self, ProcessLocal};
 use crate::settings::{Settings, seconds};
 use crate::stopper::{Handle, Target};
@@ -53,6 +55,20 @@ impl Host {
         }))
     }
 
+    fn build_image(&self, build: Build) -> PyResult<Call> {
+        let (host, build) = (self.0.get()?.clone(), build.into_library()?);
+        Ok(Call::new(Place::Runtime, async move {
+            host.build_image(build).await.or_raise()
+        }))
+    }
+
+    fn image_config(&self, image: String) -> PyResult<Call> {
+        let host = self.0.get()?.clone();
+        Ok(Call::new(Place::Runtime, async move {
+            host.image_config(&image).await.map(Config::from).or_raise()
+        }))
+    }
+
     fn save_image(&self, image: String, path: PathBuf) -> PyResult<Call> {
         let host = self.0.get()?.clone();
         Ok(Call::new(Place::Runtime, async move {
@@ -66,9 +82,11 @@ impl Host {
         } else {
             Place::Here
         };
+        let traceparent = settings.traceparent.clone();
         let builder = settings.builder(self.0.get()?).or_raise()?;
         Ok(Call::for_handle(place, async move {
-            builder.create().await.map(Sandbox::new).or_raise()
+            let sandbox = builder.create().await.or_raise()?;
+            Ok(Sandbox::new(sandbox, traceparent))
         }))
     }
 }
@@ -78,15 +96,21 @@ pub struct Sandbox {
     sandbox: ProcessLocal<Arc<cohab::Sandbox>>,
     /// What Python has asked for, including what the runtime has yet to hand to the library.
     calls: TaskTracker,
+    traceparent: Option<String>,
 }
 
 impl Sandbox {
-    fn new(sandbox: cohab::Sandbox) -> Self {
+    fn new(sandbox: cohab::Sandbox, traceparent: Option<String>) -> Self {
+        Trace::start("sandbox", traceparent.as_deref()).follow(&sandbox);
         let calls = TaskTracker::new();
         // A closed tracker still tracks, and its `wait` returns whenever it is empty.
         calls.close();
         let sandbox = ProcessLocal::new(Arc::new(sandbox));
-        Self { sandbox, calls }
+        Self {
+            sandbox,
+            calls,
+            traceparent,
+        }
     }
 
     fn call<T, F>(
@@ -169,9 +193,9 @@ impl Sandbox {
     }
 
     fn fork(&self) -> PyResult<Call> {
-        let sandbox = self.sandbox.get()?.clone();
+        let (sandbox, traceparent) = (self.sandbox.get()?.clone(), self.traceparent.clone());
         Ok(Call::for_handle(Place::Runtime, async move {
-            sandbox.fork().await.map(Self::new).or_raise()
+            Ok(Self::new(sandbox.fork().await.or_raise()?, traceparent))
         }))
     }
 

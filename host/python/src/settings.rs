@@ -24,10 +24,13 @@ pub struct Settings {
     block: Vec<String>,
     gate: String,
     ca_files: Vec<PathBuf>,
+    proxy: Option<String>,
     /// Name, value and rules.
     secrets: Vec<(String, String, Vec<String>)>,
     limits: BTreeMap<String, String>,
     programs: BTreeMap<String, PathBuf>,
+    log_content: bool,
+    pub traceparent: Option<String>,
 }
 
 impl Settings {
@@ -42,6 +45,7 @@ impl Settings {
         spec.env.extend(self.env);
         spec.files = self.files;
         spec.dir = self.dir;
+        spec.log_content = self.log_content;
         for (host, guest, read_only) in self.mounts {
             spec.mounts
                 .push(MountSpec::new(host, guest).read_only(read_only));
@@ -50,6 +54,7 @@ impl Settings {
         spec.network.block = self.block;
         spec.network.gate = self.gate.parse()?;
         spec.network.ca = self.ca_files;
+        spec.network.proxy = self.proxy;
         for (name, value, rules) in self.secrets {
             let mut secret = SecretSpec::new(name, rules);
             secret.set_value(value);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cohab::{Event, PipeReader};
+use cohab_telemetry::Trace;
 use futures::future::BoxFuture;
 
 use crate::stop::Stop;
@@ -33,6 +34,19 @@ pub struct RunOptions {
     pub rebuild: bool,
     /// Whether a batch keeps what each rollout's entries changed.
     pub diff: bool,
+    /// The span that follows a session's sandboxes. A rollout starts its own under it.
+    pub trace: Trace,
+}
+
+impl RunOptions {
+    /// The same options, with a new span for one rollout.
+    pub(crate) fn for_rollout(&self) -> Self {
+        let trace = self.trace.child("rollout");
+        Self {
+            trace,
+            ..self.clone()
+        }
+    }
 }
 
 impl fmt::Debug for RunOptions {

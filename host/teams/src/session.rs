@@ -65,6 +65,7 @@ impl Session {
         let _ = subscribe.unbounded_send(sandbox.events());
         let mut options = options.clone();
         options.stop = options.stop.child();
+        options.trace.follow(&sandbox);
         Ok(Self {
             sandbox: Arc::new(sandbox),
             forks: Mutex::default(),
@@ -97,6 +98,7 @@ impl Session {
         let fork = Arc::new(sandbox);
         // The channel is open for as long as the job, which alone calls this, is running.
         let _ = self.subscribe.unbounded_send(fork.events());
+        self.options.trace.follow(&fork);
         let mut forks = self.forks.lock().unwrap_or_else(PoisonError::into_inner);
         forks.push(fork.clone());
         fork

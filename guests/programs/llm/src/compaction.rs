@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::budget::Budget;
 use crate::history::{Checkpoint, History};
 use crate::model::{Model, Prompt, user_message};
-use crate::progress;
+use crate::{progress, transcript};
 
 /// A context that cannot take this much has no room for work either.
 const SHORTEST_EXCERPT: usize = 1024;
@@ -29,10 +29,12 @@ pub fn compact(
     let before = history.transcript().len();
     let summary = summarise(history.transcript(), model, budget)?;
     history.go_back(Checkpoint::default());
-    history.add_message(&format!(
+    let message = format!(
         "This conversation grew too long, so here is a summary of it. The files are as you left \
          them.\n\n{summary}\n\nGo on with your work on this message:\n\n{task}"
-    ));
+    );
+    history.add_message(&message);
+    transcript::message("user", &message);
     let sizes = json!({"bytes_before": before, "bytes_after": history.transcript().len()});
     progress::emit("compaction", started, sizes);
     Ok(())

@@ -11,6 +11,7 @@ use crate::model::{Completion, Model, Prompt, Stop};
 use crate::progress;
 use crate::settings::{Compaction, Settings};
 use crate::tools::Tools;
+use crate::transcript;
 
 pub struct Conversation {
     model: Model,
@@ -37,6 +38,9 @@ struct Task {
 impl Conversation {
     pub fn new(settings: Settings) -> Self {
         let model = Model::new(settings.server);
+        if let Some(prompt) = &settings.system_prompt {
+            transcript::message("system", prompt);
+        }
         Self {
             tools: Tools::new(settings.tools, model.protocol()),
             model,
@@ -70,10 +74,12 @@ impl Conversation {
 
     fn work(&mut self, task: &mut Task) -> Result<String, String> {
         self.history.add_message(&task.text);
+        transcript::message("user", &task.text);
         for _ in 0..self.max_turns {
             let completion = self.next_turn(task)?;
             self.warn_of_truncation(&completion, task);
             let answer = &completion.answer;
+            transcript::assistant(answer);
             if answer.calls.is_empty() {
                 return self.conclude(completion, task);
             }

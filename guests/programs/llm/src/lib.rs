@@ -8,6 +8,7 @@ mod model;
 mod progress;
 mod settings;
 mod tools;
+mod transcript;
 
 use cohab_guest::{Answer, Handler, Request};
 use libc_fixes as _;

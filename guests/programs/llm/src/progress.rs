@@ -1,6 +1,7 @@
 //! What the agent is doing, on stderr for people and in the event log for programs.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use serde_json::Value;
@@ -32,4 +33,33 @@ pub fn one_line(text: &str) -> String {
 pub fn emit(kind: &str, started: Instant, mut data: Value) {
     data["duration_ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
     cohab_guest::context::emit(kind, &data.to_string());
+}
+
+/// A call of the model or of a tool. Its start is logged too, so that a trace can tell what it caused.
+pub struct Call {
+    kind: &'static str,
+    data: Value,
+    started: Instant,
+}
+
+impl Call {
+    /// `data` is an object, which both events hold.
+    pub fn start(kind: &'static str, mut data: Value) -> Self {
+        static CALLS: AtomicU64 = AtomicU64::new(1);
+        data["call"] = CALLS.fetch_add(1, Relaxed).into();
+        cohab_guest::context::emit(&format!("{kind}.start"), &data.to_string());
+        let started = Instant::now();
+        Self {
+            kind,
+            data,
+            started,
+        }
+    }
+
+    pub fn finish(self, mut outcome: Value) {
+        for (name, value) in self.data.as_object().into_iter().flatten() {
+            outcome[name] = value.clone();
+        }
+        emit(self.kind, self.started, outcome);
+    }
 }

@@ -72,6 +72,14 @@ impl Api {
         }
     }
 
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+        }
+    }
+
     fn path(self) -> &'static str {
         match self {
             Self::Chat => "/chat/completions",
@@ -113,6 +121,7 @@ pub struct ToolSettings {
     pub key_variable: String,
     pub max_output: usize,
     pub command_timeout: Duration,
+    pub has_shell_session: bool,
     pub delegation_depth: u32,
     pub delegate_prompt: Option<String>,
 }
@@ -249,6 +258,11 @@ impl ToolSettings {
             max_output: positive("MAX_TOOL_OUTPUT")?
                 .map_or(cohab_toolbox::DEFAULT_OUTPUT_LIMIT, NonZeroUsize::get),
             command_timeout: Duration::from_secs(timeout),
+            has_shell_session: match text("SHELL_SESSION").as_deref() {
+                None | Some("0" | "false") => false,
+                Some("1" | "true") => true,
+                Some(other) => return Err(format!("SHELL_SESSION {other:?} is not true or false")),
+            },
             delegation_depth,
             delegate_prompt: text("DELEGATE_PROMPT"),
         })

@@ -8,7 +8,7 @@ use cohab::{BuildProgress, ImageBuild};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::flags::{LimitFlags, variable};
+use crate::flags::{LimitFlags, ProxyFlag, variable};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -54,6 +54,9 @@ pub struct Args {
     ca: Vec<PathBuf>,
 
     #[command(flatten)]
+    proxy: ProxyFlag,
+
+    #[command(flatten)]
     limits: LimitFlags,
 }
 
@@ -66,6 +69,7 @@ pub async fn run(args: &Args, json: bool, context: &Context) -> Result<u8> {
     build.network.allow.clone_from(&args.allow);
     build.network.block.clone_from(&args.block);
     build.network.ca.clone_from(&args.ca);
+    build.network.proxy.clone_from(&args.proxy.url);
     for flag in &args.build_arg {
         build.args.extend(variable("--build-arg", flag)?);
     }

@@ -14,7 +14,7 @@ use cohab_teams::{
 
 use crate::console::Console;
 use crate::context::Context;
-use crate::flags::{LimitFlags, variable};
+use crate::flags::{LimitFlags, ProxyFlag, variable};
 use crate::progress::Progress;
 use crate::results_table::table;
 use crate::{exit, terminal};
@@ -35,6 +35,13 @@ pub struct Args {
     /// Write what happens to a file, as JSON Lines; a batch keeps its events in --out
     #[arg(long, value_name = "FILE", conflicts_with_all = ["tasks", "repeat"])]
     events: Option<PathBuf>,
+
+    /// Have events also hold arguments, messages and conversations with models
+    #[arg(long)]
+    log_content: bool,
+
+    #[command(flatten)]
+    proxy: ProxyFlag,
 
     /// Run the team once for each task in a file (JSON Lines, a JSON array, CSV or TSV; - is stdin), or in a directory of Harbor tasks
     #[arg(long, value_name = "FILE", requires = "out", help_heading = "Batches")]
@@ -94,6 +101,16 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
     let mut team = load_team(&args)?;
     for (limit, text) in args.limits.given() {
         team.override_limit(limit, text)?;
+    }
+    if let Some(proxy) = &args.proxy.url {
+        team.override_proxy(proxy);
+    }
+    if args.log_content {
+        ensure!(
+            args.events.is_some() || args.out.is_some(),
+            "--log-content needs --events or --out"
+        );
+        team.log_content();
     }
     if args.tasks.is_none() {
         team.check_task(&Task::none())?;

@@ -18,34 +18,26 @@ pub struct Ask {
     message: String,
 }
 
+#[derive(Default)]
 pub struct AgentTool {
-    name: String,
     /// Empty before the first call, and after one that ended the agent.
     idle: Mutex<Option<Agent>>,
 }
 
 impl AgentTool {
-    pub fn new(name: &str) -> Result<Self> {
+    pub fn check_name(name: &str) -> Result<()> {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
         ensure!(
             name.len() <= LONGEST_NAME && name.chars().all(is_allowed),
             "--program {name:?}: a tool's name is at most {LONGEST_NAME} ASCII letters, digits, _ and -"
         );
-        Ok(Self {
-            name: name.into(),
-            idle: Mutex::default(),
-        })
+        Ok(())
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub fn describe(&self) -> String {
+    pub fn describe(name: &str) -> String {
         format!(
-            "Sends a message to the agent `{}` and returns its reply. It has the same files and \
-             network as `bash`, remembers earlier messages, and answers one at a time.",
-            self.name
+            "Sends a message to the agent `{name}` and returns its reply. It has the same files and \
+             network as `bash`, remembers earlier messages, and answers one at a time."
         )
     }
 
@@ -62,10 +54,7 @@ impl AgentTool {
         let agent = match idle.take() {
             Some(agent) => agent,
             None => {
-                let launch = launch
-                    .name(&self.name)
-                    .stdout(Stdout::Null)
-                    .stderr(Stdout::Inherit);
+                let launch = launch.stdout(Stdout::Null).stderr(Stdout::Inherit);
                 launch
                     .agent()
                     .await

@@ -21,6 +21,17 @@ impl Faults {
         error.to_string()
     }
 
+    /// Like [`Self::describe`], for a command that has no exit code.
+    pub fn describe_end(&self, error: cohab::Error) -> String {
+        match error {
+            // The library's own words name a flag, which a model cannot set.
+            cohab::Error::TimedOut { after, .. } => {
+                format!("timed out after {}", humantime::format_duration(after))
+            }
+            other => self.describe(other),
+        }
+    }
+
     pub fn check(&self) -> cohab_teams::Result<()> {
         self.0.get().cloned().map_or(Ok(()), Err)
     }

@@ -6,11 +6,35 @@ use cohab::{FileKind, View};
 use cohab_toolbox::{
     EditFile, ReadFile, ToolResult, WriteFile, argument, as_text, check_readable, schema,
 };
+use imagesize::ImageType;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::RwLock;
 
 use super::faults::Faults;
+
+/// Model APIs refuse a larger one, and the client's conversation could then not go on.
+const LARGEST_IMAGE_MIB: usize = 5;
+
+/// What a tool gives back.
+pub enum Contents {
+    Text(String),
+    Image {
+        bytes: Vec<u8>,
+        media_type: &'static str,
+    },
+}
+
+/// That of the images that models take.
+fn media_type(bytes: &[u8]) -> Option<&'static str> {
+    match imagesize::image_type(bytes).ok()? {
+        ImageType::Png => Some("image/png"),
+        ImageType::Jpeg => Some("image/jpeg"),
+        ImageType::Gif => Some("image/gif"),
+        ImageType::Webp => Some("image/webp"),
+        _ => None,
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,9 +69,19 @@ impl Files {
         }
     }
 
-    pub async fn read(&self, call: ReadFile) -> ToolResult {
+    pub async fn read(&self, call: ReadFile) -> Result<Contents, String> {
         let _no_change = self.changing.read().await;
-        call.select(&self.load(&call.path).await?)
+        let (path, bytes) = (&call.path, self.load_bytes(&call.path).await?);
+        match media_type(&bytes).filter(|_| str::from_utf8(&bytes).is_err()) {
+            None => call.select(&as_text(path, bytes)?).map(Contents::Text),
+            Some(_) if call.has_range() => Err(format!("{path} is an image, and has no lines")),
+            Some(_) if bytes.len() > LARGEST_IMAGE_MIB << 20 => Err(format!(
+                "{path} has {} bytes, over this tool's {LARGEST_IMAGE_MIB} MiB for an image; \
+                 make a smaller copy",
+                bytes.len()
+            )),
+            Some(media_type) => Ok(Contents::Image { bytes, media_type }),
+        }
     }
 
     pub async fn write(&self, call: WriteFile) -> ToolResult {
@@ -105,9 +139,13 @@ impl Files {
     }
 
     async fn load(&self, path: &str) -> Result<String, String> {
+        as_text(path, self.load_bytes(path).await?)
+    }
+
+    async fn load_bytes(&self, path: &str) -> Result<Vec<u8>, String> {
         let metadata = self.described(self.view.metadata(path).await)?;
         check_readable(path, metadata.kind == FileKind::File, metadata.size)?;
-        as_text(path, self.described(self.view.read(path).await)?)
+        self.described(self.view.read(path).await)
     }
 
     async fn save(&self, path: &str, content: String) -> Result<(), String> {

@@ -1,151 +1,76 @@
-//! The list of tools, and the way from a call to one of them.
+//! The protocol's side of one client: listing tools, calling them, progress and cancellation.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use cohab::Launch;
-use cohab_teams::Session;
-use cohab_toolbox::{
-    DEFAULT_OUTPUT_LIMIT, EditFile, Excerpt, ReadFile, ToolResult, WriteFile, parse,
-};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
+use tokio::sync::OnceCell;
 
-use super::agents::AgentTool;
-use super::faults::Faults;
-use super::files::{Files, ListFiles};
-use super::shell::{Bash, Shell};
+use super::catalog::Catalog;
+use super::files::Contents;
+use super::sandboxes::{Lease, Sandboxes};
+use super::tools::Tools;
+use crate::terminal::excerpt;
+
+/// Clients that time calls out start again at each notification.
+const PROGRESS_SECONDS: u32 = 2;
 
 pub struct Server {
-    session: Arc<Session>,
-    faults: Faults,
-    secrets: Vec<String>,
-    tools: Vec<Tool>,
-    shell: Shell,
-    files: Files,
-    agents: Vec<AgentTool>,
+    catalog: Arc<Catalog>,
+    sandbox: Sandbox,
+}
+
+enum Sandbox {
+    Given(Arc<Tools>),
+    /// Made at the first call, as rmcp also makes servers only to ask about them.
+    Own(Arc<Sandboxes>, Box<OnceCell<Lease>>),
 }
 
 impl Server {
-    pub fn new(
-        session: Arc<Session>,
-        faults: Faults,
-        secrets: Vec<String>,
-        shell: Shell,
-        agents: Vec<AgentTool>,
-    ) -> Result<Self> {
-        let reads = ToolAnnotations::new().read_only(true).open_world(false);
-        let writes = ToolAnnotations::new().open_world(false);
-        let runs = ToolAnnotations::new().open_world(shell.has_network());
-        let mut tools = vec![
-            tool("bash", &shell.describe(&secrets), Bash::schema(), &runs),
-            tool(
-                "read_file",
-                ReadFile::DESCRIPTION,
-                ReadFile::schema(),
-                &reads,
-            ),
-            tool(
-                "write_file",
-                WriteFile::DESCRIPTION,
-                WriteFile::schema(),
-                &writes,
-            ),
-            tool(
-                "edit_file",
-                EditFile::DESCRIPTION,
-                EditFile::schema(),
-                &writes,
-            ),
-            tool(
-                "list_files",
-                ListFiles::DESCRIPTION,
-                ListFiles::schema(),
-                &reads,
-            ),
-        ];
-        for agent in &agents {
-            tools.push(tool(
-                agent.name(),
-                &agent.describe(),
-                AgentTool::schema(),
-                &runs,
-            ));
-        }
-        let mut names = HashSet::new();
-        for Tool { name, .. } in &tools {
-            ensure!(
-                names.insert(name),
-                "--program {name}: there is already a tool of that name"
-            );
-        }
-        Ok(Self {
-            files: Files::new(session.sandbox().view(), faults.clone()),
-            session,
-            faults,
-            secrets,
-            tools,
-            shell,
-            agents,
-        })
+    pub fn with_sandbox(catalog: Arc<Catalog>, tools: Arc<Tools>) -> Self {
+        let sandbox = Sandbox::Given(tools);
+        Self { catalog, sandbox }
     }
 
-    fn launch(&self, program: &str) -> Launch {
-        let secrets = self.secrets.iter();
-        secrets.fold(
-            self.session.sandbox().view().launch(program),
-            |launch, name| launch.secret(name),
-        )
-    }
-
-    /// A command may hide a fault of the host, so the sandbox is asked after each call.
-    async fn checked_call(&self, name: &str, arguments: Value) -> ToolResult {
-        let fault = || self.session.sandbox().infrastructure_error();
-        let was_sound = fault().is_none();
-        let result = self.call(name, arguments).await;
-        match fault() {
-            Some(fault) if was_sound => Err(self.faults.describe(fault)),
-            _ => result,
+    pub fn with_own_sandbox(sandboxes: Arc<Sandboxes>) -> Self {
+        Self {
+            catalog: sandboxes.catalog.clone(),
+            sandbox: Sandbox::Own(sandboxes, Box::default()),
         }
     }
 
-    async fn call(&self, name: &str, arguments: Value) -> ToolResult {
-        let result = match name {
-            // It cuts its own output as that comes.
-            "bash" => {
-                return self
-                    .shell
-                    .run(self.launch("bash"), parse(arguments)?, &self.faults)
-                    .await;
+    async fn tools(&self) -> Result<&Tools, String> {
+        match &self.sandbox {
+            Sandbox::Given(tools) => Ok(tools),
+            Sandbox::Own(sandboxes, lease) => {
+                let lease = lease.get_or_try_init(|| sandboxes.open()).await;
+                Ok(&lease.map_err(|error| format!("{error:#}"))?.tools)
             }
-            "read_file" => self.files.read(parse(arguments)?).await,
-            "write_file" => self.files.write(parse(arguments)?).await,
-            "edit_file" => self.files.edit(parse(arguments)?).await,
-            "list_files" => self.files.list(parse(arguments)?).await,
-            _ => match self.agents.iter().find(|agent| agent.name() == name) {
-                Some(agent) => {
-                    agent
-                        .ask(self.launch(name), parse(arguments)?, &self.faults)
-                        .await
-                }
-                None => Err(format!("there is no tool {name:?}")),
-            },
-        };
-        let cut = |text: String| Excerpt::of(&text, DEFAULT_OUTPUT_LIMIT);
-        result.map(cut).map_err(cut)
+        }
     }
 }
 
-fn tool(name: &str, description: &str, schema: Value, annotations: &ToolAnnotations) -> Tool {
-    let schema = schema.as_object().cloned().unwrap_or_default();
-    Tool::new(name.to_owned(), description.to_owned(), schema).annotate(annotations.clone())
+/// Tells a client that has asked for it how long its call has run. This never returns.
+async fn report_progress<T>(context: &RequestContext<RoleServer>) -> T {
+    if let Some(token) = context.meta.get_progress_token() {
+        for seconds in (PROGRESS_SECONDS..u32::MAX).step_by(PROGRESS_SECONDS as usize) {
+            tokio::time::sleep(Duration::from_secs(PROGRESS_SECONDS.into())).await;
+            let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
+            let progress = progress.with_message(format!("running for {seconds} s"));
+            // A client that has gone cancels the call too.
+            let _ = context.peer.notify_progress(progress).await;
+        }
+    }
+    std::future::pending().await
 }
 
 impl ServerHandler for Server {
@@ -157,12 +82,22 @@ impl ServerHandler for Server {
             )
     }
 
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        Cow::Borrowed(match self.sandbox {
+            Sandbox::Given(_) => ProtocolVersion::KNOWN_VERSIONS,
+            // Later versions have no sessions, so nothing tells one HTTP client from another.
+            Sandbox::Own(..) => {
+                ProtocolVersion::known_up_to(&ProtocolVersion::LATEST_WITH_INITIALIZE)
+            }
+        })
+    }
+
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools.clone()))
+        Ok(ListToolsResult::with_all_items(self.catalog.tools.clone()))
     }
 
     async fn call_tool(
@@ -170,12 +105,25 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let name = &*request.name;
+        let Some(kind) = self.catalog.kind(name) else {
+            let message = format!("there is no tool {:?}", excerpt(name, 100));
+            return Err(ErrorData::invalid_params(message, None));
+        };
         let arguments = request.arguments.unwrap_or_default().into();
         // Dropping a call stops its guests.
-        let call = self.checked_call(&request.name, arguments);
-        let result = context.ct.run_until_cancelled(call).await;
-        let result = match result.unwrap_or(Err("cancelled".into())) {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+        let call = async { self.tools().await?.call(name, kind, arguments).await };
+        let result = tokio::select! {
+            result = call => result,
+            () = context.ct.cancelled() => Err("cancelled".into()),
+            never = report_progress(&context) => never,
+        };
+        let result = match result {
+            Ok(Contents::Text(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(Contents::Image { bytes, media_type }) => {
+                let image = ContentBlock::image(STANDARD.encode(bytes), media_type);
+                CallToolResult::success(vec![image])
+            }
             Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
         };
         Ok(result.into())

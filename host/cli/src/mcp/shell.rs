@@ -1,20 +1,34 @@
-//! The `bash` tool.
+//! The tools that run commands: `bash`, with a new shell for each call, and `shell`, with one for all.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cohab::{Error, Launch, Sandbox, Stdout};
+use cohab::{Launch, Process, Shell, Stdout};
 use cohab_toolbox::{
-    DEFAULT_OUTPUT_LIMIT, Excerpt, ToolResult, argument, command_result, describe_image_shell,
-    describe_shell, schema,
+    DEFAULT_OUTPUT_LIMIT, Excerpt, NEW_SHELL, ToolResult, argument, command_result, schema,
 };
 use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tokio_util::io::ReaderStream;
 
 use super::faults::Faults;
-use crate::flags::{SandboxFlags, UserFlag};
+
+fn timeout_argument() -> Value {
+    argument("number", "Seconds after which the command is stopped")
+}
+
+/// The time that a call asks for as `name`, if that is less than the owner's `longest`.
+pub fn at_most(name: &str, seconds: Option<f64>, longest: Duration) -> Result<Duration, String> {
+    match seconds {
+        Some(seconds) if seconds <= 0.0 => Err(format!("{name} must be above zero")),
+        Some(seconds) => {
+            Ok(Duration::try_from_secs_f64(seconds).map_or(longest, |it| it.min(longest)))
+        }
+        None => Ok(longest),
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,110 +36,111 @@ pub struct Bash {
     command: String,
     env: Option<BTreeMap<String, String>>,
     timeout: Option<f64>,
+    pub background: Option<bool>,
 }
 
 impl Bash {
-    pub fn schema() -> Value {
+    pub fn schema(has_jobs: bool) -> Value {
         let mut env = argument("object", "Variables for this call alone");
         env["additionalProperties"] = json!({"type": "string"});
-        let properties = json!({
+        let mut properties = json!({
             "command": argument("string", "The script to run"),
             "env": env,
-            "timeout": argument("number", "Seconds after which the command is stopped"),
+            "timeout": timeout_argument(),
+        });
+        if has_jobs {
+            let about = "Return at once with a job's number, for read_job and stop_job";
+            properties["background"] = argument("boolean", about);
+        }
+        schema(properties, &["command"])
+    }
+
+    pub async fn start(
+        self,
+        mut bash: Launch,
+        longest: Duration,
+        faults: &Faults,
+    ) -> Result<Process, String> {
+        for (key, value) in self.env.into_iter().flatten() {
+            bash = bash.env(key, value);
+        }
+        let bash = bash.args(["-c", &self.command]);
+        let bash = bash.timeout(at_most("timeout", self.timeout, longest)?);
+        let process = bash.stdout(Stdout::Stream).merge_stderr().process().await;
+        process.map_err(|error| faults.describe(error))
+    }
+}
+
+/// Hands `keep` all that a command from [`Bash::start`] writes, and says how it ended.
+pub async fn follow(
+    process: &Process,
+    faults: &Faults,
+    mut keep: impl FnMut(&[u8]),
+) -> Result<u8, String> {
+    if let Some(stdout) = process.stdio().take_stdout() {
+        let mut chunks = ReaderStream::with_capacity(stdout, 64 * 1024);
+        while let Some(chunk) = chunks.next().await {
+            keep(&chunk.map_err(|error| error.to_string())?);
+        }
+    }
+    let end = process.wait().await;
+    end.map_err(|error| faults.describe_end(error))
+}
+
+pub async fn finish(process: Process, faults: &Faults) -> ToolResult {
+    let mut output = Excerpt::new(DEFAULT_OUTPUT_LIMIT);
+    let end = follow(&process, faults, |bytes| output.push(bytes)).await;
+    command_result(output.finish(), end)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InSession {
+    command: String,
+    timeout: Option<f64>,
+}
+
+impl InSession {
+    pub fn schema() -> Value {
+        let properties = json!({
+            "command": argument("string", "The script to run; `exit` ends the shell and its jobs"),
+            "timeout": timeout_argument(),
         });
         schema(properties, &["command"])
     }
 }
 
-pub struct Shell {
-    description: String,
-    has_network: bool,
-    /// The owner's limit, which a model can only lower.
-    longest: Duration,
-    user: UserFlag,
-}
+/// Empty until the first call. Calls take turns.
+#[derive(Default)]
+pub struct ShellTool(Mutex<Option<Shell>>);
 
-impl Shell {
-    pub fn new(
-        sandbox: &Sandbox,
-        commands: &[String],
-        flags: &SandboxFlags,
-        user: UserFlag,
-    ) -> Self {
-        let (allow, block) = (sandbox.policy().allow(), sandbox.policy().block());
-        let longest = sandbox.limits().timeout;
-        let (shell, start) = if flags.has_image() {
-            let start = "the image's working directory, but the other tools' paths start at /";
-            (describe_image_shell(&allow, &block), start)
-        } else {
-            (describe_shell(commands, &allow, &block), "the workspace, /")
+impl ShellTool {
+    /// `bash` starts the shell if there is none.
+    pub async fn run(
+        &self,
+        bash: Launch,
+        call: InSession,
+        longest: Duration,
+        faults: &Faults,
+    ) -> ToolResult {
+        let timeout = at_most("timeout", call.timeout, longest)?;
+        let mut session = self.0.lock().await;
+        let had_ended = session.take_if(|shell| shell.has_ended()).is_some();
+        let shell = match session.take() {
+            Some(shell) => shell,
+            None => {
+                let starting = bash.name("shell").merge_stderr().shell();
+                starting.await.map_err(|error| faults.describe(error))?
+            }
         };
-        let mut description = format!(
-            "{shell} A command runs for at most {}. It starts in {start}.",
-            humantime::format_duration(longest)
-        );
-        for (path, is_read_only) in flags.mounts() {
-            let access = if is_read_only {
-                "read-only"
-            } else {
-                "writable"
-            };
-            description += &format!(" {path} is a {access} directory of the user's.");
-        }
-        Self {
-            description,
-            has_network: !allow.is_empty(),
-            longest,
-            user,
-        }
-    }
-
-    pub fn has_network(&self) -> bool {
-        self.has_network
-    }
-
-    pub fn describe(&self, secrets: &[String]) -> String {
-        if secrets.is_empty() {
-            return self.description.clone();
-        }
-        format!(
-            "{} These variables stand for secrets, and work only in HTTP request headers: {}.",
-            self.description,
-            secrets.join(", ")
-        )
-    }
-
-    pub async fn run(&self, mut bash: Launch, call: Bash, faults: &Faults) -> ToolResult {
-        let timeout = match call.timeout {
-            Some(seconds) if seconds <= 0.0 => return Err("timeout must be above zero".into()),
-            Some(seconds) => Duration::try_from_secs_f64(seconds)
-                .map_or(self.longest, |asked| asked.min(self.longest)),
-            None => self.longest,
-        };
-        for (key, value) in call.env.into_iter().flatten() {
-            bash = bash.env(key, value);
-        }
-        let bash = self
-            .user
-            .apply(bash)
-            .args(["-c", &call.command])
-            .timeout(timeout);
-        let process = bash.stdout(Stdout::Stream).merge_stderr().process().await;
-        let process = process.map_err(|error| faults.describe(error))?;
+        let shell = session.insert(shell);
+        let ran = shell.run_within(call.command, timeout).await;
+        let end = ran.map_err(|error| faults.describe_end(error));
         let mut output = Excerpt::new(DEFAULT_OUTPUT_LIMIT);
-        if let Some(stdout) = process.stdio().take_stdout() {
-            let mut chunks = ReaderStream::with_capacity(stdout, 64 * 1024);
-            while let Some(chunk) = chunks.next().await {
-                output.push(&chunk.map_err(|error| error.to_string())?);
-            }
+        if had_ended {
+            output.push(NEW_SHELL.as_bytes());
         }
-        let end = process.wait().await.map_err(|error| match error {
-            // The library's own words name a flag, which a model cannot set.
-            Error::TimedOut { after, .. } => {
-                format!("timed out after {}", humantime::format_duration(after))
-            }
-            other => faults.describe(other),
-        });
-        command_result(output.finish(), end)
+        output.push(&shell.stdio().stdout());
+        command_result(output.finish(), end.map(|ran| ran.exit_code))
     }
 }

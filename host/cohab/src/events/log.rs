@@ -89,6 +89,11 @@ impl Recorder {
         self.guest.as_ref()
     }
 
+    /// Whether anyone may be listening.
+    pub fn is_watched(&self) -> bool {
+        self.log.0.watched.load(Relaxed)
+    }
+
     /// Appends an event. `record` is called only if someone listens.
     /// This never blocks and runs no subscriber's code, so it may be called under any lock.
     pub fn emit(&self, record: impl FnOnce() -> Record) {

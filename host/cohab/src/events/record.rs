@@ -13,6 +13,8 @@ pub(crate) enum Record {
         program: Arc<str>,
         role: Role,
         parent: Option<Arc<str>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        args: Option<Vec<String>>,
     },
     Exit {
         status: Status,
@@ -23,6 +25,8 @@ pub(crate) enum Record {
         id: u64,
         to: Arc<str>,
         bytes: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        text: Option<String>,
     },
     MessageStart {
         id: u64,
@@ -31,6 +35,8 @@ pub(crate) enum Record {
         id: u64,
         status: Status,
         bytes: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        text: Option<String>,
     },
     MessageWithdrawn {
         id: u64,
@@ -73,6 +79,13 @@ pub(crate) enum Record {
         rule: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         secret: Option<String>,
+    },
+    Http {
+        method: &'static str,
+        destination: String,
+        status: Option<u16>,
+        error: Option<String>,
+        duration_us: u64,
     },
     Limit {
         limit: Option<&'static str>,
@@ -147,6 +160,7 @@ impl Record {
             Self::FileDelete { .. } => "file.delete",
             Self::FileMode { .. } => "file.mode",
             Self::Network { .. } => "network",
+            Self::Http { .. } => "http",
             Self::Limit { .. } => "limit",
             Self::Reset {} => "reset",
             Self::Fork { .. } => "fork",
@@ -174,6 +188,19 @@ impl Record {
                 Class::Network,
                 destination.len() + length(reason) + length(rule),
             ),
+            Self::Http {
+                destination, error, ..
+            } => (Class::Network, destination.len() + length(error)),
+            Self::Launch { args, .. } => {
+                let weights = args
+                    .iter()
+                    .flatten()
+                    .map(|arg| arg.len() + size_of::<String>());
+                (Class::Lifecycle, weights.sum())
+            }
+            Self::Message { text, .. } | Self::Reply { text, .. } => {
+                (Class::Lifecycle, length(text))
+            }
             Self::Guest { kind, data, .. } => (Class::Guest, kind.len() + weigh_json(data)),
             Self::Exit { error, .. } => (Class::Lifecycle, length(error)),
             Self::Limit { message, .. } => (Class::Lifecycle, message.len()),

@@ -92,6 +92,7 @@ impl CallServer {
             umask: Some(call.umask),
             user: None,
             terminal: None,
+            is_background: false,
             timeout: self.guest.timeout,
             streams,
             env,

@@ -10,7 +10,8 @@ use super::gate::Slot;
 use super::loopback::Peer;
 use super::state::Network;
 use super::stream::Stream;
-use super::target::{Host, Origin};
+use super::target::{Host, Origin, Scheme};
+use super::upstream::UpstreamProxy;
 
 impl Access {
     /// Connects for a request that the gate has admitted.
@@ -25,10 +26,16 @@ impl Access {
             let slot = gate.admit_guest_dial(&self.recorder, origin, &|| pool.close_oldest())?;
             return Ok(Dialled::new(stream, Peer::Guest, slot));
         }
-        let answer = self.resolve(host, timeout).await?;
+        let proxy = self.network.upstream.proxy_for(origin.scheme, host);
+        let answer = self.resolve_unless(proxy.is_some(), host, timeout).await?;
         let admitted = gate.admit_dial(&self.recorder, origin, answer, &|| pool.close_oldest());
         let admitted = admitted.map_err(|failure| self.explain(host, port, failure))?;
-        self.dial(admitted, port, timeout).await
+        let Some(proxy) = proxy else {
+            return self.dial(admitted, port, timeout).await;
+        };
+        // Proxies commonly refuse a tunnel to port 80, so plain requests go to the proxy itself.
+        let tunnel = (origin.scheme == Scheme::Https).then_some((host, port));
+        self.dial_proxy(&proxy, tunnel, admitted.1, timeout).await
     }
 
     /// A socket to a guest's listener, which needs no rule. None if no guest listens there.
@@ -57,7 +64,23 @@ impl Access {
             Host::Name(name) => self.admit_connection_by_name(name, port).await,
         };
         let admitted = admitted.map_err(|failure| self.explain(host, port, failure))?;
-        self.dial(admitted, port, CONNECT_TIMEOUT).await
+        self.dial_socket(admitted, host, port).await
+    }
+
+    /// Connects a socket that the gate has admitted.
+    pub(super) async fn dial_socket(
+        &self,
+        admitted: (Vec<IpAddr>, Slot),
+        host: &Host,
+        port: u16,
+    ) -> Result<Dialled, Failure> {
+        match self.network.upstream.proxy_for(Scheme::Https, host) {
+            Some(proxy) => {
+                self.dial_proxy(&proxy, Some((host, port)), admitted.1, CONNECT_TIMEOUT)
+                    .await
+            }
+            None => self.dial(admitted, port, CONNECT_TIMEOUT).await,
+        }
     }
 
     pub(super) fn admit_connection(
@@ -78,12 +101,50 @@ impl Access {
         let Network { gate, pool, .. } = &*self.network;
         let host = Host::Name(name.to_owned());
         gate.admit_tunnel(&self.recorder, &host, port)?;
-        let answer = self.resolve(&host, CONNECT_TIMEOUT).await?;
+        let proxy = self.network.upstream.proxy_for(Scheme::Https, &host);
+        let answer = self.resolve_unless(proxy.is_some(), &host, CONNECT_TIMEOUT);
+        let answer = answer.await?;
         gate.admit_tunnel_dial(&self.recorder, name, port, answer, &|| pool.close_oldest())
     }
 
+    /// The proxy resolves the names that it is asked for, which the host often cannot.
+    async fn resolve_unless(
+        &self,
+        is_proxied: bool,
+        host: &Host,
+        timeout: Duration,
+    ) -> Result<Vec<IpAddr>, Failure> {
+        match is_proxied {
+            true => Ok(Vec::new()),
+            false => self.resolve(host, timeout).await,
+        }
+    }
+
+    /// The owner chose the proxy, so its address needs no rule.
+    async fn dial_proxy(
+        &self,
+        proxy: &UpstreamProxy,
+        tunnel: Option<(&Host, u16)>,
+        slot: Slot,
+        timeout: Duration,
+    ) -> Result<Dialled, Failure> {
+        let dialling = Box::pin(async {
+            let addresses = self.resolve(&proxy.origin.host, timeout).await?;
+            let dialled = dial_any(&*self.network.dialer, addresses, proxy.origin.port);
+            let (mut stream, _) = dialled.await?;
+            if let Some((host, port)) = tunnel {
+                proxy.tunnel(&mut stream, host, port).await?;
+            }
+            Ok(stream)
+        });
+        let stream = self.activity.timeout(timeout, dialling).await;
+        let stream = stream.unwrap_or(Err(Failure::ConnectTimedOut));
+        let stream = Stream::Tcp(stream.map_err(|failure| proxy.blame(failure))?);
+        Ok(Dialled::new(stream, Peer::Proxy, slot))
+    }
+
     /// Connects to one of the addresses that the gate has admitted.
-    pub(super) async fn dial(
+    async fn dial(
         &self,
         (addresses, slot): (Vec<IpAddr>, Slot),
         port: u16,

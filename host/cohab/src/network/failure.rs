@@ -39,6 +39,9 @@ pub(crate) enum Failure {
     Io(#[from] io::Error),
     #[error(transparent)]
     Tls(rustls::Error),
+    /// The upstream proxy cannot be reached, or refuses.
+    #[error("{0}")]
+    Upstream(String),
     #[error("no response came in time")]
     NoResponse,
     #[error("the response stalled")]

@@ -101,7 +101,9 @@ impl Access {
         let stream = next.map_err(Failure::of_opening)?;
         let (slot, buffer) = (self.take_slot()?, self.charge_buffer()?);
         let activity = self.activity.clone();
-        Ok(Some(TcpConnection::new(stream, activity, slot, buffer)))
+        Ok(Some(
+            TcpConnection::new(stream, activity, slot, buffer).into(),
+        ))
     }
 
     fn take_slot(&self) -> Result<Slot, Failure> {

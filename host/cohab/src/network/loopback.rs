@@ -72,6 +72,8 @@ pub(super) enum Peer {
     /// A guest's listener, in this sandbox or behind a forwarded port.
     Guest,
     Outside(IpAddr),
+    /// Whoever the upstream proxy leads to. It is never trusted as loopback, wherever it runs.
+    Proxy,
 }
 
 /// The ports of the host's loopback that lead into some sandbox of this process.

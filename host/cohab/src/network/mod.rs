@@ -29,6 +29,7 @@ mod tcp;
 mod tests;
 mod trust;
 mod udp;
+mod upstream;
 
 pub(crate) use self::http::connection::MAX_HEAD;
 pub(crate) use self::http::download::Download;
@@ -48,3 +49,4 @@ pub(crate) use state::{Network, NetworkSettings};
 pub(crate) use stream::Stream;
 pub(crate) use tcp::{TcpConnection, TcpWriter};
 pub(crate) use udp::UdpEndpoint;
+pub(crate) use upstream::Upstream;

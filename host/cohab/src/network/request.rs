@@ -16,10 +16,11 @@ use super::failure::Failure;
 use super::gate::Attempt;
 use super::http::connection::{BUFFER, Connection};
 use super::http::download::{Download, Lease};
+use super::http::request_log::RequestLog;
 use super::http::upload::{BodyError, Progress, Upload};
 use super::loopback::Peer;
 use super::reservation::Reservation;
-use super::target::Origin;
+use super::target::{Origin, Scheme};
 
 /// Long, because a model may think for many minutes before or after it sends its headers.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -58,6 +59,7 @@ impl Access {
         let gate = &self.network.gate;
         gate.admit_request(&self.recorder, &origin, private.is_some())?;
 
+        let log = RequestLog::new(&self.recorder, &self.activity, request.method(), &origin);
         let (head, body) = request.into_parts();
         let upload = Upload::new(body.map_err(Into::into).boxed_unsync());
         let request = in_origin_form(Request::from_parts(head, upload));
@@ -71,7 +73,7 @@ impl Access {
         // A ready connection takes a request without a body in one step, so that needs no task.
         let in_one_step =
             is_repeatable(&request) && idle.as_ref().is_some_and(Connection::is_ready);
-        let response = exchange.run(request, idle);
+        let response = exchange.run(request, idle, log);
         if in_one_step {
             // Out of budget, tokio would put off the first step.
             return Ok(unconstrained(self.activity.run(response)).boxed());
@@ -123,7 +125,33 @@ impl Exchange {
         self,
         request: Request<Upload>,
         idle: Option<Connection>,
+        mut log: RequestLog,
     ) -> Result<Response<Download>, Failure> {
+        let (response, upload, connection) = match self.response(request, idle).await {
+            Ok(answered) => answered,
+            Err(failure) => {
+                log.fail(&failure);
+                return Err(failure);
+            }
+        };
+        let lease = Lease {
+            connection,
+            upload,
+            pool: self.access.network.pool.clone(),
+            user: self.access.activity,
+            _reservation: self.reservation,
+        };
+        let timeout = self.timeouts.between_bytes.unwrap_or(SILENCE_TIMEOUT);
+        let accepted = response.status().is_success();
+        log.answered(response.status());
+        Ok(response.map(|body| Download::new(body, accepted, lease, timeout, log)))
+    }
+
+    async fn response(
+        &self,
+        request: Request<Upload>,
+        idle: Option<Connection>,
+    ) -> Result<(Response<Incoming>, Progress, Connection), Failure> {
         let request = match self.first_ready(idle).await {
             None => request,
             Some(mut connection) => {
@@ -134,7 +162,7 @@ impl Exchange {
                 // A server may close an idle connection just as a request sets out.
                 let body = match self.send_on(&mut connection, copy).await? {
                     Sent::Answered(response, upload) => {
-                        return Ok(self.download(response, upload, connection));
+                        return Ok((response, upload, connection));
                     }
                     Sent::Broken(_, Some(unsent)) => unsent,
                     Sent::Broken(Failure::CutOff | Failure::Io(_), None) if repeatable => {
@@ -148,7 +176,7 @@ impl Exchange {
         // Boxed, since a TLS handshake is large and most requests need none.
         let mut connection = Box::pin(self.connect()).await?;
         match self.send_on(&mut connection, request).await? {
-            Sent::Answered(response, upload) => Ok(self.download(response, upload, connection)),
+            Sent::Answered(response, upload) => Ok((response, upload, connection)),
             Sent::Broken(failure, _) => Err(failure),
         }
     }
@@ -163,6 +191,9 @@ impl Exchange {
         let host = HeaderValue::try_from(self.origin.authority());
         let host = host.map_err(|_| Failure::BadDestination)?;
         request.headers_mut().insert(HOST, host);
+        if connection.peer == Peer::Proxy && self.origin.scheme == Scheme::Http {
+            (self.access.network.upstream).address_to_proxy(&mut request, &self.origin)?;
+        }
 
         let (activity, upload) = (&self.access.activity, request.body().progress());
         let timeout = self.timeouts.first_byte.unwrap_or(SILENCE_TIMEOUT);
@@ -176,24 +207,6 @@ impl Exchange {
                 Sent::Broken(error.into_error().into(), unsent)
             }
         })
-    }
-
-    fn download(
-        self,
-        response: Response<Incoming>,
-        upload: Progress,
-        connection: Connection,
-    ) -> Response<Download> {
-        let lease = Lease {
-            connection,
-            upload,
-            pool: self.access.network.pool.clone(),
-            user: self.access.activity,
-            _reservation: self.reservation,
-        };
-        let timeout = self.timeouts.between_bytes.unwrap_or(SILENCE_TIMEOUT);
-        let accepted = response.status().is_success();
-        response.map(|body| Download::new(body, accepted, lease, timeout))
     }
 
     /// `idle` if it still works, or else another from the pool.

@@ -1,7 +1,8 @@
-//! Trust in a server whose own certificate is in a CA file.
+//! Trust in a server whose own certificate is in a CA file or in `SSL_CERT_FILE`.
 //!
 //! `openssl req -x509` marks the certificate that it makes as an authority's, and webpki refuses
-//! such a one from a server even if it is trusted. Local servers commonly have nothing else.
+//! such a one from a server even if it is trusted. It also names the server only in its common name,
+//! which webpki does not read. Local servers commonly have nothing else, and curl accepts both.
 
 use std::sync::Arc;
 
@@ -14,6 +15,31 @@ use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 pub(super) struct AcceptOwn {
     pub usual: Arc<WebPkiServerVerifier>,
     pub own: Arc<[CertificateDer<'static>]>,
+    pub system: &'static [CertificateDer<'static>],
+}
+
+/// Whether the certificate lists `name`, or lists none and has it as its common name.
+fn verify_name(server: &CertificateDer<'_>, name: &ServerName<'_>) -> Result<(), Error> {
+    let verdict = verify_server_name(&server.try_into()?, name);
+    match &verdict {
+        Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext {
+            presented,
+            ..
+        })) if presented.is_empty() && has_common_name(server, &name.to_str()) => Ok(()),
+        _ => verdict,
+    }
+}
+
+/// In DER, that is its identifier, then a string's type, its length in one byte, and the string.
+fn has_common_name(server: &CertificateDer<'_>, name: &str) -> bool {
+    let is_it = |field: &[u8]| match field {
+        [0x06, 0x03, 0x55, 0x04, 0x03, _, length, text @ ..] => {
+            usize::from(*length) == name.len() && text.eq_ignore_ascii_case(name.as_bytes())
+        }
+        _ => false,
+    };
+    webpki::EndEntityCert::try_from(server)
+        .is_ok_and(|parsed| parsed.subject().windows(7 + name.len()).any(is_it))
 }
 
 impl ServerCertVerifier for AcceptOwn {
@@ -25,20 +51,19 @@ impl ServerCertVerifier for AcceptOwn {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self
-            .usual
-            .verify_server_cert(server, chain, name, ocsp, now)
-        {
-            // webpki has checked the dates by the time that it gives this error.
-            Err(Error::InvalidCertificate(CertificateError::Other(cause)))
-                if cause.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
-                    && self.own.iter().any(|own| own == server) =>
-            {
-                verify_server_name(&server.try_into()?, name)?;
-                Ok(ServerCertVerified::assertion())
+        let verdict = (self.usual).verify_server_cert(server, chain, name, ocsp, now);
+        // webpki has checked the dates by the time that it gives either error.
+        let may_pass = match &verdict {
+            Err(Error::InvalidCertificate(CertificateError::Other(cause))) => {
+                cause.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
             }
-            verdict => verdict,
+            Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) => true,
+            _ => false,
+        };
+        if may_pass && self.own.iter().chain(self.system).any(|it| it == server) {
+            return verify_name(server, name).map(|()| ServerCertVerified::assertion());
         }
+        verdict
     }
 
     fn verify_tls12_signature(

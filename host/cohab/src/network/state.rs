@@ -18,6 +18,7 @@ use super::rule::Rule;
 use super::secret::{Grant, Redacted, Secret, SecretSetting};
 use super::target::Host;
 use super::trust::Trust;
+use super::upstream::Upstream;
 use crate::error::{Error, Result, excerpt};
 use crate::limits::Limits;
 
@@ -27,6 +28,7 @@ pub(crate) struct NetworkSettings {
     pub allow: Vec<String>,
     pub block: Vec<String>,
     pub ca_files: Vec<PathBuf>,
+    pub upstream: Upstream,
     secrets: Vec<SecretSetting>,
 }
 
@@ -41,6 +43,7 @@ pub(crate) struct Network {
     pub(super) gate: Gatekeeper,
     pub(super) pool: Arc<Pool>,
     pub(super) trust: Trust,
+    pub(super) upstream: Upstream,
     pub(super) dialer: Box<dyn Dialer>,
     /// A jail's, or else none until a guest binds a port or the owner forwards one.
     pub(super) loopback: Mutex<Option<Arc<PrivateLoopback>>>,
@@ -62,6 +65,7 @@ impl Network {
         let policy = Policy::new(&settings.allow, &settings.block)?;
         Ok(Arc::new(Self {
             secrets: Secret::from_settings(&settings.secrets, &policy)?,
+            upstream: settings.upstream.clone(),
             trust: Trust::read(&settings.ca_files)?,
             gate: Gatekeeper::new(Arc::new(policy), limits.connections, limits.requests),
             pool: Arc::default(),
@@ -78,6 +82,7 @@ impl Network {
             pool: Arc::default(),
             loopback: Mutex::default(),
             forwards: Mutex::default(),
+            upstream: self.upstream.clone(),
             trust: self.trust.fork(),
             dialer: self.dialer.fork(),
             secrets: self.secrets.clone(),

@@ -11,16 +11,19 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::access::{Access, CONNECT_TIMEOUT};
+use super::access::Access;
 use super::activity::Activity;
 use super::failure::Failure;
 use super::gate::Slot;
+use super::loopback::Peer;
 use super::stream::Stream;
 use super::target::Host;
 use crate::limits::Charge;
 
 pub(crate) struct TcpConnection {
     stream: Stream,
+    /// The destination, if the stream ends at the upstream proxy.
+    proxied_to: Option<SocketAddr>,
     activity: Activity,
     done_reading: AtomicBool,
     sending: Mutex<Sending>,
@@ -50,14 +53,16 @@ impl Access {
         let access = self.clone();
         Ok(self.activity.run(async move {
             let dialled = match admitted {
-                Some(admitted) => access.dial(admitted, port, CONNECT_TIMEOUT).await?,
+                Some(admitted) => access.dial_socket(admitted, &host, port).await?,
                 None => match access.open_socket_to_guest(&host, port).await? {
                     Some(guest) => guest,
                     None => access.open_socket_outside(&host, port).await?,
                 },
             };
             let (stream, slot) = (dialled.stream, dialled.slot);
-            Ok(TcpConnection::new(stream, access.activity, slot, buffer))
+            let mut connection = TcpConnection::new(stream, access.activity, slot, buffer);
+            connection.proxied_to = (dialled.peer == Peer::Proxy).then_some(peer);
+            Ok(Arc::new(connection))
         }))
     }
 
@@ -71,15 +76,20 @@ impl TcpConnection {
     /// The most that one read or write moves.
     pub const CHUNK: usize = 64 << 10;
 
-    pub(super) fn new(stream: Stream, activity: Activity, slot: Slot, buffer: Charge) -> Arc<Self> {
-        Arc::new(Self {
+    pub(super) fn new(stream: Stream, activity: Activity, slot: Slot, buffer: Charge) -> Self {
+        Self {
             stream,
+            proxied_to: None,
             activity,
             done_reading: AtomicBool::new(false),
             sending: Mutex::default(),
             _slot: slot,
             _buffer: buffer,
-        })
+        }
+    }
+
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        self.proxied_to.map_or_else(|| self.stream.peer_addr(), Ok)
     }
 
     pub fn stream(&self) -> &Stream {

@@ -112,20 +112,25 @@ impl Trust {
     }
 
     async fn make_connector(&self) -> Result<TlsConnector, Failure> {
-        let mut roots = system_roots().await?.store.clone();
+        let system = system_roots().await?;
+        let mut roots = system.store.clone();
+        if !self.own.is_empty() {
+            Arc::make_mut(&mut roots).add_parsable_certificates(self.own.iter().cloned());
+        }
         let provider = provider();
         let builder = ClientConfig::builder_with_provider(provider.clone());
         let builder = builder
             .with_safe_default_protocol_versions()
             .map_err(Failure::Tls)?;
-        let builder = if self.own.is_empty() {
+        // webpki builds no verifier without roots.
+        let builder = if roots.is_empty() {
             builder.with_root_certificates(roots)
         } else {
-            Arc::make_mut(&mut roots).add_parsable_certificates(self.own.iter().cloned());
             let usual = WebPkiServerVerifier::builder_with_provider(roots, provider).build();
             let verifier = AcceptOwn {
                 usual: usual.map_err(std::io::Error::other)?,
                 own: self.own.clone(),
+                system: &system.certificates,
             };
             builder
                 .dangerous()

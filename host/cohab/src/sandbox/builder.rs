@@ -14,7 +14,7 @@ use crate::error::{Error, Result, excerpt};
 use crate::files::{Files, Layout, Mount, Workspace};
 use crate::limits::Limits;
 use crate::native::Image;
-use crate::network::{Gate, Network, NetworkSettings};
+use crate::network::{Gate, Network, NetworkSettings, Upstream};
 use crate::state::{HostState, Resources, SandboxState, Settings};
 use crate::wasm::ProgramSource;
 
@@ -138,6 +138,19 @@ impl SandboxBuilder {
         self
     }
 
+    /// Reaches destinations through an HTTP proxy: `http://[USER:PASSWORD@]HOST[:PORT]`, or `env`
+    /// for the host's `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. Rules still name destinations.
+    pub fn proxy(mut self, proxy: impl Into<String>) -> Self {
+        self.spec.network.proxy = Some(proxy.into());
+        self
+    }
+
+    /// Has events also hold arguments, messages and conversations with models.
+    pub fn log_content(mut self, enabled: bool) -> Self {
+        self.spec.log_content = enabled;
+        self
+    }
+
     /// Defines a secret that may be sent to what `rules` match. A guest that is given it with
     /// [`Launch::secret`](crate::Launch::secret) sees only a placeholder.
     pub fn secret(
@@ -200,6 +213,7 @@ impl SandboxBuilder {
             env,
             limits,
             gate: spec.network.gate,
+            logs_content: spec.log_content,
             programs,
             image,
         });
@@ -263,6 +277,7 @@ fn network_settings(spec: &SandboxSpec) -> Result<NetworkSettings> {
     settings.allow.clone_from(&spec.network.allow);
     settings.block.clone_from(&spec.network.block);
     settings.ca_files.clone_from(&spec.network.ca);
+    settings.upstream = Upstream::new(spec.network.proxy.as_deref())?;
     for SecretSpec { name, rules, value } in &spec.secrets {
         let unset = || Error::Invalid(format!("the secret {:?} has no value", excerpt(name)));
         let value = value.clone().ok_or_else(unset)?;
@@ -273,8 +288,9 @@ fn network_settings(spec: &SandboxSpec) -> Result<NetworkSettings> {
 
 impl fmt::Debug for SandboxBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Owners put keys in plain variables too.
+        // Owners put keys in plain variables too, and passwords in a proxy's URL.
         let mut spec = self.spec.clone();
+        spec.network.proxy = None;
         spec.env.clear();
         f.debug_struct("SandboxBuilder")
             .field("spec", &spec)

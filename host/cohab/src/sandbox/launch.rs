@@ -13,8 +13,7 @@ use crate::error::{Error, Result};
 use crate::files::GuestPath;
 use crate::launch::LaunchRequest;
 use crate::state::SandboxState;
-use crate::streams::{Sink, TerminalSize};
-use crate::supervisor::Shared;
+use crate::streams::TerminalSize;
 use crate::wasm::ProgramSource;
 
 /// A guest to start, from [`View::launch`](crate::View::launch). By default it has no input, and its output is captured.
@@ -226,33 +225,12 @@ impl Launch {
         Ok(state.native_name(&program, &request).await?.is_some())
     }
 
-    pub(super) fn shared(&self) -> &Arc<Shared> {
-        self.state.shared()
+    pub(super) fn state(&self) -> &Arc<SandboxState> {
+        &self.state
     }
 
-    pub(super) fn effective_timeout(&self) -> Duration {
-        self.timeout.unwrap_or(self.state.settings.limits.timeout)
-    }
-
-    /// Whether the program's name or path ends in the file name `name`.
-    pub(super) fn is_named(&self, name: &str) -> bool {
-        let program = self.program.name_in_image();
-        program.is_some_and(|path| path.rsplit('/').next() == Some(name))
-    }
-
-    /// A launch with only the settings that decide which program is found.
-    pub(super) fn same_program(&self) -> Self {
-        let (state, view_env) = (self.state.clone(), self.view_env.clone());
-        let mut launch = Self::new(state, view_env, self.program.clone());
-        let path = self.env.get("PATH").cloned();
-        launch.env.extend(path.map(|path| ("PATH".into(), path)));
-        // Any other directory may have been removed by now.
-        let program = self.program.name_in_image().unwrap_or_default();
-        launch.cwd = match program.contains('/') && !program.starts_with('/') {
-            true => self.cwd.clone(),
-            false => Some("/".into()),
-        };
-        launch
+    pub(super) fn merges_stderr(&self) -> bool {
+        self.stderr.is_none()
     }
 
     /// Refuses the settings that a shell's session needs for itself.
@@ -272,26 +250,9 @@ impl Launch {
         )))
     }
 
-    /// Like [`Self::process`]. `sink` makes stdout, and then stderr unless that is merged.
-    pub(super) async fn process_writing_to(
-        self,
-        mut sink: impl FnMut() -> Arc<dyn Sink>,
-    ) -> Result<Process> {
-        let (state, is_merged) = (self.state.clone(), self.stderr.is_none());
-        let (program, mut request, stdio) = self.into_request()?;
-        let streams = &mut request.streams;
-        streams.stdout = sink();
-        streams.stderr = if is_merged {
-            streams.stdout.clone()
-        } else {
-            sink()
-        };
-        let handle = state.start_process(program, request).await?;
-        Ok(Process::new(handle, stdio, None))
-    }
-
-    fn into_request(self) -> Result<(ProgramSource, LaunchRequest, Stdio)> {
-        let (state, timeout) = (&self.state, self.effective_timeout());
+    pub(super) fn into_request(self) -> Result<(ProgramSource, LaunchRequest, Stdio)> {
+        let state = &self.state;
+        let timeout = self.timeout.unwrap_or(state.settings.limits.timeout);
         let grants = self.secrets.iter().map(|name| state.network.grant(name));
         let grants = grants.collect::<Result<Vec<_>>>()?;
         let mut env = state.settings.env.clone();
@@ -317,6 +278,7 @@ impl Launch {
             umask: None,
             user: self.user,
             terminal: self.terminal.map(|sizes| sizes.subscribe()),
+            is_background: false,
             timeout,
             env,
             grants,

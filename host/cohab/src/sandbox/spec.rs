@@ -58,6 +58,9 @@ pub struct SandboxSpec {
     /// directory or an archive, a registry's reference, or the digest of a stored image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// Whether events also hold arguments, messages and conversations with models.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub log_content: bool,
 }
 
 impl SandboxSpec {
@@ -134,6 +137,10 @@ pub struct NetworkSpec {
     /// PEM files of certificates to trust, beside the system's.
     #[serde(deserialize_with = "one_or_many")]
     pub ca: Vec<PathBuf>,
+    /// The HTTP proxy through which the host reaches destinations: a URL, or `env` for the host's
+    /// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<String>,
 }
 
 /// A secret, and where it may be sent. Its value is never serialised or printed, so a

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 
+use super::resources::Resources;
 use super::sandbox::SandboxState;
 use crate::env::Env;
 use crate::error::{Error, Result, excerpt};
@@ -120,6 +121,24 @@ impl SandboxState {
         )))
     }
 
+    fn admit(
+        &self,
+        program: &str,
+        role: Role,
+        request: &LaunchRequest,
+    ) -> Result<(Admitted, Resources)> {
+        let (naming, parent) = (request.naming(program), request.parent.clone());
+        let (mut admitted, resources) =
+            (self.supervisor).admit(naming, role, parent, request.timeout)?;
+        if request.is_background {
+            admitted.move_to_background();
+        }
+        if self.shared().logs_content {
+            admitted.log_arguments(&request.args);
+        }
+        Ok((admitted, resources))
+    }
+
     async fn start_native(
         self: &Arc<Self>,
         program: &str,
@@ -127,9 +146,7 @@ impl SandboxState {
         runtime: &Handle,
     ) -> Result<ProcessHandle> {
         let name = excerpt(program.rsplit('/').next().unwrap_or(program));
-        let (naming, parent) = (request.naming(name), request.parent.clone());
-        let admitted = (self.supervisor).admit(naming, Role::Process, parent, request.timeout);
-        let (admitted, resources) = admitted?;
+        let (admitted, resources) = self.admit(name, Role::Process, &request)?;
         let guest = admitted.guest();
         let native = resources.native.ok_or_else(|| guest.gone())?;
         let claim = async {
@@ -163,9 +180,7 @@ impl SandboxState {
         let source = self.host.fetch(source).await?;
         let wasm = &self.host.wasm;
         let found = wasm.find(&source, &self.settings.programs)?;
-        let (naming, parent) = (request.naming(found.name()), request.parent.clone());
-        let (admitted, resources) =
-            (self.supervisor).admit(naming, role, parent, request.timeout)?;
+        let (admitted, resources) = self.admit(found.name(), role, &request)?;
         let guest = admitted.guest();
         if let Some(dir) = request.cwd.as_deref().filter(|dir| *dir != "/") {
             let checked = resources.files.check_working_dir(dir);
@@ -228,6 +243,11 @@ impl Launcher for SandboxState {
     ) -> Result<AgentHandle> {
         let source = ProgramSource::name_only(program);
         self.start_agent(source, request).await
+    }
+
+    async fn finds_native(&self, program: &str, request: &LaunchRequest) -> Result<bool> {
+        let source = ProgramSource::name_only(program.into());
+        Ok(self.native_name(&source, request).await?.is_some())
     }
 
     fn programs(&self) -> Vec<String> {

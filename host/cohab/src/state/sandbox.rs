@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub env: Env,
     pub limits: Limits,
     pub gate: Gate,
+    pub logs_content: bool,
     pub programs: BTreeMap<String, Program>,
     pub image: Option<Image>,
 }
@@ -45,7 +46,13 @@ impl SandboxState {
     pub fn new_shared(host: &HostState, settings: &Settings, network: &Network) -> Arc<Shared> {
         let takes_turns = settings.gate == Gate::PerAgent && network.policy().is_restricted();
         let limits = settings.limits.clone();
-        Shared::new(host.new_sandbox_id(), limits, &host.capacity, takes_turns)
+        Shared::new(
+            host.new_sandbox_id(),
+            limits,
+            &host.capacity,
+            takes_turns,
+            settings.logs_content,
+        )
     }
 
     pub fn open(

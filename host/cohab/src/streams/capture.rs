@@ -36,12 +36,20 @@ impl Capture {
         self.kept.lock().cut > 0
     }
 
+    /// What was kept. The marker for the rest names the `output` limit.
     pub fn contents(&self) -> Vec<u8> {
+        self.contents_marked(|cut| {
+            let reason = Error::over(Limit::Output, self.limit as u64, "the output");
+            format!("\n[{cut} bytes cut: {reason}]\n")
+        })
+    }
+
+    /// What was kept, with the `marker` for the number of bytes that were not.
+    pub fn contents_marked(&self, marker: impl FnOnce(u64) -> String) -> Vec<u8> {
         let kept = self.kept.lock();
         let mut all = kept.head.clone();
         if kept.cut > 0 {
-            let reason = Error::over(Limit::Output, self.limit as u64, "the output");
-            all.extend(format!("\n[{} bytes cut: {reason}]\n", kept.cut).bytes());
+            all.extend(marker(kept.cut).bytes());
         }
         all.extend(&kept.tail);
         all

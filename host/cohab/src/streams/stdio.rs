@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::stream::{Sink, Source};
+use super::stream::{Null, Sink, Source};
 
 /// What a guest's descriptors lead to.
 #[derive(Clone)]
@@ -22,6 +22,16 @@ pub(crate) enum StreamEnd {
 }
 
 impl Streams {
+    /// No input, and outputs that are discarded.
+    pub fn null() -> Self {
+        Self {
+            stdin: Arc::new(Null),
+            stdout: Arc::new(Null),
+            stderr: Arc::new(Null),
+            others: BTreeMap::new(),
+        }
+    }
+
     pub fn outputs(&self) -> Vec<Arc<dyn Sink>> {
         let others = self.others.values().filter_map(|end| match end {
             StreamEnd::Input(_) => None,

@@ -39,10 +39,6 @@ impl Caller {
         CURRENT.try_with(Self::clone).ok()
     }
 
-    pub(crate) fn of(guest: Arc<Guest>) -> Self {
-        Self(guest)
-    }
-
     /// The guest's name.
     pub fn name(&self) -> &str {
         &self.0.name

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, ready};
 use std::time::Duration;
@@ -18,6 +19,7 @@ use super::exit_status::ExitStatus;
 use super::shared::Shared;
 use super::stop_lock::Stopping;
 use super::turn::{Turn, TurnClaim};
+use super::waits::{Awaited, Waiting};
 use crate::error::{Error, Result, excerpt};
 use crate::events::{Record, Recorder, Role};
 use crate::limits::Allowance;
@@ -43,6 +45,8 @@ pub(crate) struct Guest {
     /// The user that its launch named. Its native descendants run as that user too.
     pub user: OnceLock<String>,
     pub(super) depth: u64,
+    /// Whether a sandbox can settle while it runs.
+    pub(super) is_background: AtomicBool,
     /// Set as soon as it is known how the guest ends. The guest does nothing more after that.
     status: SetOnce<ExitStatus>,
     /// The same, set once the guest and all that it launched have let go of the sandbox.
@@ -68,7 +72,9 @@ impl Guest {
         parent: Option<Arc<Guest>>,
         timeout: Duration,
     ) -> Arc<Self> {
+        let is_background = |parent: &Self| parent.is_background.load(Relaxed);
         let guest = Arc::new(Self {
+            is_background: parent.as_deref().is_some_and(is_background).into(),
             depth: parent.as_ref().map_or(1, |parent| parent.depth + 1),
             allowance: shared.allowance(&name),
             log: shared.events.recorder(Some(name.clone())),
@@ -297,16 +303,25 @@ impl Guest {
         target: &Guest,
         cell: &Arc<SetOnce<T>>,
     ) -> Result<()> {
-        let waits = &self.shared.waits;
-        let waiting = waits.enter(&self.name, &target.name, cell.clone());
-        let _waiting = waiting.map_err(|cycle| {
+        let _waiting = self.begin_wait(target, cell.clone())?;
+        cell.wait().await;
+        Ok(())
+    }
+
+    /// Like [`Self::wait_for`], for `work` that only `target` can finish.
+    pub async fn wait_while<T>(&self, target: &Guest, work: impl Future<Output = T>) -> Result<T> {
+        let _waiting = self.begin_wait(target, Arc::new(SetOnce::<()>::new()))?;
+        Ok(work.await)
+    }
+
+    fn begin_wait(&self, target: &Guest, awaited: Arc<dyn Awaited>) -> Result<Waiting<'_>> {
+        let waiting = self.shared.waits.enter(&self.name, &target.name, awaited);
+        waiting.map_err(|cycle| {
             self.log.emit(|| Record::Deadlock {
                 cycle: cycle.clone(),
             });
             Error::Deadlock { cycle }
-        })?;
-        cell.wait().await;
-        Ok(())
+        })
     }
 
     /// Joins the turn of `caller` if it is on one, and otherwise waits for a turn for this guest.

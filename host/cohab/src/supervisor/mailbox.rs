@@ -129,6 +129,7 @@ impl Mailbox {
             id,
             to: agent.name.clone(),
             bytes,
+            text: shared.content(&text),
         });
         let turn = match claim {
             TurnClaim::NoTurns => None,
@@ -252,15 +253,18 @@ impl Envelope {
 
     /// Logs the reply. The sender gets it when the result is dropped.
     pub fn reply(mut self, result: Result<String>) -> PendingReply {
-        let bytes = match &result {
-            Ok(text) | Err(Error::Failed(text)) => text.len() as u64,
-            Err(_) => 0,
+        let (bytes, text) = match &result {
+            Ok(text) | Err(Error::Failed(text)) => {
+                (text.len() as u64, self.agent.shared.content(text))
+            }
+            Err(_) => (0, None),
         };
         let result = self.charge_for_reply(bytes).and(result);
         self.agent.log.emit(|| Record::Reply {
             id: self.id,
             status: result.as_ref().map_or_else(status_of, |_| Status::Ok),
             bytes,
+            text,
         });
         PendingReply(self, Some(result))
     }

@@ -1,5 +1,6 @@
 //! A guest's place in its sandbox, from admission to its end. Ownership fixes the order of teardown.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -9,7 +10,7 @@ use super::guest::{Guest, Hold};
 use super::lifecycle::Lease;
 use super::turn::TurnShare;
 use crate::error::Result;
-use crate::events::Record;
+use crate::events::{Record, logged_arguments};
 use crate::limits::Charge;
 
 /// The guest's task, its open files and its children each hold this. When the last lets go, it
@@ -46,7 +47,11 @@ impl Drop for Registration {
 }
 
 /// A guest that has its place and has yet to run. Dropping it leaves no trace.
-pub(crate) struct Admitted(Arc<Registration>);
+pub(crate) struct Admitted {
+    registration: Arc<Registration>,
+    /// What the `launch` event is to say of its arguments.
+    args: Option<Vec<String>>,
+}
 
 impl Admitted {
     pub(super) fn new(guest: Arc<Guest>, place: Charge, lease: Lease) -> Result<Self> {
@@ -54,7 +59,7 @@ impl Admitted {
             _place: place,
             turn: None,
             _lease: lease,
-            work: Some(guest.shared.work.token()),
+            work: (!guest.is_background.load(Relaxed)).then(|| guest.shared.work.token()),
         };
         let registration = Arc::new(Registration {
             _parent: guest.join_parent()?,
@@ -64,30 +69,46 @@ impl Admitted {
         });
         let hold = Arc::downgrade(&registration);
         registration.guest.hold.set(hold).ok();
-        Ok(Self(registration))
+        Ok(Self {
+            registration,
+            args: None,
+        })
+    }
+
+    /// Keeps the guest, and all that it will launch, from counting as work under way.
+    pub fn move_to_background(&self) {
+        self.guest().is_background.store(true, Relaxed);
+        if let Some(resources) = &mut *self.registration.resources.lock() {
+            resources.work = None;
+        }
+    }
+
+    pub fn log_arguments(&mut self, args: &[String]) {
+        self.args = Some(logged_arguments(args));
     }
 
     pub fn guest(&self) -> &Arc<Guest> {
-        &self.0.guest
+        &self.registration.guest
     }
 
     /// Delays the guest's end until the result is dropped.
     pub fn hold(&self) -> Hold {
-        self.0.clone()
+        self.registration.clone()
     }
 
     /// Logs the launch, after which the exit is logged too.
     pub(super) fn run<R>(self, program: &str, runner: R) -> Running<R> {
-        let guest = self.guest();
+        let guest = &self.registration.guest;
         guest.log.emit(|| Record::Launch {
             program: program.into(),
             role: guest.role,
             parent: guest.parent.as_ref().map(|parent| parent.name.clone()),
+            args: self.args,
         });
-        self.0.launch_logged.set(()).ok();
+        self.registration.launch_logged.set(()).ok();
         Running {
             runner,
-            registration: self.0,
+            registration: self.registration,
         }
     }
 }

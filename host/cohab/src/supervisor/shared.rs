@@ -8,7 +8,7 @@ use tokio_util::task::TaskTracker;
 use super::stop_lock::StopLock;
 use super::turn::Turns;
 use super::waits::Waits;
-use crate::events::{EventLog, Recorder};
+use crate::events::{EventLog, Recorder, logged_text};
 use crate::limits::{Allowance, Budget, Capacity, HostFaults, Limit, Limits};
 
 pub(crate) struct Shared {
@@ -17,6 +17,8 @@ pub(crate) struct Shared {
     pub events: EventLog,
     /// The log, under the owner's name.
     pub log: Recorder,
+    /// Whether events hold arguments and the texts of messages.
+    pub logs_content: bool,
     /// Counts the processes, starts, messages and file operations under way.
     pub work: TaskTracker,
     /// What the owner's messages and pipes are charged to. Guests' budgets draw on it.
@@ -30,7 +32,13 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn new(id: Arc<str>, limits: Limits, host: &Capacity, takes_turns: bool) -> Arc<Self> {
+    pub fn new(
+        id: Arc<str>,
+        limits: Limits,
+        host: &Capacity,
+        takes_turns: bool,
+        logs_content: bool,
+    ) -> Arc<Self> {
         let events = EventLog::new(id.clone());
         let (faults, stop_lock) = (HostFaults::default(), Arc::<StopLock>::default());
         let work = TaskTracker::new();
@@ -54,6 +62,7 @@ impl Shared {
             id,
             limits,
             events,
+            logs_content,
             work,
             faults,
             stop_lock,
@@ -70,6 +79,11 @@ impl Shared {
 
     pub fn takes_turns(&self) -> bool {
         self.turns.is_some()
+    }
+
+    /// What an event may hold of a message or a reply.
+    pub(super) fn content(&self, text: &str) -> Option<String> {
+        self.logs_content.then(|| logged_text(text))
     }
 
     pub(super) fn next_message_id(&self) -> u64 {

@@ -29,6 +29,7 @@ __all__ = [
     "Stopper",
     "View",
     "Writer",
+    "finish_traces",
     "main",
 ]
 
@@ -46,9 +47,30 @@ class _Settings(TypedDict):
     block: list[str]
     gate: str
     ca_files: Sequence[_Path]
+    proxy: str | None
     secrets: list[tuple[str, str, list[str]]]
     limits: dict[str, str]
     programs: dict[str, _Path]
+    log_content: bool
+    traceparent: str | None
+
+class _Build(TypedDict):
+    context: _Path
+    file: _Path | None
+    args: dict[str, str]
+    target: str | None
+    allow: list[str]
+    block: list[str]
+    ca_files: Sequence[_Path]
+    proxy: str | None
+    timeout: float | None
+
+class _ImageConfig(TypedDict):
+    env: dict[str, str]
+    working_dir: str | None
+    user: str | None
+    entrypoint: list[str]
+    cmd: list[str]
 
 class _Command(TypedDict):
     program: _Path
@@ -66,6 +88,7 @@ class _Command(TypedDict):
 
 VERSION: Final[str]
 
+def finish_traces() -> None: ...
 def main(argv: list[str], programs_dir: _Path) -> int: ...
 
 @final
@@ -90,6 +113,8 @@ class Host:
     ) -> Self: ...
     def bundled(self) -> list[str]: ...
     def resolve_image(self, image: str) -> Call[str]: ...
+    def build_image(self, build: _Build) -> Call[str]: ...
+    def image_config(self, image: str) -> Call[_ImageConfig]: ...
     def save_image(self, image: str, path: _Path) -> Call[object]: ...
     def create(self, settings: _Settings) -> Call[Sandbox]: ...
 

@@ -78,6 +78,10 @@ class Sandbox(View):
     With an `image` the sandbox starts from that image's files, and runs its native programs. It is
     "host", the path of a directory or an archive, or a registry's reference.
 
+    `proxy` is the URL of an HTTP proxy that traffic leaves through, or "env" for that of this
+    process. With `log_content`, events also hold arguments, messages and conversations. If traces
+    are exported, the sandbox's span goes under `traceparent`.
+
     `async with` opens and closes it. If the block raises, guests are stopped at once.
     """
 
@@ -93,9 +97,12 @@ class Sandbox(View):
         block: Sequence[str] = (),
         gate: Literal["per-connection", "per-agent"] = "per-connection",
         ca_files: Sequence[AnyPath] = (),
+        proxy: str | None = None,
         secrets: Mapping[str, Secret] | None = None,
         limits: Limits | None = None,
         programs: Mapping[str, AnyPath] | None = None,
+        log_content: bool = False,
+        traceparent: str | None = None,
         host: Host | None = None,
     ) -> None:
         super().__init__(None)
@@ -112,12 +119,15 @@ class Sandbox(View):
             "block": strings("block", block),
             "gate": gate,
             "ca_files": strings("ca_files", ca_files),
+            "proxy": proxy,
             "secrets": [
                 (name, secret.value, strings("destinations", secret.destinations))
                 for name, secret in (secrets or {}).items()
             ],
             "limits": {name: _limit(name, value) for name, value in (limits or {}).items()},
             "programs": dict(programs or ()),
+            "log_content": log_content,
+            "traceparent": traceparent,
         }
 
     async def open(self) -> Sandbox:
@@ -236,8 +246,9 @@ _unclosed: WeakSet[_cohab.Sandbox] = WeakSet()
 
 
 @atexit.register
-def _stop_unclosed() -> None:
+def _at_exit() -> None:
     # After `os.fork` they are the parent's to close.
     with contextlib.suppress(ForkedProcessError):
         for sandbox in list(_unclosed):
             block_on(finish(sandbox.stop()))
+    _cohab.finish_traces()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use cohab_telemetry::Trace;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -116,6 +117,16 @@ impl Rollout {
             error: Some(error),
             ..RolloutResult::default()
         })
+    }
+
+    /// Says which rollout a span is.
+    pub(super) fn describe_in(&self, trace: &Trace) {
+        if let Some(id) = self.task.id().filter(|_| trace.is_recording()) {
+            let id = serde_json::from_str(id.get()).unwrap_or_else(|_| id.get().to_owned());
+            trace.set("cohab.task.id", id);
+        }
+        trace.set("cohab.task.index", self.index.cast_signed());
+        trace.set("cohab.repeat", i64::from(self.repeat));
     }
 
     /// Names its files. An id could be any text, so it plays no part.

@@ -13,7 +13,7 @@ use super::rollout::{Rollout, RolloutResult};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::RunOptions;
 use crate::session::refuse_writable;
-use crate::team::{LoadedTeam, Team};
+use crate::team::{LoadedTeam, Team, trace_end};
 
 /// Runs a team's rollouts, any number at once.
 ///
@@ -71,6 +71,8 @@ impl Runner {
         options: &RunOptions,
     ) -> Result<String> {
         let started = Instant::now();
+        let options = &options.for_rollout();
+        rollout.describe_in(&options.trace);
         let events = format!("{EVENTS}/{}.jsonl", rollout.file_stem());
         let attempt = Attempt {
             team: &self.team,
@@ -88,8 +90,9 @@ impl Runner {
                 events: out.join(&events).exists().then_some(events),
                 ..RolloutResult::default()
             },
-            result => result?,
+            result => result.inspect_err(|error| trace_end(&options.trace, Err(error)))?,
         };
+        trace_end(&options.trace, Ok((result.status(), result.team.score())));
         Ok(rollout.line(result))
     }
 }

@@ -91,6 +91,7 @@ impl<'a> Trial<'a> {
             // It gets nothing of the team's but its network settings and limits.
             let mut spec = SandboxSpec::default();
             spec.network = environment.spec.network.clone();
+            spec.log_content = environment.spec.log_content;
             spec.limits = team.spec(fields)?.limits;
             let image = images.of(own, None).await?;
             let prepared = separate.insert(prepare(team, own, spec, &image).await?);

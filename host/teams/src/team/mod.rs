@@ -15,6 +15,7 @@ mod source;
 mod stage;
 mod task;
 mod template;
+mod trace;
 
 pub(crate) use image::{TaskImage, build_text, resolve_confined};
 pub use loaded::LoadedTeam;
@@ -23,3 +24,4 @@ pub use results::{EntryResult, Scoring, Status, TeamResult};
 pub(crate) use source::parse_toml;
 pub(crate) use stage::Stage;
 pub use task::Task;
+pub(crate) use trace::trace_end;

@@ -177,6 +177,20 @@ impl Team {
         Ok(())
     }
 
+    /// Sends the sandbox's and the set-up's traffic through `proxy`. That belongs to the machine
+    /// and not to the team, so the [`digest`](Self::digest) stays.
+    pub fn override_proxy(&mut self, proxy: &str) {
+        let of_setup = self.setup.as_mut().map(|setup| &mut setup.network);
+        for network in of_setup.into_iter().chain([&mut self.sandbox.spec.network]) {
+            network.proxy = Some(proxy.into());
+        }
+    }
+
+    /// Has events also hold arguments, messages and conversations with models.
+    pub fn log_content(&mut self) {
+        self.sandbox.spec.log_content = true;
+    }
+
     /// Explains denials with the line that the team file would need.
     pub fn denials(&self) -> Denials {
         let network = self.sandbox.network_as_written.clone();
@@ -184,7 +198,8 @@ impl Team {
             let mut network = network.clone();
             network.allow.push(rule.to_owned());
             match inline_table(&network) {
-                Some(table) if table.len() <= LONGEST_HINT => {
+                // A proxy's URL may hold a password.
+                Some(table) if table.len() <= LONGEST_HINT && network.proxy.is_none() => {
                     format!("set under [sandbox]: network = {table}")
                 }
                 _ => format!("add {rule:?} to `network.allow` under [sandbox]"),

@@ -242,6 +242,10 @@ impl TeamResult {
         }
     }
 
+    pub(crate) fn score(&self) -> Option<f64> {
+        self.scoring.as_ref()?.score
+    }
+
     /// The status of the first entry that is not `ok`.
     pub fn status(&self) -> Status {
         let mut statuses = self.agents.values().map(|result| result.status);

@@ -13,6 +13,7 @@ use super::order::Order;
 use super::results::{EntryResults, TeamResult};
 use super::stage::Stage;
 use super::task::Task;
+use super::trace::trace_end;
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::session::Session;
@@ -24,6 +25,14 @@ impl LoadedTeam {
     /// # Errors
     /// If the sandbox cannot be made, the host is at fault, or a stop is requested.
     pub async fn run(&self, task: &Task, options: &RunOptions) -> Result<TeamResult> {
+        let options = options.for_rollout();
+        let result = self.run_traced(task, &options).await;
+        let ended = result.as_ref().map(|team| (team.status(), team.score()));
+        trace_end(&options.trace, ended);
+        result
+    }
+
+    async fn run_traced(&self, task: &Task, options: &RunOptions) -> Result<TeamResult> {
         let mut spec = self.spec(task)?;
         spec.image = options.stop.guard(self.image(task, None)).await?;
         self.set_up(&mut spec, task, None, options).await?;

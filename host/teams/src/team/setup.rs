@@ -132,6 +132,7 @@ impl LoadedTeam {
         let seen = first_denial.clone();
         let options = RunOptions {
             stop: options.stop.clone(),
+            trace: options.trace.child("setup"),
             on_event: Some(Arc::new(move |event| {
                 if let Some(hint) = denials.hint(event) {
                     seen.get_or_init(|| hint);

@@ -8,8 +8,6 @@ mod retry;
 mod server_error;
 mod stream;
 
-use std::time::Instant;
-
 use cohab_guest::http::{Client, header};
 use cohab_guest::wasip2::random::random::get_random_u64;
 use serde_json::{Value, json};
@@ -24,7 +22,7 @@ pub use self::request::Prompt;
 use self::retry::Retries;
 use self::stream::Incoming;
 use crate::budget::Budget;
-use crate::progress;
+use crate::progress::Call;
 use crate::settings::{Api, Server};
 
 pub struct Model {
@@ -89,7 +87,8 @@ impl Model {
 
     /// The model's next turn, for which `budget` pays.
     pub fn complete(&mut self, prompt: Prompt, budget: &mut Budget) -> Result<Completion, Failure> {
-        let started = Instant::now();
+        let about = json!({"model": self.server.model, "api": self.server.api.name()});
+        let logged = Call::start("model_call", about);
         let mut retries = Retries::new(self.server.max_retries);
         let outcome = self.negotiate(prompt, budget.left(), &mut retries);
         let mut event = match &outcome {
@@ -99,10 +98,9 @@ impl Model {
             }
             Err(failure) => json!({"error": failure.kind.name()}),
         };
-        event["model"] = self.server.model.as_str().into();
         event["ok"] = outcome.is_ok().into();
         event["retries"] = retries.count.into();
-        progress::emit("model_call", started, event);
+        logged.finish(event);
         outcome
     }
 

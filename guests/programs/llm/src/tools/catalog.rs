@@ -1,9 +1,7 @@
 //! What the model is told about its tools.
 
 use cohab_guest::context;
-use cohab_toolbox::{
-    EditFile, ReadFile, WriteFile, argument, describe_image_shell, describe_shell, schema,
-};
+use cohab_toolbox::{EditFile, ReadFile, ShellFacts, WriteFile, argument, schema};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
@@ -43,10 +41,14 @@ impl Catalog {
 }
 
 fn describe_bash(settings: &ToolSettings) -> String {
-    let (allow, block) = (context::network_allow(), context::network_block());
-    let shell = match context::has_native_programs() {
-        true => describe_image_shell(&allow, &block),
-        false => describe_shell(&context::programs(), &allow, &block),
+    let facts = ShellFacts {
+        programs: (!context::has_native_programs()).then(context::programs),
+        allow: context::network_allow(),
+        block: context::network_block(),
+    };
+    let shell = match settings.has_shell_session {
+        true => facts.describe_session(),
+        false => facts.describe(),
     };
     let seconds = settings.command_timeout.as_secs();
     format!("{shell} A command is stopped after {seconds} seconds.")

@@ -1,20 +1,13 @@
-//! The tools that involve other guests: a shell, a peer or a delegate.
+//! The tools that involve other guests: a peer or a delegate.
 
-use std::time::Instant;
-use std::{env, io};
+use std::env;
 
-use cohab_guest::{Agent, Command, Error, ErrorKind, Reply, context, pipe};
-use cohab_toolbox::{Excerpt, ToolResult, command_result};
+use cohab_guest::{Agent, Command, Error, Reply, context};
+use cohab_toolbox::ToolResult;
 use serde::Deserialize;
 
 use crate::budget::Budget;
 use crate::settings::{self, ToolSettings};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Bash {
-    command: String,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,29 +52,6 @@ impl Pending {
     }
 }
 
-/// A command that has run, whatever its end.
-pub struct Finished(pub ToolResult);
-
-pub fn bash(call: Bash, settings: &ToolSettings) -> Result<Finished, String> {
-    let (mut source, sink) = pipe().map_err(|error| error.to_string())?;
-    let started = Instant::now();
-    let child = with_own_environment("bash", &[settings::KEY, &settings.key_variable])
-        .args(["-c", &call.command])
-        .stdout(sink)
-        .merge_stderr()
-        .timeout(settings.command_timeout)
-        .spawn()
-        .map_err(|error| error.to_string())?;
-    let mut output = Excerpt::new(settings.max_output);
-    io::copy(&mut source, &mut output).map_err(|error| error.to_string())?;
-    let end = child.wait().map_err(|error| match error.kind() {
-        // The host's own words would have the model raise a limit that is not its to raise.
-        ErrorKind::TimedOut => format!("timed out after {} s", started.elapsed().as_secs()),
-        _ => error.to_string(),
-    });
-    Ok(Finished(command_result(output.finish(), end)))
-}
-
 pub fn peers() -> Vec<String> {
     let own_name = context::guest_name();
     let mut names = context::agents();
@@ -120,7 +90,7 @@ pub fn delegate(call: Delegate, settings: &ToolSettings, share: u64) -> Result<P
 
 /// Gives `program` this agent's variables and secrets, but for those `withheld`. Inheriting would
 /// leave a key that was given as a plain variable.
-fn with_own_environment(program: &str, withheld: &[&str]) -> Command {
+pub fn with_own_environment(program: &str, withheld: &[&str]) -> Command {
     let secrets = context::secrets();
     env::vars()
         .filter(|(name, _)| !withheld.contains(&name.as_str()))

@@ -3,8 +3,7 @@
 mod catalog;
 mod files;
 mod guests;
-
-use std::time::Instant;
+mod shell;
 
 use cohab_toolbox::{Excerpt, ToolResult, parse};
 use serde_json::json;
@@ -12,19 +11,27 @@ use serde_json::value::RawValue;
 
 use self::catalog::Catalog;
 use self::guests::Pending;
+use self::shell::BashTool;
 use crate::budget::Budget;
 use crate::model::{Protocol, ToolCall, ToolOutput, parse_arguments};
-use crate::progress;
+use crate::progress::{self, Call};
 use crate::settings::{Tool, ToolSettings};
+use crate::transcript;
 
 pub struct Tools {
     settings: ToolSettings,
     catalog: Catalog,
+    bash: BashTool,
 }
 
 enum Started {
     Done(ToolOutput),
-    Waiting(Pending, Instant),
+    Waiting(Pending, Call),
+}
+
+enum Outcome {
+    Done(ToolResult),
+    Waiting(Pending),
 }
 
 impl Tools {
@@ -32,6 +39,7 @@ impl Tools {
         Self {
             settings,
             catalog: Catalog::new(protocol),
+            bash: BashTool::default(),
         }
     }
 
@@ -41,7 +49,7 @@ impl Tools {
     }
 
     /// Starts one turn's calls in order, and only then waits for other agents' replies.
-    pub fn run(&self, calls: &[ToolCall], budget: &mut Budget) -> Vec<ToolOutput> {
+    pub fn run(&mut self, calls: &[ToolCall], budget: &mut Budget) -> Vec<ToolOutput> {
         let is_delegation = |call: &&ToolCall| call.name == Tool::Delegate.name();
         let share = budget.share(calls.iter().filter(is_delegation).count());
         let started: Vec<_> = calls.iter().map(|call| self.start(call, share)).collect();
@@ -50,23 +58,28 @@ impl Tools {
             .zip(started)
             .map(|(call, started)| match started {
                 Started::Done(output) => output,
-                Started::Waiting(pending, since) => {
-                    self.finish(call, since, self.cut(pending.wait(budget)))
+                Started::Waiting(pending, logged) => {
+                    self.finish(call, logged, self.cut(pending.wait(budget)))
                 }
             });
         results.collect()
     }
 
     /// `share` is the tokens that a delegate may spend.
-    fn start(&self, call: &ToolCall, share: u64) -> Started {
+    fn start(&mut self, call: &ToolCall, share: u64) -> Started {
         progress::show(&format!("> {} {}", call.name, call.arguments));
-        let since = Instant::now();
-        self.dispatch(call, since, share).unwrap_or_else(|problem| {
-            Started::Done(self.finish(call, since, self.cut(Err(problem))))
-        })
+        // An unknown name is the model's own text, which events do not hold.
+        let tool = Tool::find(&self.settings.enabled, &call.name).map(Tool::name);
+        let logged = Call::start("tool_call", json!({"tool": tool.unwrap_or("unknown")}));
+        let result = match self.dispatch(call, share) {
+            Ok(Outcome::Waiting(pending)) => return Started::Waiting(pending, logged),
+            Ok(Outcome::Done(result)) => result,
+            Err(problem) => self.cut(Err(problem)),
+        };
+        Started::Done(self.finish(call, logged, result))
     }
 
-    fn dispatch(&self, call: &ToolCall, since: Instant, share: u64) -> Result<Started, String> {
+    fn dispatch(&mut self, call: &ToolCall, share: u64) -> Result<Outcome, String> {
         let settings = &self.settings;
         let tool = Tool::find(&settings.enabled, &call.name)?;
         let arguments = parse_arguments(&call.arguments).map_err(|error| {
@@ -74,17 +87,17 @@ impl Tools {
             format!("the arguments are not a JSON object ({error}): {text}")
         })?;
         let result = match tool {
-            Tool::Bash => guests::bash(parse(arguments)?, settings)?.0,
+            Tool::Bash => self.bash.run(parse(arguments)?, settings)?.0,
             Tool::ReadFile => self.cut(files::read(parse(arguments)?)),
             Tool::WriteFile => self.cut(files::write(parse(arguments)?)),
             Tool::EditFile => self.cut(files::edit(parse(arguments)?)),
-            Tool::AskAgent => return Ok(Started::Waiting(guests::ask(parse(arguments)?)?, since)),
+            Tool::AskAgent => return Ok(Outcome::Waiting(guests::ask(parse(arguments)?)?)),
             Tool::Delegate => {
                 let pending = guests::delegate(parse(arguments)?, settings, share)?;
-                return Ok(Started::Waiting(pending, since));
+                return Ok(Outcome::Waiting(pending));
             }
         };
-        Ok(Started::Done(self.finish(call, since, result)))
+        Ok(Outcome::Done(result))
     }
 
     fn cut(&self, result: ToolResult) -> ToolResult {
@@ -94,13 +107,11 @@ impl Tools {
             .map_err(|problem| format!("error: {}", cut(&problem)))
     }
 
-    fn finish(&self, call: &ToolCall, since: Instant, result: ToolResult) -> ToolOutput {
+    fn finish(&self, call: &ToolCall, logged: Call, result: ToolResult) -> ToolOutput {
         let ok = result.is_ok();
         let (Ok(content) | Err(content)) = result;
-        // An unknown name is the model's own text, which events do not hold.
-        let tool = Tool::find(&self.settings.enabled, &call.name).map(Tool::name);
-        let event = json!({"tool": tool.unwrap_or("unknown"), "ok": ok, "bytes": content.len()});
-        progress::emit("tool_call", since, event);
+        logged.finish(json!({"ok": ok, "bytes": content.len()}));
+        transcript::tool(&call.id, &content, ok);
         ToolOutput {
             call_id: call.id.clone(),
             content,

@@ -11,6 +11,7 @@ use tokio::time::Sleep;
 
 use super::connection::Connection;
 use super::pool::Pool;
+use super::request_log::RequestLog;
 use super::upload::Progress;
 use crate::network::activity::Activity;
 use crate::network::failure::Failure;
@@ -41,6 +42,7 @@ pub(crate) struct Download {
     timeout: Duration,
     /// Runs only while the guest waits, so a slow reader is never taken for a silent server.
     silence: Option<Pin<Box<Sleep>>>,
+    log: RequestLog,
 }
 
 impl Download {
@@ -49,6 +51,7 @@ impl Download {
         accepted: bool,
         lease: Lease,
         timeout: Duration,
+        log: RequestLog,
     ) -> Self {
         let is_empty = body.is_end_stream();
         let mut download = Self {
@@ -58,6 +61,7 @@ impl Download {
             accepted,
             timeout,
             silence: None,
+            log,
         };
         if is_empty {
             download.arrived();
@@ -68,6 +72,7 @@ impl Download {
     /// Keeps the connection only if an accepted upload still needs it.
     fn arrived(&mut self) {
         self.body = None;
+        self.log = RequestLog::default();
         if let Some(lease) = self.lease.take_if(|lease| lease.connection.is_sent()) {
             lease.give_back();
         } else if !self.accepted {
@@ -102,6 +107,11 @@ impl Download {
         Poll::Ready(self.trailers.take().map(Ok))
     }
 
+    fn failed(&mut self, failure: Failure) -> Failure {
+        std::mem::take(&mut self.log).fail(&failure);
+        failure
+    }
+
     /// Ready once nothing has gone either way for too long.
     fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let timer = || Box::pin(tokio::time::sleep(self.timeout));
@@ -130,9 +140,9 @@ impl Body for Download {
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let Poll::Ready(frame) = self.poll_next(cx) else {
             ready!(self.poll_silence(cx));
-            return Poll::Ready(Some(Err(Failure::Stalled)));
+            return Poll::Ready(Some(Err(self.failed(Failure::Stalled))));
         };
         self.silence = None;
-        Poll::Ready(frame.map(|frame| frame.map_err(Failure::from)))
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| self.failed(error.into()))))
     }
 }

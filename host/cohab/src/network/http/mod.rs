@@ -3,5 +3,6 @@
 pub(super) mod connection;
 pub(super) mod download;
 pub(super) mod pool;
+pub(super) mod request_log;
 mod socket;
 pub(super) mod upload;

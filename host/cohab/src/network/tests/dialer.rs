@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::events::{EventLog, Recorder};
 use crate::limits::{Allowance, Budget, Limits};
 use crate::network::dialer::{Dialer, System};
-use crate::network::{Access, Activity, Failure, Network, NetworkSettings, Timeouts};
+use crate::network::{Access, Activity, Failure, Network, NetworkSettings, Timeouts, Upstream};
 
 /// Answers lookups from a list, and dials nothing but its own server on loopback.
 #[derive(Clone, Default)]
@@ -355,4 +355,67 @@ async fn more_system_lookups_than_may_run_at_once_all_finish() {
     let lookups = (0..40).map(|_| system.resolve("127.0.0.1"));
     let answers = futures::future::try_join_all(lookups).await.unwrap();
     assert_eq!(answers, vec![[IpAddr::from([127, 0, 0, 1])]; 40]);
+}
+
+fn behind_a_proxy(script: &Script, allow: &str, variables: &[(&str, &str)]) -> Access {
+    let variable = |name: &str| Some(variables.iter().find(|(key, _)| *key == name)?.1.into());
+    let mut settings = NetworkSettings::default();
+    settings.allow = allow.split_whitespace().map(str::to_owned).collect();
+    settings.upstream = Upstream::with_variables(Some("env"), variable).unwrap();
+    guest(Network::with_dialer(&settings, &Limits::default(), script.fork()).unwrap())
+}
+
+#[tokio::test]
+async fn only_what_the_proxy_does_not_carry_is_resolved_by_the_host() {
+    let script = Script::answering(&["10.0.0.1", "1.2.3.4", "1.2.3.5"]);
+    let variables = [
+        ("HTTPS_PROXY", "proxy.example:3128"),
+        ("no_proxy", ".b.example"),
+    ];
+    let guest = behind_a_proxy(&script, "*", &variables);
+    for url in [
+        "https://a.example",
+        "https://www.b.example",
+        "http://a.example",
+    ] {
+        failure(&guest, url).await;
+    }
+    let private = failure(&guest, "https://10.0.0.2").await;
+    assert!(matches!(private, Failure::Denied(_)));
+    let expected = [
+        "resolve proxy.example",
+        "dial 10.0.0.1:3128",
+        "resolve www.b.example",
+        "dial 1.2.3.4:443",
+        "resolve a.example",
+        "dial 1.2.3.5:80",
+    ];
+    assert_eq!(script.log(), expected);
+}
+
+#[tokio::test]
+async fn a_socket_through_the_proxy_hears_a_server_that_speaks_first() {
+    let (script, proxy) = (
+        Script::default(),
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+    );
+    script.0.lock().server = Some(proxy.local_addr().unwrap());
+    let guest = behind_a_proxy(&script, "*", &[("ALL_PROXY", "http://10.0.0.1:3128")]);
+    let peer: SocketAddr = "1.2.3.4:22".parse().unwrap();
+    let answer = async {
+        let mut stream = BufReader::new(proxy.accept().await.unwrap().0);
+        let mut line = String::new();
+        stream.read_line(&mut line).await.unwrap();
+        stream
+            .write_all(b"HTTP/1.0 200 OK\r\n\r\nSSH-2.0")
+            .await
+            .unwrap();
+        (line, stream)
+    };
+    let (connection, (line, _open)) = tokio::join!(guest.connect(peer).unwrap(), answer);
+    let connection = connection.unwrap();
+    assert_eq!(line, "CONNECT 1.2.3.4:22 HTTP/1.1\r\n");
+    assert_eq!(connection.peer_addr().unwrap(), peer);
+    connection.readable().await;
+    assert_eq!(connection.read(99).unwrap().unwrap(), "SSH-2.0");
 }

@@ -24,6 +24,7 @@ pub(super) fn error_code(failure: Failure) -> Result<ErrorCode, Error> {
         }) => ErrorCode::ConnectionLimitReached,
         // The one code that has room to name the limit.
         Failure::Limit(error) => ErrorCode::InternalError(Some(error.to_string())),
+        Failure::Upstream(cause) => ErrorCode::InternalError(Some(cause)),
         Failure::BadDestination => ErrorCode::HttpRequestUriInvalid,
         Failure::BadMethod => ErrorCode::HttpRequestMethodInvalid,
         Failure::RequestHeadTooLarge => ErrorCode::HttpRequestHeaderSectionSize(None),

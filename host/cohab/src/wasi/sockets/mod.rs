@@ -122,7 +122,7 @@ impl instance_network::Host for SocketsView<'_> {
 fn error_code(failure: Failure) -> Result<ErrorCode, Error> {
     Ok(match failure {
         Failure::Host(error) => return Err(error),
-        Failure::NotListening(_) => ErrorCode::ConnectionRefused,
+        Failure::NotListening(_) | Failure::Upstream(_) => ErrorCode::ConnectionRefused,
         Failure::Denied(_) | Failure::Suspended => ErrorCode::AccessDenied,
         Failure::Limit(Error::Limit {
             limit: Some(Limit::Memory | Limit::TotalMemory),

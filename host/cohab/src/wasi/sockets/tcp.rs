@@ -290,7 +290,7 @@ impl tcp::HostTcpSocket for SocketsView<'_> {
     }
 
     fn remote_address(&mut self, this: Handle) -> SocketResult<IpSocketAddress> {
-        Ok(self.get(&this)?.connection()?.stream().peer_addr()?.into())
+        Ok(self.get(&this)?.connection()?.peer_addr()?.into())
     }
 
     fn address_family(&mut self, this: Handle) -> wasmtime::Result<IpAddressFamily> {

@@ -49,6 +49,10 @@ impl context::Host for GuestState {
         Ok(self.launcher.policy().block())
     }
 
+    fn logs_content(&mut self) -> Result<bool> {
+        Ok(self.guest.shared.logs_content)
+    }
+
     fn emit(&mut self, kind: String, data: String) -> Result<()> {
         let kind = format!(
             "guest.{}",

@@ -8,6 +8,8 @@ wasmtime::component::bindgen!({
     imports: {
         "cohab:sandbox/guests.[static]launch.process": async | trappable,
         "cohab:sandbox/guests.[static]launch.agent": async | trappable,
+        "cohab:sandbox/guests.[static]launch.shell": async | trappable,
+        "cohab:sandbox/guests.[method]shell.run": async | trappable,
         "cohab:sandbox/guests.[method]process.wait": async | trappable,
         "cohab:sandbox/guests.[method]agent.send": async | trappable,
         "cohab:sandbox/guests.[method]reply.wait": async | trappable,
@@ -20,6 +22,7 @@ wasmtime::component::bindgen!({
         "cohab:sandbox/types.request": super::resources::HeldRequest,
         "cohab:sandbox/guests.launch": super::resources::Draft,
         "cohab:sandbox/guests.process": crate::supervisor::ProcessHandle,
+        "cohab:sandbox/guests.shell": super::resources::HeldShell,
         "cohab:sandbox/guests.agent": super::resources::Peer,
         "cohab:sandbox/guests.reply": crate::supervisor::Reply,
     },

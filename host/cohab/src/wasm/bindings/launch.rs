@@ -8,7 +8,8 @@ use wasmtime::component::Resource;
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream};
 
 use super::generated::cohab::sandbox::guests;
-use super::resources::{Draft, GuestResult, Peer};
+use super::resources::{Draft, GuestResult, HeldShell, Peer};
+use super::shell::start_shell;
 use crate::env::Env;
 use crate::error::{Error, excerpt};
 use crate::events::Role;
@@ -32,6 +33,12 @@ impl GuestState {
             .memory
             .grow(texts.iter().map(|text| weight(text)).sum())?;
         Ok(draft)
+    }
+
+    fn streams_of(&mut self, draft: &Resource<Draft>) -> Result<&mut Streams> {
+        let draft = self.table.get_mut(draft)?;
+        draft.has_streams = true;
+        Ok(&mut draft.streams)
     }
 
     fn take_source(&mut self, handle: Resource<DynInputStream>) -> Result<Arc<dyn Source>> {
@@ -80,6 +87,7 @@ impl GuestState {
             umask: Some(self.files.access.umask()),
             user: None,
             terminal: None,
+            is_background: false,
             timeout: draft.timeout,
             streams: draft.streams,
             env,
@@ -137,6 +145,7 @@ impl guests::HostLaunch for GuestState {
                 stderr: self.stdio.streams.stderr.clone(),
                 others: Default::default(),
             },
+            has_streams: false,
             merges_stderr: false,
             timeout: self.guest.timeout,
         };
@@ -181,17 +190,17 @@ impl guests::HostLaunch for GuestState {
     }
 
     fn stdin(&mut self, draft: Resource<Draft>, handle: Resource<DynInputStream>) -> Result<()> {
-        self.edit(&draft, &[])?.streams.stdin = self.take_source(handle)?;
+        self.streams_of(&draft)?.stdin = self.take_source(handle)?;
         Ok(())
     }
 
     fn stdout(&mut self, draft: Resource<Draft>, handle: Resource<DynOutputStream>) -> Result<()> {
-        self.edit(&draft, &[])?.streams.stdout = self.take_sink(handle)?;
+        self.streams_of(&draft)?.stdout = self.take_sink(handle)?;
         Ok(())
     }
 
     fn stderr(&mut self, draft: Resource<Draft>, handle: Resource<DynOutputStream>) -> Result<()> {
-        self.edit(&draft, &[])?.streams.stderr = self.take_sink(handle)?;
+        self.streams_of(&draft)?.stderr = self.take_sink(handle)?;
         Ok(())
     }
 
@@ -205,9 +214,8 @@ impl guests::HostLaunch for GuestState {
             guests::Descriptor::Input(handle) => StreamEnd::Input(self.take_source(handle)?),
             guests::Descriptor::Output(handle) => StreamEnd::Output(self.take_sink(handle)?),
         };
-        let draft = self.table.get_mut(&draft)?;
-        draft.memory.grow(DESCRIPTOR_BYTES)?;
-        draft.streams.others.insert(number, end);
+        self.table.get_mut(&draft)?.memory.grow(DESCRIPTOR_BYTES)?;
+        self.streams_of(&draft)?.others.insert(number, end);
         Ok(())
     }
 
@@ -239,6 +247,26 @@ impl guests::HostLaunch for GuestState {
         let request = self.request(draft, Role::Agent);
         let started = async { launcher.agent(program, request?).await }.await;
         self.lower_resource(started.map(Peer::launched))
+    }
+
+    async fn shell(
+        &mut self,
+        draft: Resource<Draft>,
+        max_output: u32,
+    ) -> Result<GuestResult<Resource<HeldShell>>> {
+        let mut draft = self.table.delete(draft)?;
+        let (program, launcher) = (std::mem::take(&mut draft.program), self.launcher.clone());
+        let request = match draft.has_streams || !draft.args.is_empty() {
+            true => Err(Error::Invalid(
+                "a shell session cannot have arguments or streams".into(),
+            )),
+            false => self.request(draft, Role::Process),
+        };
+        let guest = self.guest.clone();
+        let started =
+            async { start_shell(&guest, launcher, program, request?, max_output.into()).await };
+        let started = Box::pin(started).await;
+        self.lower_resource(started)
     }
 
     fn drop(&mut self, draft: Resource<Draft>) -> Result<()> {

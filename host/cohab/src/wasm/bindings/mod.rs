@@ -6,6 +6,7 @@ mod generated;
 mod launch;
 mod peers;
 mod resources;
+mod shell;
 mod types;
 
 use wasmtime::Result;

@@ -9,8 +9,9 @@ use wasmtime::component::Resource;
 use crate::env::Env;
 use crate::error::Error;
 use crate::limits::Charge;
+use crate::shell::ShellSession;
 use crate::streams::Streams;
-use crate::supervisor::{AgentHandle, Mailbox, Request};
+use crate::supervisor::{AgentHandle, Mailbox, ProcessHandle, Request};
 use crate::wasm::state::GuestState;
 
 /// A launch that a guest is still describing.
@@ -23,9 +24,18 @@ pub struct Draft {
     pub(super) secrets: Vec<String>,
     pub(super) cwd: Option<String>,
     pub(super) streams: Streams,
+    /// Whether the guest has connected any of them.
+    pub(super) has_streams: bool,
     pub(super) merges_stderr: bool,
     pub(super) timeout: Duration,
     pub(super) memory: Charge,
+}
+
+/// A guest's shell session.
+pub struct HeldShell {
+    pub(super) session: ShellSession,
+    pub(super) process: ProcessHandle,
+    pub(super) _output: Charge,
 }
 
 /// Another agent. Only its launcher's handle keeps it alive.

@@ -1,24 +1,14 @@
-//! A shell that runs one command after another, and keeps its state between them.
-//!
-//! The shell is an ordinary process. It reads commands on its stdin, and after each it writes a
-//! report to both of its outputs, which tells the host that it has all of the command's output.
-
-mod dialect;
-mod driver;
-mod transcript;
+//! The owner's handle on a shell session.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
-
-use self::driver::{Driver, Request};
 use super::guests::{Output, Process};
 use super::launch::Launch;
 use super::stdio::Stdio;
-use crate::error::{Error, Result};
-use crate::limits::Limit;
+use crate::error::Result;
+use crate::shell::{Dialect, ShellSession, ShellSettings};
 
 /// A shell whose directory, variables, functions and background jobs last from one command to the
 /// next. Dropping it ends the shell and its jobs. Until then it is a live guest, for which
@@ -36,9 +26,9 @@ use crate::limits::Limit;
 /// ```
 #[must_use = "dropping it ends the shell"]
 pub struct Shell {
+    /// Dropped first, so that the shell counts as killed.
+    session: ShellSession,
     process: Arc<Process>,
-    requests: mpsc::Sender<Request>,
-    timeout: Duration,
     stdio: Stdio,
 }
 
@@ -47,20 +37,28 @@ impl Launch {
     /// the image. The launch's [`timeout`](Self::timeout) is that of each command.
     ///
     /// # Errors
-    /// Those of [`process`](Self::process). [`Error::Invalid`] for a program that does not answer
+    /// Those of [`process`](Self::process). [`Error::Invalid`](crate::Error::Invalid) for a program that does not answer
     /// as a shell, and for a launch with arguments, a terminal, an input or uncaptured output.
     ///
     /// # Cancel safety
     /// Dropping the future stops a shell that has begun to start.
     pub async fn shell(self) -> Result<Shell> {
-        let timeout = self.effective_timeout();
-        let driver = Driver::start(self, timeout).await?;
-        let (process, (requests, inbox)) = (driver.process.clone(), mpsc::channel(1));
-        tokio::spawn(driver.serve(inbox));
+        self.check_for_shell()?;
+        let (state, merges_stderr) = (self.state().clone(), self.merges_stderr());
+        let (program, request, stdio) = self.into_request()?;
+        let shared = state.shared();
+        let settings = ShellSettings {
+            dialect: Dialect::of(state.clone(), program.name_in_image(), &request).await?,
+            shared,
+            payer: &shared.owner,
+            merges_stderr,
+            max_output: shared.limits.output,
+        };
+        let launch = |request| state.start_process(program, request);
+        let (session, process) = ShellSession::start(request, settings, launch).await?;
         Ok(Shell {
-            process,
-            requests,
-            timeout,
+            session,
+            process: Arc::new(Process::new(process, stdio, None)),
             stdio: Stdio::default(),
         })
     }
@@ -71,14 +69,14 @@ impl Shell {
     /// that ends the shell, as `exit 3` does, gives the shell's exit code.
     ///
     /// # Errors
-    /// [`Error::TimedOut`], after which all that the command started is gone and the shell lives
-    /// on. [`Error::Closed`] if the shell has ended, and the errors of [`Process::wait`].
-    /// [`Error::Invalid`] for a NUL, and [`Error::Limit`] for a command over the `message` limit.
+    /// [`Error::TimedOut`](crate::Error::TimedOut), after which all that the command started is gone and the shell lives
+    /// on. [`Error::Closed`](crate::Error::Closed) if the shell has ended, and the errors of [`Process::wait`].
+    /// [`Error::Invalid`](crate::Error::Invalid) for a NUL, and [`Error::Limit`](crate::Error::Limit) for a command over the `message` limit.
     ///
     /// # Cancel safety
     /// Dropping the future stops the command as a timeout does, and discards its output.
     pub async fn run(&mut self, command: impl Into<String>) -> Result<Output> {
-        self.run_within(command, self.timeout).await
+        self.run_within(command, self.session.timeout).await
     }
 
     /// Like [`run`](Self::run), with a timeout of its own.
@@ -91,29 +89,10 @@ impl Shell {
         timeout: Duration,
     ) -> Result<Output> {
         self.stdio = Stdio::default();
-        let (command, guest) = (command.into(), self.process.guest());
-        if command.contains('\0') {
-            return Err(Error::Invalid("the command contains a NUL".into()));
-        }
-        let max = guest.shared.limits.message;
-        if command.len() as u64 > max {
-            let subject = format!("a command for {}", guest.name);
-            return Err(Error::over(Limit::Message, max, &subject));
-        }
-        let (reply, answer) = oneshot::channel();
-        let request = Request {
-            command,
-            timeout,
-            reply,
-        };
-        self.requests
-            .send(request)
-            .await
-            .map_err(|_| guest.gone())?;
-        let (exit_code, stdio) = answer.await.map_err(|_| guest.gone())?;
-        self.stdio = stdio;
+        let ran = self.session.run(command.into(), timeout).await?;
+        self.stdio = Stdio::captured(Some(ran.stdout), ran.stderr);
         Ok(Output {
-            exit_code: exit_code?,
+            exit_code: ran.exit_code?,
             stdout: self.stdio.stdout(),
             stderr: self.stdio.stderr(),
         })
@@ -122,6 +101,11 @@ impl Shell {
     /// What the last command wrote, even if it timed out.
     pub fn stdio(&self) -> &Stdio {
         &self.stdio
+    }
+
+    /// Whether the shell has ended, as after `exit`.
+    pub fn has_ended(&self) -> bool {
+        self.process.guest().exit_status().is_some()
     }
 
     /// The shell's process, to name it, or to kill it while a command runs.
@@ -133,12 +117,6 @@ impl Shell {
     pub async fn close(self) {
         self.process.kill();
         self.process.guest().ended().wait().await;
-    }
-}
-
-impl Drop for Shell {
-    fn drop(&mut self) {
-        self.process.kill();
     }
 }
 

@@ -9,11 +9,11 @@ use tokio::sync::{mpsc, oneshot};
 use super::dialect::Dialect;
 use super::transcript::{Report, Transcript};
 use crate::error::{Error, Result, excerpt};
+use crate::launch::LaunchRequest;
+use crate::limits::Allowance;
 use crate::network::random_token;
-use crate::sandbox::guests::Process;
-use crate::sandbox::launch::Launch;
-use crate::sandbox::stdio::{Stdin, Stdio};
-use crate::streams::PipeWriter;
+use crate::streams::{Capture, PipeWriter, Sink, Streams, pipe};
+use crate::supervisor::{ExitStatus, Guest, ProcessHandle, Shared};
 
 /// Only commands have a timeout, so the shell's own is ten years.
 const LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -22,18 +22,37 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A command can start a process just as it is interrupted, so that is repeated after this long.
 const INTERRUPT_AGAIN: Duration = Duration::from_millis(500);
 
+pub(crate) struct ShellSettings<'a> {
+    pub dialect: Dialect,
+    pub shared: &'a Shared,
+    /// Pays for the pipe that carries the commands.
+    pub payer: &'a Allowance,
+    pub merges_stderr: bool,
+    /// The bytes that are kept of each output of a command.
+    pub max_output: u64,
+}
+
 pub(super) struct Request {
     pub command: String,
     pub timeout: Duration,
-    pub reply: oneshot::Sender<(Result<u8>, Stdio)>,
+    pub reply: oneshot::Sender<Ran>,
+}
+
+/// How a command ended, and what it wrote until then.
+pub(crate) struct Ran {
+    pub exit_code: Result<u8>,
+    pub stdout: Arc<Capture>,
+    /// None if it is merged.
+    pub stderr: Option<Arc<Capture>>,
 }
 
 pub(super) struct Driver {
-    pub process: Arc<Process>,
+    guest: Arc<Guest>,
     dialect: Dialect,
     input: PipeWriter,
-    /// Stdout, and stderr unless it is merged.
-    outputs: Vec<Arc<Transcript>>,
+    stdout: Arc<Transcript>,
+    /// None if it is merged.
+    stderr: Option<Arc<Transcript>>,
     token: String,
     serial: u64,
     last_report: Report,
@@ -47,39 +66,46 @@ enum Answer {
 }
 
 impl Driver {
-    /// `timeout` bounds the wait for a turn.
-    pub async fn start(launch: Launch, timeout: Duration) -> Result<Self> {
-        launch.check_for_shell()?;
-        let (dialect, token) = (Dialect::of(&launch).await?, random_token()?);
-        let launch = launch.args(dialect.arguments().iter().copied());
-        let launch = launch.stdin(Stdin::Piped).timeout(LIFETIME);
-        let shared = launch.shared().clone();
-        let mut outputs = Vec::new();
-        let started = launch.process_writing_to(|| {
-            outputs.push(Transcript::new(&token, shared.limits.output));
-            outputs[outputs.len() - 1].clone()
-        });
-        let turn_limit = if shared.takes_turns() {
-            timeout
-        } else {
-            LIFETIME
+    /// The request's timeout bounds the wait for a turn.
+    pub async fn start<F: Future<Output = Result<ProcessHandle>>>(
+        mut request: LaunchRequest,
+        settings: ShellSettings<'_>,
+        launch: impl FnOnce(LaunchRequest) -> F,
+    ) -> Result<(Self, ProcessHandle)> {
+        let (token, (stdin, input)) = (random_token()?, pipe(settings.payer)?);
+        let transcript = || Transcript::new(&token, settings.max_output);
+        let (stdout, stderr) = (transcript(), (!settings.merges_stderr).then(transcript));
+        request.streams = Streams {
+            stdin: Arc::new(stdin),
+            stdout: stdout.clone(),
+            stderr: stderr.as_ref().unwrap_or(&stdout).clone() as Arc<dyn Sink>,
+            ..Streams::null()
+        };
+        let arguments = settings.dialect.arguments().iter();
+        request.args = arguments.map(|&arg| arg.into()).collect();
+        let timeout = std::mem::replace(&mut request.timeout, LIFETIME);
+        // A guest's shell shares that guest's turn.
+        let turn_limit = match settings.shared.takes_turns() && !request.is_background {
+            true => timeout,
+            false => LIFETIME,
         };
         let no_turn = |_| Error::TimedOut {
             what: "a shell's wait for its turn".into(),
             after: timeout,
         };
-        let process = tokio::time::timeout(turn_limit, started).await;
+        let process = tokio::time::timeout(turn_limit, launch(request)).await;
         let process = process.map_err(no_turn)??;
         let mut driver = Self {
-            input: process.stdio().take_stdin().expect("stdin is piped"),
-            process: Arc::new(process),
+            guest: process.0.clone(),
+            dialect: settings.dialect,
+            input: PipeWriter(Some(input)),
             serial: 0,
             last_report: Report::default(),
-            dialect,
-            outputs,
+            stdout,
+            stderr,
             token,
         };
-        driver.greet().await.map(|()| driver)
+        driver.greet().await.map(|()| (driver, process))
     }
 
     async fn greet(&mut self) -> Result<()> {
@@ -87,7 +113,7 @@ impl Driver {
         let greeting = self.dialect.setup().to_owned() + &self.dialect.report(&tag);
         self.send(&greeting, PATIENCE).await;
         let answer = self.answer(PATIENCE).await;
-        let written = self.take_output();
+        let (stdout, stderr) = self.take_output();
         match answer {
             Answer::Report(report) => {
                 self.last_report = report;
@@ -96,8 +122,10 @@ impl Driver {
             Answer::Ended(Err(error)) => Err(error),
             Answer::Ended(Ok(_)) | Answer::Late => Err(Error::Invalid(format!(
                 "{} does not answer as a shell; its stderr is {:?}",
-                self.process.name(),
-                excerpt(&String::from_utf8_lossy(&written.stderr()))
+                self.guest.name,
+                excerpt(&String::from_utf8_lossy(
+                    &stderr.unwrap_or(stdout).contents()
+                ))
             ))),
         }
     }
@@ -106,14 +134,19 @@ impl Driver {
         while let Some(mut request) = inbox.recv().await {
             if !request.reply.is_closed() {
                 let exit_code = self.run(&mut request).await;
+                let (stdout, stderr) = self.take_output();
                 // The caller may have gone.
-                _ = request.reply.send((exit_code, self.take_output()));
+                _ = request.reply.send(Ran {
+                    exit_code,
+                    stdout,
+                    stderr,
+                });
             }
         }
     }
 
     async fn run(&mut self, request: &mut Request) -> Result<u8> {
-        let guest = self.process.guest().clone();
+        let guest = self.guest.clone();
         if let Some(status) = guest.exit_status() {
             let fault = status.code().err().filter(Error::is_infrastructure);
             return Err(fault.unwrap_or_else(|| guest.gone()));
@@ -144,10 +177,10 @@ impl Driver {
 
     /// Stops the command, or failing that the shell. Says whether the shell lives on.
     async fn interrupt(&mut self) -> Result<bool> {
-        let guest = self.process.guest().clone();
+        let guest = self.guest.clone();
         let attempts = async {
             loop {
-                let (shell, before) = (&self.process, &self.last_report);
+                let (shell, before) = (&self.guest, &self.last_report);
                 let sent = self.dialect.interrupt(shell, before, PATIENCE).await;
                 sent.or_else(only_faults)?;
                 let tag = self.next_tag();
@@ -167,8 +200,14 @@ impl Driver {
             self.last_report = report;
             return Ok(true);
         }
-        self.process.kill();
-        self.process.wait().await.map(drop).or_else(only_faults)?;
+        guest.stop(ExitStatus::Killed);
+        guest
+            .ended()
+            .wait()
+            .await
+            .code()
+            .map(drop)
+            .or_else(only_faults)?;
         report.map(|_| false)
     }
 
@@ -182,27 +221,28 @@ impl Driver {
         tokio::select! {
             // This fails only once the shell has closed its input, and `answer` then sees it end.
             _ = self.input.write_all(text.as_bytes()) => {}
-            () = self.process.guest().sleep(limit) => {
-                self.process.guest().dismiss("because it did not read its input");
+            () = self.guest.sleep(limit) => {
+                self.guest.dismiss("because it did not read its input");
             }
         }
     }
 
     /// The answer to the latest request.
     async fn answer(&self, limit: Duration) -> Answer {
-        let reports = self.outputs.iter().map(|output| output.report(self.serial));
+        let outputs = [&self.stdout].into_iter().chain(&self.stderr);
+        let reports = outputs.map(|output| output.report(self.serial));
         tokio::select! {
             biased;
-            () = self.process.guest().sleep(limit) => Answer::Late,
+            () = self.guest.sleep(limit) => Answer::Late,
             mut reports = futures::future::join_all(reports) => Answer::Report(reports.remove(0)),
-            exit_code = self.process.wait() => Answer::Ended(exit_code),
+            status = self.guest.ended().wait() => Answer::Ended(status.code()),
         }
     }
 
-    fn take_output(&self) -> Stdio {
-        let has_ended = self.process.guest().ended().initialized();
-        let mut captures = self.outputs.iter().map(|output| output.take(has_ended));
-        Stdio::captured(captures.next(), captures.next())
+    fn take_output(&self) -> (Arc<Capture>, Option<Arc<Capture>>) {
+        let has_ended = self.guest.ended().initialized();
+        let stderr = self.stderr.as_ref().map(|stderr| stderr.take(has_ended));
+        (self.stdout.take(has_ended), stderr)
     }
 }
 
