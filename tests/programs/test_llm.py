@@ -433,3 +433,16 @@ def test_the_models_text_cannot_drive_the_terminal(ask_llm, model):
     model.script = [call(("\x1b[2J", "\x07")), say("k")]
     done = ask_llm()
     assert (reply(done), done.stderr) == ("k", "> [2J\n")
+
+
+def test_a_gateway_with_no_server_behind_it_has_not_answered(ask_llm, model):
+    model.script = lambda _: refuse(502, "no route", headers={"retry-after": "0"})
+    assert "never answered" in error(ask_llm())
+
+
+def test_the_cap_takes_the_name_that_the_user_gave_the_limit(ask_llm, model):
+    model.script = [say("k")]
+    extra = '{"max_completion_tokens": 3000}'
+    reply(ask_llm(MAX_TOTAL_TOKENS=500, MAX_OUTPUT_TOKENS=4000, EXTRA_BODY=extra))
+    limits = {name: value for name, value in model.requests[0].items() if name.startswith("max_")}
+    assert limits == {"max_completion_tokens": 500}

@@ -186,7 +186,7 @@ def test_an_unfinished_message_is_retried_and_not_used(messages, model, cohab, f
     assert not (cohab.workspace / "f").exists()
 
 
-def test_a_gateway_offers_messages_under_its_openai_address(ask_llm, model):
+def test_a_gateway_offers_messages_under_its_openai_address(ask_llm):
     speaking(model, "/v1/messages").script = [tell(text("k"))]
     assert reply(ask_llm(LLM_API="messages", OPENAI_API_KEY="key")) == "k"
     assert model.headers[0]["x-api-key"] == "key"
@@ -200,3 +200,17 @@ def test_anthropics_key_can_be_a_secret_that_commands_do_not_get(messages, model
     assert model.headers[0]["x-api-key"] == "sk-real"
     variables = model.requests[1]["messages"][-1]["content"][0]["content"]
     assert "LLM_API=" in variables and "ANTHROPIC_API_KEY" not in variables
+
+
+def test_anthropics_key_never_goes_to_the_openai_address(ask_llm, model):
+    # The address is checked first, and without a model no request is made.
+    settings = {"LLM_API": "messages", "OPENAI_BASE_URL": "no url", "MODEL": ""}
+    assert "OPENAI_BASE_URL" in error(ask_llm(**settings))
+    assert "MODEL is not set" in error(ask_llm(**settings, ANTHROPIC_API_KEY="private"))
+
+
+def test_a_cap_that_is_too_low_for_thinking_is_not_dropped(ask_llm, model):
+    model.check = lambda *_: None
+    model.script = [refuse(400, "`max_tokens` must be greater than `thinking.budget_tokens`")]
+    assert "MAX_TOTAL_TOKENS" in error(ask_llm(LLM_API="messages", MAX_TOTAL_TOKENS=1500))
+    assert [request["max_tokens"] for request in model.requests] == [1500]

@@ -177,3 +177,30 @@ def test_a_message_that_cannot_fit_is_not_compacted(ask_llm, model):
 def test_an_empty_summary_is_an_error(ask_llm, model):
     model.script = [call(WRITE), FULL, say("")]
     assert "summary is empty" in error(ask_llm(COMPACT_AT="full"))
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter"])
+def test_a_summary_that_breaks_off_is_an_error(ask_llm, model, reason):
+    model.script = [call(WRITE), FULL, say("The us", reason)]
+    assert f"summary broke off ({reason})" in error(ask_llm(COMPACT_AT="full"))
+
+
+def test_a_message_too_long_even_after_compaction_costs_no_history(cohab, model):
+    texts = ["remember ZEBRA", "x" * 9000, "what word?"]
+    asker = [call(*(("ask_agent", {"name": "peer", "message": it}) for it in texts)), say("k")]
+    peer = with_context_of(6000, turns=0)
+    model.script = lambda request: asker.pop(0) if request["model"] == "asker" else peer(request)
+    cohab.run(f"""
+        sandbox.env.OPENAI_BASE_URL = "{model.base_url}"
+        sandbox.network.allow = ["{model.address}"]
+        agents.peer = {{ program = "llm", env = {{ MODEL = "peer", COMPACT_AT = "full" }} }}
+        agents.asker = {{ program = "llm", env.MODEL = "asker", message = "go" }}
+    """)
+    sent = [message["content"] for message in model.requests[-2]["messages"]]
+    assert sent == ["remember ZEBRA", "done", "what word?"]
+
+
+def test_an_error_that_quotes_the_prompt_is_no_full_context(ask_llm, model):
+    detail = [{"loc": ["body"], "msg": "Field required", "input": "what is a context window?"}]
+    model.script = [document({"detail": detail}, 422)]
+    assert "context is full" not in error(ask_llm())

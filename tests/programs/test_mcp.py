@@ -142,7 +142,8 @@ async def test_a_session_keeps_its_state_through_a_timeout_and_a_cancellation(co
 
 
 async def test_a_job_is_read_bit_by_bit_and_can_be_stopped(connect, cohab):
-    script = "echo one; touch up; until [ -e go ]; do sleep 0.01; done; echo two; exit 3"
+    wait = "touch up; until [ -e go ]; do sleep 0.01; done"
+    script = rf"printf 'one\n\342\202'; {wait}; printf '\254two\n'; exit 3"
     async with connect() as client:
         assert await use(client, "bash", command=script, background=True) == (
             False,
@@ -152,7 +153,7 @@ async def test_a_job_is_read_bit_by_bit_and_can_be_stopped(connect, cohab):
         await until((cohab.workspace / "up").exists)
         assert await use(client, "read_job", job=1, wait=0.2) == (False, "one\n[still running]")
         (cohab.workspace / "go").touch()
-        assert await use(client, "read_job", job=1, wait=300) == (True, "two\n[exit code 3]")
+        assert await use(client, "read_job", job=1, wait=300) == (True, "€two\n[exit code 3]")
         assert await use(client, "stop_job", job=2) == (False, "[stopped]")
         assert await use(client, "stop_job", job=1) == (True, "there is no job 1; the jobs are []")
 

@@ -134,6 +134,13 @@ def test_a_proxy_that_refuses_or_is_down_is_named(cohab):
     assert f"the proxy {proxy.url} failed: Connection refused" in failure(proxy.url)
 
 
+@pytest.mark.parametrize(("status", "headers"), [(407, {}), (503, {"x-squid-error": "ERR_DNS"})])
+def test_the_proxys_own_error_page_does_not_reach_the_guest(cohab, status, headers):
+    with serving(lambda http: http.reply(status, str(http.headers).encode(), headers)) as proxy:
+        done = fetch(cohab, "http://a.test", "--proxy", f"me:hush@{proxy}", "--allow", "a.test")
+    assert done.stdout == "" and f"failed: it answered {status}" in done.stderr
+
+
 @pytest.mark.parametrize("url", ["socks5://me:hush@p", "https://me:hush@p", "http://me:hush@p:x"])
 def test_an_unusable_proxy_is_refused_without_its_password(cohab, url):
     for flag, named in [(url, "the proxy must be"), ("env", "HTTPS_PROXY must be")]:

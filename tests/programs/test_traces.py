@@ -80,6 +80,13 @@ def test_spans_nest_as_they_were_caused(ask_llm, model, collector):
     assert f"{get.attributes['server.address']}:{get.attributes['server.port']}" == page
 
 
+def test_a_sessions_commands_lie_under_their_own_calls(ask_llm, model, collector):
+    model.script = [call(("bash", {"command": "seq 1"}), ("bash", {"command": "ls"})), say("k")]
+    ask_llm(env=collector.env, SHELL_SESSION=1)
+    tool = "    execute_tool bash"
+    assert collector.tree()[5:10] == [tool, "      bash", "        seq", tool, "      ls"]
+
+
 def test_no_secret_variable_or_text_is_exported(ask_llm, model, collector, cohab):
     command = f"curl -s -X $NOTE {model.address}/private?private; echo $NOTE > private"
     model.script = [call(("bash", {"command": command})), refuse(400, "private")]
@@ -92,8 +99,8 @@ def test_no_secret_variable_or_text_is_exported(ask_llm, model, collector, cohab
 
 
 def test_a_denied_or_unfinished_request_has_a_failed_span(cohab, collector):
-    with serving(lambda http: http.rfile.read()) as silent:
-        script = f"curl -s http://denied.test; curl -s {silent}"
+    with serving(lambda http: http.rfile.read()) as silent, serving(print) as denied:
+        script = f"curl -s {denied}; curl -s {silent}"
         cohab.exec("sh", "-c", script, flags=["--allow", silent, "--timeout=1s"], env=collector.env)
     errors = [span.attributes["error.type"] for span in collector.named("HTTP")]
     assert errors == ["denied", "unfinished"]

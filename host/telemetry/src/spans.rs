@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use cohab::Event;
-use opentelemetry::trace::{Span as _, SpanBuilder, Status, TraceContextExt, Tracer};
+use opentelemetry::trace::{Span as _, SpanBuilder, SpanId, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::{SdkTracer, Span};
 
@@ -33,6 +33,8 @@ struct Open {
 
 struct GuestSpans {
     life: Open,
+    /// For a process, the guest that launched it and the span that it was launched in.
+    origin: Option<(String, SpanId)>,
     /// The message that it is answering.
     message: Option<Context>,
     /// Its calls of a model or a tool, oldest first, by their numbers.
@@ -66,8 +68,11 @@ impl<'a> Spans<'a> {
         let name = event.guest().unwrap_or_default();
         match (event.kind(), self.guests.get_mut(name)) {
             ("launch", _) => {
-                let parent = self.cause(event.field("parent").as_str());
+                let launcher = event.field("parent").as_str();
+                let parent = self.cause(launcher);
+                let launcher = launcher.filter(|_| event.field("role") == "process");
                 let guest = GuestSpans {
+                    origin: launcher.map(|name| (name.into(), span_id(parent))),
                     life: maker.start(conventions::guest(event), time, parent),
                     message: None,
                     calls: Vec::new(),
@@ -126,9 +131,20 @@ impl<'a> Spans<'a> {
 
     /// The span that `guest`, or else the owner, is working in.
     fn cause(&self, guest: Option<&str>) -> &Context {
-        let guest = guest.and_then(|name| self.guests.get(name));
-        guest.map_or(self.maker.root, GuestSpans::current)
+        let Some(guest) = guest.and_then(|name| self.guests.get(name)) else {
+            return self.maker.root;
+        };
+        // A shell session outlives the call that started it, and then works for its owner's later ones.
+        let later_call = guest.origin.as_ref().and_then(|(launcher, first)| {
+            let (_, call) = self.guests.get(launcher)?.calls.last()?;
+            Some(&call.context).filter(|call| span_id(call) != *first)
+        });
+        later_call.unwrap_or(guest.current())
     }
+}
+
+fn span_id(context: &Context) -> SpanId {
+    context.span().span_context().span_id()
 }
 
 impl Maker<'_> {

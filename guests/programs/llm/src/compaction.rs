@@ -6,8 +6,8 @@ use cohab_toolbox::Excerpt;
 use serde_json::json;
 
 use crate::budget::Budget;
-use crate::history::{Checkpoint, History};
-use crate::model::{Model, Prompt, user_message};
+use crate::history::History;
+use crate::model::{Model, Prompt, Stop, user_message};
 use crate::{progress, transcript};
 
 /// A context that cannot take this much has no room for work either.
@@ -17,18 +17,19 @@ const REQUEST: &str = "Below is the record of an agent's work so far. The agent 
     your summary of it alone. Write that summary: what was asked, what was done and found, with \
     the exact paths, names and values that still matter, and what is left to do.";
 
-/// Leaves one message, with the summary and `task`. On a failure `history` is unchanged.
+/// Leaves one message, with the summary and `task`, and returns the history that it replaces. On a
+/// failure `history` is unchanged.
 pub fn compact(
     history: &mut History,
     task: &str,
     model: &mut Model,
     budget: &mut Budget,
-) -> Result<(), String> {
+) -> Result<History, String> {
     progress::show("compacting the conversation");
     let started = Instant::now();
     let before = history.transcript().len();
     let summary = summarise(history.transcript(), model, budget)?;
-    history.go_back(Checkpoint::default());
+    let replaced = std::mem::replace(history, History::new(true));
     let message = format!(
         "This conversation grew too long, so here is a summary of it. The files are as you left \
          them.\n\n{summary}\n\nGo on with your work on this message:\n\n{task}"
@@ -37,7 +38,7 @@ pub fn compact(
     transcript::message("user", &message);
     let sizes = json!({"bytes_before": before, "bytes_after": history.transcript().len()});
     progress::emit("compaction", started, sizes);
-    Ok(())
+    Ok(replaced)
 }
 
 /// The history goes as plain text, because that can be cut anywhere until it fits.
@@ -54,6 +55,13 @@ fn summarise(transcript: &str, model: &mut Model, budget: &mut Budget) -> Result
         match model.complete(prompt, budget) {
             Ok(completion) if completion.answer.text.trim().is_empty() => {
                 return Err("cannot compact the conversation: the model's summary is empty".into());
+            }
+            Ok(completion) if !matches!(completion.answer.stop(), Stop::Done) => {
+                let reason = completion.answer.finish_reason.unwrap_or_default();
+                return Err(format!(
+                    "cannot compact the conversation: the model's summary broke off ({})",
+                    progress::one_line(&reason)
+                ));
             }
             Ok(completion) => return Ok(completion.answer.text),
             Err(failure) if failure.is_context_full() && length > SHORTEST_EXCERPT => {

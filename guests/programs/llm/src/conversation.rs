@@ -102,14 +102,16 @@ impl Conversation {
             Compaction::At(limit) => self.history.tokens().is_some_and(|tokens| tokens >= limit),
             Compaction::Never | Compaction::WhenFull => false,
         };
+        let mut uncompacted = None;
         loop {
             if is_due {
-                compact(
+                let replaced = compact(
                     &mut self.history,
                     &task.text,
                     &mut self.model,
                     &mut task.budget,
                 )?;
+                uncompacted = Some((replaced, task.start));
                 (task.start, task.has_progress) = (Checkpoint::default(), true);
             }
             task.budget.check()?;
@@ -128,6 +130,9 @@ impl Conversation {
             if !is_due {
                 // The work on this message would fail every later one too.
                 task.has_progress = false;
+                if let Some(earlier) = uncompacted {
+                    (self.history, task.start) = earlier;
+                }
                 return Err(failure.message);
             }
         }

@@ -193,8 +193,9 @@ impl Server {
     fn from_env() -> Result<Self, String> {
         let api = Api::from_env()?;
         // A gateway may offer the Messages API under its OpenAI address.
-        let is_gateway =
-            text(OPENAI.url_variable).is_some() && text(ANTHROPIC.url_variable).is_none();
+        let is_gateway = text(OPENAI.url_variable).is_some()
+            && text(ANTHROPIC.url_variable).is_none()
+            && text(ANTHROPIC.key_variable).is_none();
         let service = match api {
             Api::Messages if !is_gateway => ANTHROPIC,
             _ => OPENAI,
@@ -205,9 +206,6 @@ impl Server {
                 return Err("OPENAI_API_KEY_NAME names no secret or variable of this agent".into());
             }
             Some(name) => name,
-            None if api == Api::Messages && text(ANTHROPIC.key_variable).is_some() => {
-                ANTHROPIC.key_variable.into()
-            }
             None => service.key_variable.into(),
         };
         let (header, scheme) = match api {

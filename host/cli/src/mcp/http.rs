@@ -22,7 +22,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use super::message::{self, LONGEST, Received};
-use super::sandboxes::Sandboxes;
+use super::sandboxes::{Sandboxes, session_id};
 use super::server::Server;
 use crate::context::Context;
 use crate::terminal;
@@ -73,6 +73,7 @@ impl HttpFlags {
 
 struct Endpoint {
     token: Option<String>,
+    sandboxes: Arc<Sandboxes>,
     service: StreamableHttpService<Server, LocalSessionManager>,
 }
 
@@ -115,7 +116,12 @@ pub async fn serve(flags: &HttpFlags, sandboxes: Arc<Sandboxes>, context: &Conte
     let for_clients = sandboxes.clone();
     let new_server = move || Ok(Server::with_own_sandbox(for_clients.clone()));
     let service = StreamableHttpService::new(new_server, Arc::new(sessions), config);
-    let accepting = accept(listener, Arc::new(Endpoint { token, service }));
+    let endpoint = Endpoint {
+        token,
+        service,
+        sandboxes: sandboxes.clone(),
+    };
+    let accepting = accept(listener, Arc::new(endpoint));
     let result = context.unless_stopped(accepting).await;
     sandboxes.closed().await;
     result
@@ -160,7 +166,12 @@ impl Endpoint {
             return Ok(reply);
         }
         if request.method() != Method::POST {
-            return Ok(self.service.handle(request).await);
+            let ended = (request.method() == Method::DELETE).then(|| session_id(request.headers()));
+            let reply = self.service.handle(request).await;
+            if let Some(id) = ended.filter(|_| reply.status().is_success()) {
+                self.sandboxes.end(&id).await;
+            }
+            return Ok(reply);
         }
         let (head, body) = request.into_parts();
         let body = read_start(body).await?;

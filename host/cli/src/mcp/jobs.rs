@@ -96,7 +96,15 @@ impl Jobs {
         let number = table.started;
         table.jobs.insert(number, job.clone());
         tokio::spawn(async move {
-            let end = follow(&job.process, &faults, |bytes| lock(&job.unread).push(bytes)).await;
+            // A read must not come between the bytes of one character.
+            let mut held = Vec::new();
+            let keep = |bytes: &[u8]| {
+                held.extend_from_slice(bytes);
+                let cut = held.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+                lock(&job.unread).push(held.drain(..held.len() - cut).as_slice());
+            };
+            let end = follow(&job.process, &faults, keep).await;
+            lock(&job.unread).push(&held);
             job.end.set(end).ok();
         });
         Ok(format!("started job {number}"))

@@ -1,5 +1,6 @@
 //! Opens a sandbox for each client of the HTTP server, and closes it when that client has gone.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -7,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::{Context as _, Result};
 use cohab::Host;
 use cohab_teams::ErrorKind;
-use tokio::sync::Semaphore;
+use http::HeaderMap;
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -28,6 +30,8 @@ pub struct Sandboxes {
     places: Arc<Semaphore>,
     opened: AtomicU64,
     supervising: TaskTracker,
+    /// What closes each sandbox, by the id of its client's session.
+    by_session: Mutex<HashMap<String, CancellationToken>>,
 }
 
 /// A client's tools. Dropping it closes their sandbox.
@@ -49,6 +53,7 @@ impl Sandboxes {
             places: Arc::new(Semaphore::new(most.into())),
             opened: AtomicU64::new(0),
             supervising: TaskTracker::new(),
+            by_session: Mutex::default(),
             context: context.clone(),
             faults: faults.clone(),
             catalog,
@@ -64,7 +69,7 @@ impl Sandboxes {
         session.await?.supervise(async { Ok(()) }).await
     }
 
-    pub async fn open(&self) -> Result<Lease> {
+    pub async fn open(&self, session_id: String) -> Result<Lease> {
         let place = self.places.clone().try_acquire_owned().ok();
         let place = place.with_context(|| {
             let most = self.most;
@@ -78,6 +83,9 @@ impl Sandboxes {
             tools: Tools::new(self.catalog.clone(), session.clone(), self.faults.clone()),
             _close: gone.clone().drop_guard(),
         };
+        let mut by_session = self.by_session.lock().await;
+        by_session.retain(|_, gone| !gone.is_cancelled());
+        by_session.insert(session_id, gone.clone());
         self.supervising.spawn(async move {
             let job = async {
                 gone.cancelled().await;
@@ -94,11 +102,26 @@ impl Sandboxes {
         Ok(lease)
     }
 
+    /// Closes a sandbox now. rmcp would first wait some seconds for the calls under way.
+    pub async fn end(&self, session_id: &str) {
+        if let Some(gone) = self.by_session.lock().await.remove(session_id) {
+            gone.cancel();
+        }
+    }
+
     /// Waits until every sandbox has been removed.
     pub async fn closed(&self) {
         self.supervising.close();
         self.supervising.wait().await;
     }
+}
+
+/// The id of the MCP session that a request belongs to.
+pub fn session_id(headers: &HeaderMap) -> String {
+    let id = headers.get("mcp-session-id");
+    id.map_or_else(String::new, |id| {
+        String::from_utf8_lossy(id.as_bytes()).into()
+    })
 }
 
 /// `events.jsonl` becomes `events-1.jsonl`.

@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::catalog::Catalog;
 use super::files::Contents;
-use super::sandboxes::{Lease, Sandboxes};
+use super::sandboxes::{Lease, Sandboxes, session_id};
 use super::tools::Tools;
 use crate::terminal::excerpt;
 
@@ -48,11 +48,13 @@ impl Server {
         }
     }
 
-    async fn tools(&self) -> Result<&Tools, String> {
+    async fn tools(&self, context: &RequestContext<RoleServer>) -> Result<&Tools, String> {
         match &self.sandbox {
             Sandbox::Given(tools) => Ok(tools),
             Sandbox::Own(sandboxes, lease) => {
-                let lease = lease.get_or_try_init(|| sandboxes.open()).await;
+                let request = context.extensions.get::<http::request::Parts>();
+                let id = request.map_or_else(String::new, |request| session_id(&request.headers));
+                let lease = lease.get_or_try_init(|| sandboxes.open(id)).await;
                 Ok(&lease.map_err(|error| format!("{error:#}"))?.tools)
             }
         }
@@ -112,7 +114,12 @@ impl ServerHandler for Server {
         };
         let arguments = request.arguments.unwrap_or_default().into();
         // Dropping a call stops its guests.
-        let call = async { self.tools().await?.call(name, kind, arguments).await };
+        let call = async {
+            self.tools(&context)
+                .await?
+                .call(name, kind, arguments)
+                .await
+        };
         let result = tokio::select! {
             result = call => result,
             () = context.ct.cancelled() => Err("cancelled".into()),

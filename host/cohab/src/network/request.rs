@@ -191,8 +191,10 @@ impl Exchange {
         let host = HeaderValue::try_from(self.origin.authority());
         let host = host.map_err(|_| Failure::BadDestination)?;
         request.headers_mut().insert(HOST, host);
-        if connection.peer == Peer::Proxy && self.origin.scheme == Scheme::Http {
-            (self.access.network.upstream).address_to_proxy(&mut request, &self.origin)?;
+        let upstream = &self.access.network.upstream;
+        let is_to_proxy = connection.peer == Peer::Proxy && self.origin.scheme == Scheme::Http;
+        if is_to_proxy {
+            upstream.address_to_proxy(&mut request, &self.origin)?;
         }
 
         let (activity, upload) = (&self.access.activity, request.body().progress());
@@ -201,7 +203,12 @@ impl Exchange {
         // Silence counts from the last part of the request that went out.
         let response = activity.timeout_since(timeout, || Some(upload.last_sent()), response);
         Ok(match response.await.map_err(|_| Failure::NoResponse)? {
-            Ok(response) => Sent::Answered(response, upload),
+            Ok(response) => {
+                if is_to_proxy {
+                    upstream.check_response(&response, &self.origin)?;
+                }
+                Sent::Answered(response, upload)
+            }
             Err(mut error) => {
                 let unsent = error.take_message().map(Request::into_body);
                 Sent::Broken(error.into_error().into(), unsent)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::PROXY_AUTHORIZATION;
-use http::{Method, Request, Uri};
+use http::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -48,7 +48,7 @@ impl Upstream {
                     false => String::new(),
                 };
                 let matcher = Matcher::builder().http(http).https(https).all(all);
-                matcher.no(read("NO_PROXY").unwrap_or_default())
+                matcher.no(exceptions(&read("NO_PROXY").unwrap_or_default()))
             }
             Some(url) => Matcher::builder().all(checked(url, "the proxy")?),
         };
@@ -94,6 +94,34 @@ impl Upstream {
         }
         Ok(())
     }
+
+    /// Fails if the proxy has answered a plain request with an error page of its own, as far as that
+    /// can be told. Such a page may quote the request, with the proxy's password.
+    pub(super) fn check_response<B>(
+        &self,
+        response: &Response<B>,
+        origin: &Origin,
+    ) -> Result<(), Failure> {
+        let is_its_own = response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
+            || response.headers().contains_key("x-squid-error");
+        let proxy = self.proxy_for(origin.scheme, &origin.host);
+        (proxy.filter(|_| is_its_own)).map_or(Ok(()), |proxy| {
+            Err(proxy.blame(answered(response.status())))
+        })
+    }
+}
+
+fn answered(status: StatusCode) -> Failure {
+    Failure::Upstream(format!("it answered {status}"))
+}
+
+/// `NO_PROXY` as curl reads it. The matcher takes only commas, and its `*` covers only names.
+fn exceptions(no_proxy: &str) -> String {
+    let entries = no_proxy.split([',', ' ', '\t']).map(|entry| match entry {
+        "*" => "*,0.0.0.0/0,::/0",
+        other => other,
+    });
+    Vec::from_iter(entries).join(",")
 }
 
 /// `url`, if it names a proxy that can be used. The error does not quote it, as it may hold a password.
@@ -140,9 +168,9 @@ impl UpstreamProxy {
         }
         let head = String::from_utf8_lossy(&head);
         let status = head.strip_prefix("HTTP/1.").and_then(|rest| rest.get(2..5));
-        match status.and_then(|status| status.parse::<http::StatusCode>().ok()) {
+        match status.and_then(|status| status.parse::<StatusCode>().ok()) {
             Some(status) if status.is_success() => Ok(()),
-            Some(status) => Err(Failure::Upstream(format!("it answered {status}"))),
+            Some(status) => Err(answered(status)),
             None => Err(Failure::Protocol),
         }
     }

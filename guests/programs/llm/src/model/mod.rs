@@ -122,6 +122,17 @@ impl Model {
                 api == Api::Chat && self.limit_field == "max_tokens" && options.has("max_tokens");
             match failure.kind {
                 Kind::RenamedLimit if can_rename => self.limit_field = "max_completion_tokens",
+                // The cap is too low for the thinking that `EXTRA_BODY` asks for.
+                Kind::BadLimit
+                    if options.is_capped && failure.message.contains("budget_tokens") =>
+                {
+                    let message = format!(
+                        "stopped without an answer, with {tokens_left} tokens of MAX_TOTAL_TOKENS \
+                         left: {}",
+                        failure.message
+                    );
+                    return Err(Failure { message, ..failure });
+                }
                 // The server's own limit is lower than the cap, so that does as well.
                 Kind::RenamedLimit | Kind::BadLimit | Kind::ContextFull if options.is_capped => {
                     cap = None;
@@ -159,7 +170,8 @@ impl Model {
         let response = Client::new()
             .send(request::post(server, body, key, retries)?)
             .map_err(|error| Failure::of_request(&error, server))?;
-        self.has_answered = true;
+        // These two come from a proxy or a gateway, in the server's place.
+        self.has_answered |= !matches!(response.status().as_u16(), 502 | 504);
         if !response.status().is_success() {
             return Err(Failure::of_response(response, server));
         }

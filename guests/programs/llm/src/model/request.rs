@@ -45,6 +45,10 @@ impl Options {
             ("stream".into(), true.into()),
         ]);
         fields.extend(protocol(server.api).options(prompt.system));
+        let mut names = ["max_completion_tokens", "max_tokens"].into_iter();
+        let limit_field = names
+            .find(|&name| server.extra_body.get(name).is_some_and(Value::is_u64))
+            .unwrap_or(limit_field);
         if let Some(limit) = server.max_output_tokens {
             fields.insert(limit_field.into(), limit.get().into());
         }
@@ -52,10 +56,6 @@ impl Options {
         if prompt.tools.is_none() {
             fields.retain(|name, _| name != "tool_choice" && name != "parallel_tool_calls");
         }
-        let mut names = ["max_completion_tokens", "max_tokens"].into_iter();
-        let limit_field = names
-            .find(|&name| server.extra_body.get(name).is_some_and(Value::is_u64))
-            .unwrap_or(limit_field);
         let cap = tokens_left.map(|tokens| match server.api {
             Api::Responses => tokens.max(SMALLEST_RESPONSES_CAP),
             _ => tokens,

@@ -77,7 +77,8 @@ impl ServerError {
     }
 
     pub fn is_context_full(&self) -> bool {
-        self.mentions(&FULL_CONTEXT_PHRASES)
+        // pydantic's errors, which have a `loc`, quote the prompt.
+        self.mentions(&FULL_CONTEXT_PHRASES) && !self.mentions(&["\"loc\":", "'loc':"])
     }
 }
 

@@ -419,3 +419,13 @@ async fn a_socket_through_the_proxy_hears_a_server_that_speaks_first() {
     connection.readable().await;
     assert_eq!(connection.read(99).unwrap().unwrap(), "SSH-2.0");
 }
+
+#[tokio::test]
+async fn no_proxy_is_read_as_curl_reads_it() {
+    for no_proxy in ["*", "a.example 1.2.3.4", "a.example, 1.2.0.0/16"] {
+        let script = Script::default();
+        let variables = [("HTTPS_PROXY", "10.0.0.1:3128"), ("NO_PROXY", no_proxy)];
+        failure(&behind_a_proxy(&script, "*", &variables), "https://1.2.3.4").await;
+        assert_eq!(script.log(), ["dial 1.2.3.4:443"], "{no_proxy}");
+    }
+}
