@@ -27,9 +27,9 @@ $(RG_SOURCE):
 		a30750b6d0743bfdd2656ebbaf4555aa278c43144b84bc389bcbfa399485ec71 $@
 
 # jq's Python binding carries jq's release archive.
-$(JQ_SOURCE): | $(TOOLS)/venv/ready
+$(JQ_SOURCE): | $(BUILD_ENV)/ready
 	rm -rf $@.new
-	PATH="$(TOOLS)/venv/bin:$$PATH" scripts/fetch-source sdist jq 1.13.0 \
+	PATH="$(BUILD_ENV)/bin:$$PATH" scripts/fetch-source sdist jq 1.13.0 \
 		e62bdddeab3b8a0a404581a7bb6f1e8c4cc6082280870031f746074f4cac52c0 $@.new
 	tar -xzf $@.new/deps/$(@F).tar.gz -C $@.new
 	mv $@.new/$(@F) $@

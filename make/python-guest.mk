@@ -6,17 +6,18 @@ PYTHON_SOURCES := $(shell find $(PYTHON_GUEST) -name '*.py')
 JS_BUILD := $(TOOLS)/componentize-js
 
 # componentize-py searches a virtual environment for packages and WIT, so it gets an empty one.
-COMPONENTIZE_PY := VIRTUAL_ENV=$(PYTHON_BUILD)/no-packages $(TOOLS)/venv/bin/componentize-py --quiet
+COMPONENTIZE_PY := VIRTUAL_ENV=$(PYTHON_BUILD)/no-packages $(BUILD_ENV)/bin/componentize-py --quiet
 PYTHON_WORLD := --wit-path $(PYTHON_BUILD)/wit --world python
 AGENT_WORLD := --wit-path wit --world agent
 
-.PHONY: python3 python3-codec examples lint-python-guests
+.PHONY: python3 python3-snapshot python3-codec examples lint-python-guests
 
 programs: python3
 test-guests: examples
 lint: lint-python-guests
 
-python3: $(PROGRAMS)/python3.wasm $(PROGRAMS)/python3.aliases python3-codec
+python3: python3-snapshot python3-codec
+python3-snapshot: $(PROGRAMS)/python3.wasm $(PROGRAMS)/python3.aliases
 examples: $(WASM)/example_python.wasm $(WASM)/example_js.wasm
 
 python3-codec: c-toolchain
@@ -32,9 +33,9 @@ $(PYTHON_BUILD)/wit/python.wit: $(PYTHON_GUEST)/wit/python.wit wit/sandbox.wit
 		&& cp "$${manifest%/*}"/wit/deps/*.wit wit/sandbox.wit $(@D)/deps
 	cp $< $@
 
-$(PYTHON_BUILD)/packages/ready: $(PYTHON_GUEST)/requirements.txt $(TOOLS)/venv/ready
+$(PYTHON_BUILD)/packages/ready: $(PYTHON_GUEST)/requirements.txt $(BUILD_ENV)/ready
 	rm -rf $(@D)
-	$(TOOLS)/venv/bin/pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+	$(BUILD_ENV)/bin/pip install --quiet --disable-pip-version-check --no-compile --no-deps \
 		--target $(@D) --requirement $<
 	touch $@
 
@@ -44,10 +45,10 @@ $(PROGRAMS)/python3.wasm: $(PYTHON_SOURCES) $(PYTHON_BUILD)/wit/python.wit \
 	mkdir -p $(PYTHON_BUILD)/app/bundled $(@D)
 	cp -R $(PYTHON_BUILD)/packages/pip $(PYTHON_BUILD)/app/bundled
 	cp -R $(PYTHON_GUEST)/cohab_snapshot.py $(PYTHON_GUEST)/cohab_python \
-		$(TOOLS)/venv/lib/python3*/site-packages/tzdata $(PYTHON_BUILD)/app
+		$(BUILD_ENV)/lib/python3*/site-packages/tzdata $(PYTHON_BUILD)/app
 	$(COMPONENTIZE_PY) $(PYTHON_WORLD) componentize --python-path $(PYTHON_BUILD)/app cohab_snapshot \
 		--output $(PYTHON_BUILD)/snapshot.wasm
-	$(TOOLS)/venv/bin/python $(PYTHON_GUEST)/mend.py $(PYTHON_BUILD)/snapshot.wasm \
+	$(BUILD_ENV)/bin/python $(PYTHON_GUEST)/mend.py $(PYTHON_BUILD)/snapshot.wasm \
 		$(PYTHON_BUILD)/python3.wasm
 	mv $(PYTHON_BUILD)/python3.wasm $@
 
@@ -56,7 +57,7 @@ $(PROGRAMS)/python3.aliases: make/python-guest.mk
 	printf '%s\n' python pip pip3 > $@
 
 $(WASM)/example_python.wasm: guests/examples/python/note_taker.py $(PYTHON_BUILD)/wit/python.wit \
-		$(TOOLS)/venv/ready
+		$(BUILD_ENV)/ready
 	mkdir -p $(@D)
 	$(COMPONENTIZE_PY) $(AGENT_WORLD) componentize --python-path $(<D) note_taker --output $@
 
@@ -81,6 +82,6 @@ define check-python-guest
 		--follow-imports silent --cache-dir $(TOOLS)/mypy-cache/$(1) $(3)
 endef
 
-lint-python-guests: $(PYTHON_BUILD)/wit/python.wit $(TOOLS)/venv/ready
+lint-python-guests: $(PYTHON_BUILD)/wit/python.wit $(BUILD_ENV)/ready $(TOOLS)/venv/ready
 	$(call check-python-guest,python3,$(PYTHON_WORLD),$(PYTHON_SOURCES))
 	$(call check-python-guest,example,$(AGENT_WORLD),guests/examples/python/note_taker.py)

@@ -17,21 +17,22 @@ test: test-wheel test-ray test-full-disk
 lint: lint-wheel
 bench: bench-python
 
-wheel: programs $(TOOLS)/venv/ready
+# Its tag names the oldest glibc that it runs on, which is at most this machine's.
+wheel: shipped $(BUILD_ENV)/ready
 	rm -rf $(WHEELS)
-	$(VENV)/bin/pip wheel --disable-pip-version-check --no-build-isolation --no-deps -w $(WHEELS) .
+	PATH="$(BUILD_ENV)/bin:$$PATH" MATURIN_PEP517_ARGS='--compatibility pypi' pip wheel \
+		--disable-pip-version-check --no-build-isolation --no-deps -w $(WHEELS) .
 	@ls $(WHEELS)/*.whl
 
 # These two serve the build backend, which pip calls without make.
-wheel-programs: programs
+wheel-programs: shipped
 	rm -rf $(INTO)
-	mkdir -p $(INTO)
-	cp $(PROGRAMS)/*.wasm $(PROGRAMS)/*.aliases $(INTO)
+	cp -R $(SHIPPED) $(INTO)
 
 target-dir:
 	@echo $(CARGO_TARGET_DIR)
 
-wheel-env: wheel
+wheel-env: wheel $(VENV)/ready
 	$(UV) venv --clear --python $(VENV)/bin/python $(WHEEL_ENV)
 	$(UV) pip install --python $(WHEEL_ENV) --constraint tests/python/requirements.txt \
 		"$$(echo $(WHEELS)/*.whl)[inspect,verifiers,ray]" mypy pytest

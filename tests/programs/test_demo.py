@@ -1,6 +1,8 @@
-"""`make demo`, on inputs whose right results are known."""
+"""`cohab demo`, on inputs whose right results are known."""
 
 import json
+import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -12,13 +14,8 @@ def stage(tmp_path):
 
 
 @pytest.fixture
-def make(cohab, wasm, repository, stage):
-    def make(*args):
-        built = ["-o", "build", "-o", "demo-guests", f"COHAB={cohab.binary}", f"WASM={wasm}"]
-        command = ["make", "-s", "-C", repository, *built, f"DEMO={stage}", *args]
-        return subprocess.run(command, capture_output=True, encoding="utf-8")
-
-    return make
+def demo(cohab, stage):
+    return lambda *args: cohab("demo", "--out", stage, *args)
 
 
 @pytest.fixture
@@ -40,8 +37,10 @@ def source(tmp_path):
     return source
 
 
-def test_the_demo_reports_on_the_directory_and_mends_the_project(make, source, stage):
-    done = make("demo", f"DIR={source}")
+def test_the_demo_reports_on_the_directory_and_mends_the_project(cohab, repository, source, stage):
+    built = ["-o", "demo-build", f"COHAB={cohab.binary}"]
+    command = ["make", "-s", "-C", repository, *built, "demo", f"DEMO={stage}", f"DIR={source}"]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr
     report = (stage / "survey-workspace/report.txt").read_text().splitlines()
     assert [" ".join(line.split()) for line in report[:9]] == [
@@ -66,9 +65,10 @@ def test_the_demo_reports_on_the_directory_and_mends_the_project(make, source, s
     assert "ordered[middle - 1]" in (mended / "stats.py").read_text()
 
 
-def test_the_reviewer_finds_wrong_and_missing_results(make, cohab, source, stage):
-    assert make("demo-stage", f"DIR={source}").returncode == 0
+def test_the_reviewer_finds_wrong_and_missing_results(demo, cohab, source, stage):
+    assert demo(source).returncode == 0
     results = stage / "survey-workspace/results"
+    shutil.rmtree(results)
     results.mkdir()
     (results / "0.json").write_text('[{"path": "/source/a.rs", "bytes": 6, "lines": 4}]')
     team = stage / "survey.toml"
@@ -79,9 +79,9 @@ def test_the_reviewer_finds_wrong_and_missing_results(make, cohab, source, stage
     assert "'/source/big.txt' was not measured" in reviewer["stdout"]
 
 
-def test_the_fixers_follow_the_tests_and_the_judge_is_not_fooled(make, cohab, stage):
-    assert make("demo-stage").returncode == 0
-    workspace = stage / "repair-workspace"
+def test_the_fixers_follow_the_tests_and_the_judge_is_not_fooled(demo, cohab, stage):
+    assert demo().returncode == 0
+    workspace = shutil.copytree(stage / "project", stage / "repair-workspace", dirs_exist_ok=True)
     dates = workspace / "src/dates.py"
     right = dates.read_text().replace("400 != 0", "400 == 0")
     dates.write_text(right.replace("month < 1", "month <= 1"))
@@ -100,6 +100,15 @@ def test_the_fixers_follow_the_tests_and_the_judge_is_not_fooled(make, cohab, st
     assert "FAIL: test_median_of_an_even_sample" in agents["judge"]["stderr"]
 
 
-def test_a_missing_directory_is_named(make, tmp_path):
-    done = make("demo", f"DIR={tmp_path}/none")
-    assert done.returncode != 0 and "none is not a directory" in done.stderr
+def test_it_needs_no_arguments_and_leaves_the_directory_alone(cohab, tmp_path):
+    done = cohab("demo", env={"TMPDIR": str(tmp_path)})
+    assert done.returncode == 0 and not list(cohab.workspace.iterdir())
+    _, *report = shlex.split(done.stdout.splitlines()[-1])
+    assert cohab(*report).returncode == 0
+
+
+def test_a_missing_directory_and_a_full_one_are_named(demo, stage, tmp_path):
+    assert "none is not a directory" in demo(tmp_path / "none").stderr
+    stage.mkdir()
+    (stage / "notes").touch()
+    assert "demo is not empty" in demo().stderr

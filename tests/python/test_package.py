@@ -1,9 +1,11 @@
 """What the wheel installs: the command, the types, and the examples in its manual."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -20,6 +22,31 @@ def test_the_wheel_is_abi3_and_holds_the_bundled_programs():
     files = {str(file) for file in metadata.files("cohab")}
     assert {f"cohab/programs/{name}.wasm" for name in ("sh", "python3", "curl", "llm")} <= files
     assert {"cohab/py.typed", "cohab/_cohab.pyi"} <= files
+
+
+def test_the_wheel_can_be_published_with_its_notices():
+    assert "-manylinux_" in metadata.distribution("cohab").read_text("WHEEL")
+    notices = Path(cohab.__file__).with_name("programs") / "THIRD-PARTY-NOTICES.txt"
+    for held in "wasmtime ", "libgit2-sys ", "jq-", "ripgrep-", "pip-", "CPython", "wasi-libc":
+        assert f"\n{held}" in notices.read_text()
+
+
+def test_the_first_run_compiles_nothing_unless_the_shipped_code_is_unfit(tmp_path):
+    def misses(package):
+        env = {"COHAB_CACHE_DIR": tempfile.mkdtemp(dir=tmp_path), "COHAB_LOG": "debug"}
+        command = [sys.executable, "-m", "cohab", "exec", "sh", "-c", "echo hi"]
+        done = subprocess.run(command, cwd=package.parent, env=env, capture_output=True, text=True)
+        assert done.stdout == "hi\n"
+        return done.stderr.count(".code.zst")
+
+    package = Path(cohab.__file__).parent
+    assert misses(package) == 0
+    damaged = shutil.copytree(package, tmp_path / "cohab")
+    for code in damaged.glob("programs/precompiled/*"):
+        packed = bytearray(code.read_bytes())
+        packed[len(packed) // 2] ^= 1
+        code.write_bytes(packed)
+    assert misses(damaged) == 1
 
 
 def test_the_command_runs_a_team_with_the_bundled_programs(tmp_path):

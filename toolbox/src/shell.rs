@@ -65,8 +65,8 @@ impl ShellFacts {
 }
 
 fn describe_programs(programs: &[String]) -> String {
-    // The one bundled program that is an agent, and so no command.
-    let commands = programs.iter().filter(|&name| name != "llm");
+    // The bundled programs that are agents, and so no commands.
+    let commands = (programs.iter()).filter(|name| !matches!(&***name, "llm" | "demo-survey"));
     format!(
         "There are no native binaries, so no compiler, and pip installs only pure Python. \
          Programs, beside bash's builtins: {}.",

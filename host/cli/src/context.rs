@@ -59,6 +59,17 @@ impl Context {
         {
             builder = builder.programs_dir(dir);
         }
+        // Never from COHAB_PROGRAMS_DIR, which need not be as trusted as this executable.
+        let beside_us = || {
+            Some(
+                std::env::current_exe()
+                    .ok()?
+                    .with_file_name("cohab-programs"),
+            )
+        };
+        if let Some(dir) = self.default_programs_dir.clone().or_else(beside_us) {
+            builder = builder.precompiled_dir(dir.join("precompiled"));
+        }
         builder
     }
 

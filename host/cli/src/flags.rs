@@ -96,14 +96,14 @@ struct NetworkFlags {
     secrets: Vec<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ProxyFlag {
     /// Reach destinations through an HTTP proxy, or with `env` through HTTPS_PROXY and HTTP_PROXY
     #[arg(long = "proxy", value_name = "URL", help_heading = "Network")]
     pub url: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct LimitFlags {
     /// How long a process may live, or an agent take over one message, such as 30s
     #[arg(

@@ -8,6 +8,7 @@ mod console;
 mod context;
 mod exit;
 mod flags;
+mod help;
 mod interactive;
 mod logging;
 mod mcp;
@@ -15,6 +16,7 @@ mod progress;
 mod pull_progress;
 mod report;
 mod results_table;
+mod scaffold;
 mod signals;
 mod terminal;
 
@@ -90,6 +92,7 @@ fn run(command: Command, default_programs_dir: Option<PathBuf>) -> Result<u8> {
 
 async fn dispatch(command: Command, context: &Context) -> Result<u8> {
     match command {
+        Command::Demo(args) => commands::demo::run(args, context).await,
         Command::Exec(args) => commands::exec::run(args, context).await,
         Command::Ask(args) => commands::ask::run(args, context).await,
         Command::Run(args) => commands::run::run(args, context).await,

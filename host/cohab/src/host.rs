@@ -45,6 +45,7 @@ impl Host {
             cache_dir: None,
             requires_cache: false,
             programs_dir: None,
+            precompiled_dir: None,
             max_guests: 8192,
             pools: true,
             on_slow_compile: None,
@@ -70,6 +71,20 @@ impl Host {
             .wasm
             .program(&self.0.fetch(source.into()).await?)
             .await
+    }
+
+    /// Compiles a program for other machines of this architecture, and writes the code to `dir`.
+    /// Ship that as a [`precompiled_dir`](HostBuilder::precompiled_dir).
+    ///
+    /// # Errors
+    /// Those of [`program`](Self::program), and [`Error::Io`] if `dir` cannot be written.
+    pub async fn precompile(
+        &self,
+        source: impl Into<ProgramSource>,
+        dir: impl Into<PathBuf>,
+    ) -> Result<()> {
+        let source = self.0.fetch(source.into()).await?;
+        self.0.wasm.precompile(&source, dir.into()).await
     }
 
     /// Describes a program, even one that this host cannot link.
@@ -190,6 +205,7 @@ pub struct HostBuilder {
     cache_dir: Option<PathBuf>,
     requires_cache: bool,
     programs_dir: Option<PathBuf>,
+    precompiled_dir: Option<PathBuf>,
     max_guests: u32,
     pools: bool,
     on_slow_compile: Option<SlowCompile>,
@@ -218,6 +234,16 @@ impl HostBuilder {
     /// `cohab-programs` beside the executable and `cohab/programs` in the user's data directory.
     pub fn programs_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.programs_dir = Some(dir.into());
+        self
+    }
+
+    /// Where [`Host::precompile`] has left code, which saves the first run of a program its compile.
+    /// Code for another version or processor is passed over.
+    ///
+    /// It runs as native code, so whoever can write there can take over this process. Keep it with
+    /// your executable, and out of guests' reach.
+    pub fn precompiled_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.precompiled_dir = Some(dir.into());
         self
     }
 
@@ -306,6 +332,7 @@ impl HostBuilder {
         let compiler = Compiler {
             cache: Cache::locate(self.cache_dir, &engine),
             requires_cache: self.requires_cache,
+            precompiled_dir: self.precompiled_dir,
             on_slow: self.on_slow_compile,
             engine,
         };

@@ -28,11 +28,13 @@ impl Host {
     fn new(
         py: Python<'_>,
         programs_dir: PathBuf,
+        precompiled_dir: PathBuf,
         cache_dir: Option<PathBuf>,
         max_guests: Option<u32>,
     ) -> PyResult<Self> {
         runtime::handle()?;
-        let mut builder = cohab::Host::builder().programs_dir(programs_dir);
+        let builder = cohab::Host::builder().programs_dir(programs_dir);
+        let mut builder = builder.precompiled_dir(precompiled_dir);
         if let Some(directory) = cache_dir {
             builder = builder.cache_dir(directory);
         }

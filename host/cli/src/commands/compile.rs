@@ -1,5 +1,7 @@
 //! `cohab compile`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::ValueHint;
 use cohab_teams::{Error, ErrorKind};
@@ -12,6 +14,10 @@ pub struct Args {
     /// Paths or bundled programs' names; by default, every bundled program
     #[arg(value_name = "PROGRAM", value_hint = ValueHint::FilePath)]
     programs: Vec<String>,
+
+    /// Write code that other machines can load to this directory, in place of the cache
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    portable: Option<PathBuf>,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<u8> {
@@ -30,7 +36,13 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         return Err(Error::new(ErrorKind::NoSuchProgram, message).into());
     }
     for name in &names {
-        let compiling = async { host.program(&**name).await.map_err(exit::from_loading) };
+        let compiling = async {
+            let compiled = match &args.portable {
+                Some(dir) => host.precompile(&**name, dir).await,
+                None => host.program(&**name).await.map(drop),
+            };
+            compiled.map_err(exit::from_loading)
+        };
         context.unless_stopped(compiling).await?;
     }
     terminal::print(terminal::printable(&format!(

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::image_build;
 use crate::context::Context;
+use crate::help::examples;
 use crate::pull_progress::progress_bar;
 use crate::{exit, terminal};
 
@@ -28,12 +29,14 @@ pub struct Args {
 #[derive(Subcommand)]
 enum Command {
     /// Pull or import images, even if they are stored, and print their digests
+    #[command(after_help = examples!("cohab image pull python:3.13"))]
     Pull {
         /// Registry references, archives, directories, or components named oci://REFERENCE
         #[arg(value_name = "IMAGE", required = true, value_hint = ValueHint::AnyPath)]
         images: Vec<String>,
     },
     /// Write an image as an OCI archive, and print its digest
+    #[command(after_help = examples!("cohab image save python:3.13 -o python.tar"))]
     Save {
         /// A stored image's name or digest, or a path
         #[arg(value_hint = ValueHint::AnyPath)]
@@ -43,6 +46,7 @@ enum Command {
         output: PathBuf,
     },
     /// Send an image to a registry, and print a reference to exactly what was sent
+    #[command(after_help = examples!("cohab image push my-task registry.example.com/team/my-task:v1"))]
     Push {
         /// A stored image's name or digest, or a path
         #[arg(value_hint = ValueHint::AnyPath)]
@@ -51,16 +55,20 @@ enum Command {
         reference: Option<String>,
     },
     /// Build a Dockerfile, and print the image's digest
+    #[command(after_help = examples!("cohab image build . -t my-task --allow '*'"))]
     Build(Box<image_build::Args>),
     /// List the stored images and components
+    #[command(after_help = examples!("cohab image ls --json"))]
     Ls,
     /// Remove images that no sandbox is using
+    #[command(after_help = examples!("cohab image rm python:3.13"))]
     Rm {
         /// Names or digests, as `ls` shows them
         #[arg(value_name = "IMAGE", required = true, value_hint = ValueHint::AnyPath)]
         images: Vec<String>,
     },
     /// Remove the images that have no name, cached ones unused for a week, and unneeded layers
+    #[command(after_help = examples!("cohab image prune --all"))]
     Prune {
         /// Remove every image that no sandbox is using
         #[arg(short, long)]

@@ -2,6 +2,7 @@
 
 pub mod ask;
 pub mod compile;
+pub mod demo;
 pub mod doctor;
 pub mod exec;
 pub mod image;

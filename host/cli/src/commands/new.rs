@@ -1,12 +1,12 @@
 //! `cohab new`. The agents that it writes are the repository's examples.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::{ValueEnum, ValueHint};
 use include_dir::{Dir, include_dir};
 
+use crate::scaffold::{create_empty, write, write_tree};
 use crate::terminal;
 
 macro_rules! repository {
@@ -99,15 +99,7 @@ pub fn run(
     }: Args,
 ) -> Result<u8> {
     let shown = dir.to_string_lossy();
-    fs::create_dir_all(&dir).with_context(|| format!("cannot create the directory {shown}"))?;
-    let mut present = dir
-        .read_dir()
-        .with_context(|| format!("cannot open the directory {shown:?}"))?;
-    ensure!(
-        present.next().is_none(),
-        "{shown} is not empty; give another name"
-    );
-
+    create_empty(&dir)?;
     let (files, source) = match language {
         Language::Rust => (RUST, "src/lib.rs"),
         Language::Python => (PYTHON, "agent.py"),
@@ -125,16 +117,4 @@ pub fn run(
         terminal::shell_word(&shown)
     )))?;
     Ok(0)
-}
-
-fn write_tree(root: &Path, tree: &Dir) -> Result<()> {
-    tree.files()
-        .try_for_each(|file| write(&root.join(file.path()), file.contents()))?;
-    tree.dirs().try_for_each(|inner| write_tree(root, inner))
-}
-
-fn write(path: &Path, content: &[u8]) -> Result<()> {
-    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-    let written = made.and_then(|()| fs::write(path, content));
-    written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -22,7 +22,7 @@ use crate::{exit, terminal};
 /// A batch's sandboxes seldom reach their `guests` limit all at once, so they share this many.
 const SHARED_GUESTS: u64 = 8192;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// The team file
     #[arg(value_name = "TEAM.toml")]
@@ -86,6 +86,18 @@ pub struct Args {
 
     #[command(flatten)]
     limits: LimitFlags,
+}
+
+impl Args {
+    /// `cohab run TEAM --events EVENTS --log-content`
+    pub fn once(team: PathBuf, events: PathBuf) -> Self {
+        Self {
+            team,
+            events: Some(events),
+            log_content: true,
+            ..Self::default()
+        }
+    }
 }
 
 fn keep_parser() -> impl TypedValueParser<Value = Keep> {

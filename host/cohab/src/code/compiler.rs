@@ -1,6 +1,7 @@
 //! From a program's file to a component, through the cache. Everything here blocks.
 
 use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -10,9 +11,10 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::cache::Cache;
-use super::preview1;
 use super::shortage::shortage;
 use super::source::SourceFile;
+use super::{precompiled, preview1};
+use crate::engine::portable_engine;
 use crate::error::{Error, Result};
 
 const SLOW: Duration = Duration::from_secs(1);
@@ -25,6 +27,8 @@ pub(crate) struct Compiler {
     pub cache: Option<Cache>,
     /// Whether a cache that cannot be written is an error, not a warning.
     pub requires_cache: bool,
+    /// Where code that was shipped with the programs is.
+    pub precompiled_dir: Option<PathBuf>,
     pub on_slow: Option<SlowCompile>,
 }
 
@@ -90,15 +94,35 @@ impl Compiler {
     }
 
     fn compile(&self, file: &SourceFile, wasm: &[u8]) -> Result<Component> {
-        let component = match Parser::is_component(wasm) {
-            true => Cow::Borrowed(wasm),
-            false => Cow::Owned(preview1::adapt(wasm).map_err(|why| file.invalid(why))?),
-        };
-        Component::from_binary(&self.engine, &component).map_err(|cause| {
-            shortage(&cause, format_args!("compile {}", file.path.display())).unwrap_or_else(|| {
-                let cause = cause.root_cause();
-                file.invalid(format!("is damaged or unsupported WebAssembly: {cause}"))
-            })
-        })
+        let shipped = |dir: &PathBuf| precompiled::load(dir, wasm, &self.engine);
+        match self.precompiled_dir.as_ref().and_then(shipped) {
+            Some(component) => Ok(component),
+            None => compile_with(file, wasm, |it| Component::from_binary(&self.engine, it)),
+        }
     }
+}
+
+/// Writes code for `file` that other machines can load from `dir`.
+pub(crate) fn precompile(file: &SourceFile, dir: &Path) -> Result<()> {
+    let (wasm, engine) = (file.read()?, portable_engine()?);
+    let code = compile_with(file, &wasm, |it| engine.precompile_component(it))?;
+    let failed = |cause| Error::io(format!("cannot write to {}", dir.display()), cause);
+    precompiled::store(dir, &wasm, &code).map_err(failed)
+}
+
+fn compile_with<T>(
+    file: &SourceFile,
+    wasm: &[u8],
+    compile: impl FnOnce(&[u8]) -> wasmtime::Result<T>,
+) -> Result<T> {
+    let component = match Parser::is_component(wasm) {
+        true => Cow::Borrowed(wasm),
+        false => Cow::Owned(preview1::adapt(wasm).map_err(|why| file.invalid(why))?),
+    };
+    compile(&component).map_err(|cause| {
+        shortage(&cause, format_args!("compile {}", file.path.display())).unwrap_or_else(|| {
+            let cause = cause.root_cause();
+            file.invalid(format!("is damaged or unsupported WebAssembly: {cause}"))
+        })
+    })
 }

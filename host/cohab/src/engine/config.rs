@@ -11,8 +11,7 @@ const MIB: usize = 1 << 20;
 const MEMORIES: u32 = 8;
 const TABLES: u32 = 16;
 
-/// An engine with a pool for that many guests at once, or one that allocates for each.
-pub(crate) fn new_engine(pooled_guests: Option<u32>) -> Result<Engine> {
+fn config() -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)
@@ -23,6 +22,29 @@ pub(crate) fn new_engine(pooled_guests: Option<u32>) -> Result<Engine> {
         .native_unwind_info(false)
         // Snapshots of interpreters are sparse, and must still be mapped, not copied.
         .memory_guaranteed_dense_image_size(256 * MIB as u64);
+    config
+}
+
+fn cannot_start(cause: wasmtime::Error) -> Error {
+    Error::Invalid(format!("cannot start the engine: {cause:#}"))
+}
+
+/// An engine whose code runs on other processors of this architecture: on x86-64, those with AVX2.
+pub(crate) fn portable_engine() -> Result<Engine> {
+    let (mut config, architecture) = (config(), std::env::consts::ARCH);
+    let target = format!("{architecture}-unknown-linux-gnu");
+    config.target(&target).map_err(cannot_start)?;
+    if architecture == "x86_64" {
+        // SAFETY: this engine runs nothing, and an engine that loads its code first checks that its
+        // own processor has each of these features.
+        unsafe { config.cranelift_flag_enable("x86-64-v3") };
+    }
+    Engine::new(&config).map_err(cannot_start)
+}
+
+/// An engine with a pool for that many guests at once, or one that allocates for each.
+pub(crate) fn new_engine(pooled_guests: Option<u32>) -> Result<Engine> {
+    let config = config();
     let pooling = pooled_guests.and_then(|guests| {
         Engine::new(config.clone().allocation_strategy(pool(guests)))
             .inspect_err(|cause| tracing::warn!("launches will be slower, with no pool: {cause:#}"))
@@ -30,7 +52,7 @@ pub(crate) fn new_engine(pooled_guests: Option<u32>) -> Result<Engine> {
     });
     pooling
         .map_or_else(|| Engine::new(&config), Ok)
-        .map_err(|cause| Error::Invalid(format!("cannot start the engine: {cause:#}")))
+        .map_err(cannot_start)
 }
 
 /// A guest takes up to seven mappings, and a process that runs out of them cannot even allocate.

@@ -5,5 +5,5 @@ mod scheduler;
 mod spinners;
 mod ticker;
 
-pub(crate) use config::{mappable_guests, new_engine};
+pub(crate) use config::{mappable_guests, new_engine, portable_engine};
 pub(crate) use scheduler::{Scheduler, Stoppable};

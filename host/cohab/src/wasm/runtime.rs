@@ -15,7 +15,7 @@ use super::instance::Instance;
 use super::linking::{self, Inspection};
 use super::program::{BUNDLED, Label, Linked, Program, ProgramSource, Source};
 use super::state::GuestState;
-use crate::code::{Bundle, Compiler, Identity, SourceFile};
+use crate::code::{Bundle, Compiler, Identity, SourceFile, precompile};
 use crate::engine::{Scheduler, Stoppable};
 use crate::error::{Error, Result};
 use crate::files::FileAccess;
@@ -112,6 +112,23 @@ impl Runtime {
             }
         };
         Ok(linking::inspect(&self.linker, &component))
+    }
+
+    pub async fn precompile(self: &Arc<Self>, source: &ProgramSource, dir: PathBuf) -> Result<()> {
+        let bundled = source.owners_text().map(|name| self.bundle.find(name));
+        let file = match (
+            bundled.transpose()?.flatten(),
+            self.find(source, &BTreeMap::new())?,
+        ) {
+            (Some(path), _) => SourceFile::find(path)?,
+            (None, Found::File(_, file)) => file,
+            (None, Found::Loaded(program)) => {
+                let name = program.name();
+                let message = format!("{name} is compiled already; give its name or its file");
+                return Err(Error::Invalid(message));
+            }
+        };
+        self.off_runtime(move |_| precompile(&file, &dir)).await
     }
 
     pub fn find(

@@ -109,7 +109,11 @@ class Call(Generic[_T]):
 @final
 class Host:
     def __new__(
-        cls, programs_dir: _Path, cache_dir: _Path | None, max_guests: int | None
+        cls,
+        programs_dir: _Path,
+        precompiled_dir: _Path,
+        cache_dir: _Path | None,
+        max_guests: int | None,
     ) -> Self: ...
     def bundled(self) -> list[str]: ...
     def resolve_image(self, image: str) -> Call[str]: ...

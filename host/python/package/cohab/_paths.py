@@ -3,3 +3,4 @@
 import os
 
 PROGRAMS = os.path.join(os.path.dirname(__file__), "programs")
+PRECOMPILED = os.path.join(PROGRAMS, "precompiled")

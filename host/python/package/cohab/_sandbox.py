@@ -15,7 +15,7 @@ from . import _cohab
 from ._calls import acquire, block_on, finish, finish_read, let_other_tasks_run
 from ._errors import ForkedProcessError, InfrastructureError, InvalidError
 from ._forward import Forward
-from ._paths import PROGRAMS
+from ._paths import PRECOMPILED, PROGRAMS
 from ._values import AnyPath, Change, Event, Limits, Mount, Policy, Secret
 from ._view import Shared, View, strings, variables
 
@@ -35,7 +35,7 @@ class Host:
         max_guests: int | None = None,
     ) -> None:
         programs_dir = programs_dir or os.environ.get("COHAB_PROGRAMS_DIR") or PROGRAMS
-        self._native = _cohab.Host(programs_dir, cache_dir, max_guests)
+        self._native = _cohab.Host(programs_dir, PRECOMPILED, cache_dir, max_guests)
 
     @functools.cached_property
     def bundled(self) -> frozenset[str]:
