@@ -6,16 +6,35 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 const SHELL: &str = include_str!("page/shell.html");
-const STYLE: &str = include_str!("page/style.css");
-/// Each imports only from those before it, so that they can be joined into one module.
-const SCRIPTS: [&str; 8] = [
+const STYLE: &str = concat!(
+    include_str!("page/style.css"),
+    include_str!("page/timeline.css")
+);
+/// They are joined into one module, so each imports only from those before it, with one line for
+/// each import, and no two declare the same name.
+const SCRIPTS: &[&str] = &[
     include_str!("page/dom.js"),
+    include_str!("page/format.js"),
+    include_str!("page/data.js"),
+    include_str!("page/address.js"),
+    include_str!("page/filter.js"),
     include_str!("page/table.js"),
     include_str!("page/lanes.js"),
     include_str!("page/writes.js"),
+    include_str!("page/axis.js"),
+    include_str!("page/track.js"),
+    include_str!("page/gestures.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/transcript.js"),
+    include_str!("page/details.js"),
+    include_str!("page/run-tables.js"),
     include_str!("page/run.js"),
-    include_str!("page/batch.js"),
+    include_str!("page/rollouts.js"),
+    include_str!("page/summary.js"),
+    include_str!("page/overview.js"),
+    include_str!("page/changes.js"),
+    include_str!("page/comparison.js"),
+    include_str!("page/rollout.js"),
     include_str!("page/main.js"),
 ];
 
@@ -42,7 +61,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn value(&mut self, id: &str, value: &impl Serialize) -> Result<()> {
-        self.block(id, |block| block.line(&serde_json::to_string(value)?))
+        self.block(id, |block| block.value(value))
     }
 
     pub fn finish(self) -> Result<()> {
@@ -58,6 +77,10 @@ impl<'a> Page<'a> {
 }
 
 impl Block<'_> {
+    pub fn value(&mut self, value: &impl Serialize) -> Result<()> {
+        self.line(&serde_json::to_string(value)?)
+    }
+
     /// In valid JSON a `<` can only be within a string, where its escape means the same. Without
     /// one, no text can end the element.
     pub fn line(&mut self, json: &str) -> Result<()> {

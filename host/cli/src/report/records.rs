@@ -1,11 +1,12 @@
 //! Reads stored JSON Lines, whose writer may have been cut off.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 
 use crate::terminal;
@@ -17,12 +18,26 @@ pub struct Record<'a, T> {
     pub span: Range<u64>,
 }
 
-/// Visits each line that is a `T`, and says whether the last was torn. Any other is an error.
+/// The context of an error that one line caused.
+#[derive(Debug)]
+pub struct Place {
+    path: PathBuf,
+    pub line: u64,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}", self.path.display(), self.line)
+    }
+}
+
+/// Visits each line that is a `T`, and returns the number of the last if it is torn. Any other
+/// line is an error.
 pub fn for_each<T: DeserializeOwned>(
     path: &Path,
     what: &str,
     mut visit: impl FnMut(Record<'_, T>) -> Result<()>,
-) -> Result<bool> {
+) -> Result<Option<u64>> {
     let mut reader = BufReader::new(File::open(path).with_context(|| cannot_read(path))?);
     let (mut line, mut end) = (Vec::new(), 0);
     for number in 1.. {
@@ -36,21 +51,24 @@ pub fn for_each<T: DeserializeOwned>(
         }
         let text = String::from_utf8_lossy(&line);
         let json = json_of(&text);
-        let place = || format!("{}, line {number}", path.display());
+        let place = || Place {
+            path: path.to_owned(),
+            line: number,
+        };
         match serde_json::from_str(json) {
             Ok(fields) => {
                 let span = end - line.len() as u64..end;
                 visit(Record { fields, json, span }).with_context(place)?;
             }
             Err(_) if json.is_empty() => {}
-            Err(error) if error.is_eof() && !line.ends_with(b"\n") => return Ok(true),
+            Err(error) if error.is_eof() && !line.ends_with(b"\n") => return Ok(Some(number)),
             Err(error) => {
                 let cause = terminal::json_error_in_line(&error);
-                bail!("{}: this is not {what}: {cause}", place())
+                return Err(anyhow!("this is not {what}: {cause}").context(place()));
             }
         }
     }
-    Ok(false)
+    Ok(None)
 }
 
 pub fn json_of(line: &str) -> &str {

@@ -1,12 +1,14 @@
-//! What the page shows of a batch's results and tasks.
+//! What the page shows of a batch's results.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cohab_teams::Status;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::log::Survey;
+use super::tasks::text_of;
 use crate::terminal;
 
 const LONGEST_CAUSE: usize = 120;
@@ -19,7 +21,7 @@ pub struct Recorded {
     pub repeat: u32,
     pub index: usize,
     pub status: Status,
-    score: Option<f64>,
+    pub score: Option<f64>,
     duration_ms: Option<f64>,
     pub events: Option<PathBuf>,
     pub diff: Option<PathBuf>,
@@ -36,19 +38,47 @@ struct Entry {
     error: Option<String>,
 }
 
+/// A rollout's row in the table.
+#[derive(Serialize)]
+pub struct Row<'a> {
+    pub id: String,
+    repeat: u32,
+    index: usize,
+    status: Status,
+    score: Option<f64>,
+    duration_ms: Option<f64>,
+    events: Option<&'a Path>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    damage: Option<&'a str>,
+    pub marks: Vec<&'static str>,
+}
+
 impl Recorded {
-    /// Its row in the table.
-    pub fn row(&self) -> impl Serialize {
-        serde_json::json!({
-            "id": text_of(&self.id),
-            "repeat": self.repeat,
-            "index": self.index,
-            "status": self.status,
-            "score": self.score,
-            "duration_ms": self.duration_ms,
-            "events": self.events,
-            "cause": self.cause().map(|cause| terminal::excerpt(&cause, LONGEST_CAUSE)),
-        })
+    pub fn row<'a>(&'a self, log: &'a Survey) -> Row<'a> {
+        let marks = [
+            ("denied", log.has_denial),
+            ("overlap", log.has_overlap),
+            ("damaged", log.damage.is_some()),
+        ];
+        Row {
+            id: text_of(&self.id),
+            repeat: self.repeat,
+            index: self.index,
+            status: self.status,
+            score: self.score,
+            duration_ms: self.duration_ms,
+            events: self.events.as_deref(),
+            cause: self
+                .cause()
+                .map(|cause| terminal::excerpt(&cause, LONGEST_CAUSE)),
+            damage: log.damage.as_deref(),
+            marks: marks
+                .into_iter()
+                .filter_map(|(mark, is_on)| is_on.then_some(mark))
+                .collect(),
+        }
     }
 
     /// Why it is not `ok`, or else why it has no score.
@@ -72,16 +102,4 @@ impl Entry {
             (None, None, _) => format!("{name}: {}", self.status),
         }
     }
-}
-
-/// Each field of a task, with the text that a team gets for it.
-pub fn task_fields(json: &str) -> serde_json::Result<Vec<(String, String)>> {
-    let fields: IndexMap<String, &RawValue> = serde_json::from_str(json)?;
-    let fields = fields.into_iter();
-    Ok(fields.map(|(name, value)| (name, text_of(value))).collect())
-}
-
-/// A string's text, or any other value as it was written. A browser would round a long number.
-fn text_of(value: &RawValue) -> String {
-    serde_json::from_str(value.get()).unwrap_or_else(|_| value.to_string())
 }

@@ -31,27 +31,21 @@ export function button(className, text, action) {
 }
 
 /**
+ * @param {string} className
+ * @param {string} href Always a place in this page.
+ * @param {...Child} children
+ */
+export function link(className, href, ...children) {
+  return Object.assign(el("a", className, ...children), { href });
+}
+
+/**
  * Spells out the characters that would hide or reorder text.
  * @param {string} text
  */
-function visible(text) {
+export function visible(text) {
   const escape = (/** @type {string} */ c) => `\\u{${c.charCodeAt(0).toString(16)}}`;
   return text.replace(/(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, escape);
-}
-
-const DATA = document.getElementById("data")?.textContent ?? "";
-
-/**
- * The values in one of the page's data blocks, or null if it has no such block.
- * @param {string} id
- * @returns {any[] | null}
- */
-export function block(id) {
-  const heading = `\n#${id}\n`;
-  const start = DATA.indexOf(heading);
-  if (start < 0) return null;
-  const lines = DATA.slice(start + heading.length, DATA.indexOf("\n#", start + 1));
-  return JSON.parse(`[${lines.replaceAll("\n", ",")}]`);
 }
 
 /** @param {Iterable<[string, unknown]>} entries */
@@ -65,20 +59,59 @@ export function fields(entries) {
   return list;
 }
 
-/** @param {[label: string, value: string | number, isBad?: boolean][]} figures */
+/**
+ * @param {string} title
+ * @param {...Child} children
+ */
+export function card(title, ...children) {
+  return el("div", "card padded", el("h3", "", title), ...children);
+}
+
+/** @param {...Child} children */
+export function notice(...children) {
+  return el("p", "notice", ...children);
+}
+
+/**
+ * @typedef {object} Figure
+ * @property {string} label
+ * @property {string | number} value
+ * @property {string} [tone] "ok" or "bad".
+ * @property {string} [href]
+ */
+
+/** @param {Figure[]} figures */
 export function headline(figures) {
-  const cards = figures.map(([label, value, isBad]) =>
-    el("div", isBad ? "card bad" : "card", el("b", "", value.toLocaleString("en")), label),
-  );
+  const cards = figures.map(({ label, value, tone = "", href }) => {
+    const content = [el("b", tone, value.toLocaleString("en")), label];
+    return href ? link("card", href, ...content) : el("div", "card", ...content);
+  });
   return el("div", "figures", ...cards);
 }
 
 /**
- * @param {number} micros
- * @param {number} step The least difference that must show.
+ * Draws `size` items into `parent`, and returns a button that draws as many again.
+ * @template T
+ * @param {HTMLElement} parent
+ * @param {T[]} items
+ * @param {number} size
+ * @param {(item: T) => HTMLElement} draw
  */
-export function duration(micros, step = Infinity) {
-  const [divisor, unit] = micros < 1e3 ? [1, "µs"] : micros < 1e6 ? [1e3, "ms"] : [1e6, "s"];
-  const digits = Math.min(17, Math.max(4, Math.ceil(Math.log10(Math.abs(micros) / step)) + 1));
-  return `${Number((micros / divisor).toPrecision(digits))} ${unit}`;
+export function paged(parent, items, size, draw) {
+  const showPage = () => {
+    const shown = parent.children.length;
+    const added = items.slice(shown, shown + size).map(draw);
+    parent.append(...added);
+    more.hidden = parent.children.length === items.length;
+    return added;
+  };
+  const more = button("more", "Show more", () => {
+    // The button moves down or goes, so the keyboard carries on from the first new item.
+    const [first] = showPage();
+    first.tabIndex = -1;
+    first.focus({ preventScroll: true });
+  });
+  parent.replaceChildren();
+  showPage();
+  return more;
 }

@@ -14,17 +14,28 @@
  * @property {boolean} [isBad]
  * @property {boolean} [isUnended] The log stops before it does.
  * @property {Lane} [to] Whom a message is for.
+ * @property {Mark} [cause] The message that the launcher or the sender was answering.
+ * @property {LogEvent} [item] What the model said, or the tool returned.
  *
  * @typedef {object} Lane
  * @property {string} name
  * @property {string} sandbox
  * @property {boolean} isAgent
  * @property {Lane | null} parent
+ * @property {Lane} [author] The agent that a command runs for, or else the owner's guest above it.
  * @property {Lane[]} children
  * @property {Mark[]} marks
  * @property {Mark} [life]
+ * @property {LogEvent[]} [transcript]
  *
- * @typedef {{roots: Lane[], marks: Mark[], start: number, end: number}} Run
+ * @typedef {object} Run
+ * @property {Lane[]} roots
+ * @property {Lane[]} lanes
+ * @property {Mark[]} marks
+ * @property {(Mark | undefined)[]} markAt The mark that each event began, in the log's order.
+ * @property {boolean} hasArguments
+ * @property {number} start
+ * @property {number} end
  */
 
 const CALL_TYPES = new Map([
@@ -33,14 +44,20 @@ const CALL_TYPES = new Map([
 ]);
 
 class RunBuilder {
-  /** @type {Map<string, Lane>} */
-  lanes = new Map();
+  /** @type {Map<string, Map<string | null, Lane>>} */
+  sandboxes = new Map();
+  /** @type {Lane[]} */
+  lanes = [];
   /** @type {Mark[]} */
   marks = [];
-  /** Marks that a later event will end. @type {Map<string, Mark[]>} */
+  /** Marks that a later event will end. @type {Map<Lane, Map<string, Mark[]>>} */
   unended = new Map();
   /** The events that queued messages. @type {Map<string, LogEvent>} */
   sent = new Map();
+  /** The marks of messages being answered. @type {Map<string, Mark>} */
+  answers = new Map();
+  /** Each lane's calls that have no transcript item yet. @type {Map<Lane, Mark[]>} */
+  calls = new Map();
 
   /** @param {string} firstSandbox */
   constructor(firstSandbox) {
@@ -52,12 +69,14 @@ class RunBuilder {
    * @param {string | null} guest
    */
   lane(sandbox, guest) {
-    const key = guest === null ? sandbox : `${sandbox} ${guest}`;
-    let lane = this.lanes.get(key);
+    let guests = this.sandboxes.get(sandbox);
+    if (!guests) this.sandboxes.set(sandbox, (guests = new Map()));
+    let lane = guests.get(guest ?? null);
     if (!lane) {
       const name = `${guest ?? "(owner)"}${sandbox === this.firstSandbox ? "" : " (fork)"}`;
       lane = { name, sandbox, isAgent: false, parent: null, children: [], marks: [] };
-      this.lanes.set(key, lane);
+      guests.set(guest ?? null, lane);
+      this.lanes.push(lane);
     }
     return lane;
   }
@@ -71,7 +90,17 @@ class RunBuilder {
   mark(event, type, title, length = 0, lane = this.lane(event.sandbox, event.guest)) {
     const end = event.time_us;
     /** @type {Mark} */
-    const mark = { type, title, start: end - length, end, events: [event], lane };
+    const mark = {
+      type,
+      title,
+      start: end - length,
+      end,
+      events: [event],
+      lane,
+      isBad: false,
+      isUnended: false,
+    };
+    if (event.cause !== undefined) mark.cause = this.answers.get(`${event.sandbox} ${event.cause}`);
     lane.marks.push(mark);
     this.marks.push(mark);
     return mark;
@@ -82,9 +111,10 @@ class RunBuilder {
    * @param {Mark} mark
    */
   begin(what, mark) {
-    const key = `${mark.events[0].sandbox} ${mark.events[0].guest} ${what}`;
+    let open = this.unended.get(mark.lane);
+    if (!open) this.unended.set(mark.lane, (open = new Map()));
     mark.isUnended = true;
-    if (!this.unended.get(key)?.push(mark)) this.unended.set(key, [mark]);
+    if (!open.get(what)?.push(mark)) open.set(what, [mark]);
     return mark;
   }
 
@@ -93,8 +123,12 @@ class RunBuilder {
    * @param {LogEvent} event
    */
   finish(what, event) {
-    const mark = this.unended.get(`${event.sandbox} ${event.guest} ${what}`)?.pop();
-    if (!mark) return;
+    const lane = this.lane(event.sandbox, event.guest);
+    const open = this.unended.get(lane);
+    const mark = open?.get(what)?.pop();
+    if (!open || !mark) return;
+    if (!open.get(what)?.length) open.delete(what);
+    if (!open.size) this.unended.delete(lane);
     mark.events.push(event);
     mark.end = event.time_us;
     mark.isUnended = false;
@@ -116,6 +150,7 @@ class RunBuilder {
       const title = `message from ${sent?.guest ?? "the owner"}`;
       const mark = this.begin(`message ${event.id}`, this.mark(event, "message", title));
       if (sent) mark.events.unshift(sent);
+      this.answers.set(`${sandbox} ${event.id}`, mark);
     } else if (kind === "reply") {
       this.finish(`message ${event.id}`, event);
     } else if (kind === "turn.wait") {
@@ -130,6 +165,12 @@ class RunBuilder {
     } else if (kind === "network") {
       const title = `${event.allowed ? "" : "denied: "}${event.action} ${event.destination}`;
       this.mark(event, event.allowed ? "network" : "denied", title);
+    } else if (kind === "http") {
+      const title = `${event.method} ${event.destination}: ${event.error ?? event.status}`;
+      const mark = this.mark(event, "http", title, Number(event.duration_us) || 0);
+      mark.isBad = Boolean(event.error) || event.status >= 400;
+    } else if (kind === "guest.transcript") {
+      this.transcribe(event);
     } else if (kind.startsWith("guest.")) {
       this.call(event);
     } else {
@@ -147,6 +188,7 @@ class RunBuilder {
       parent.children.push(lane);
     }
     lane.isAgent = event.role === "agent";
+    if (!lane.isAgent && lane.parent) lane.author = authorOf(lane.parent);
     lane.life = this.begin("life", this.mark(event, "life", lane.name));
   }
 
@@ -163,7 +205,40 @@ class RunBuilder {
     const length = Math.max(0, Math.min(claimed, age));
     const mark = this.mark(event, CALL_TYPES.get(kind) ?? "custom", name ?? kind, length);
     mark.isBad = data?.ok === false;
+    if (mark.type === "model") this.calls.set(lane, mark.isBad ? [] : [mark]);
+    if (mark.type === "tool" && !this.calls.get(lane)?.push(mark)) this.calls.set(lane, [mark]);
   }
+
+  /**
+   * An item follows the call that it came from. One that was too large has no role.
+   * @param {LogEvent} event
+   */
+  transcribe(event) {
+    const lane = this.lane(event.sandbox, event.guest);
+    (lane.transcript ??= []).push(event);
+    const role = event.data?.role;
+    if (role === "system" || role === "user") return;
+    const waiting = this.calls.get(lane) ?? [];
+    if (role === "tool" && waiting[0]?.type === "model") waiting.shift();
+    const call = waiting.shift();
+    if (call) call.item = event;
+  }
+}
+
+/** @param {Lane} lane */
+export function authorOf(lane) {
+  return lane.author ?? lane;
+}
+
+/**
+ * A guest's arguments as they would be typed, or null if the log does not have them.
+ * @param {Lane} lane
+ */
+export function argumentsOf(lane) {
+  const args = lane.life?.events[0].args;
+  const quoted = (/** @type {string} */ word) =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${String(word).replaceAll("'", "'\\''")}'`;
+  return Array.isArray(args) ? args.map(quoted).join(" ") : null;
 }
 
 /**
@@ -172,15 +247,21 @@ class RunBuilder {
  */
 export function toRun(events) {
   const builder = new RunBuilder(events[0].sandbox);
-  for (const event of events) builder.add(event);
-  const { marks } = builder;
+  const { lanes, marks } = builder;
+  const markAt = events.map((event) => {
+    const next = marks.length;
+    builder.add(event);
+    return marks.at(next);
+  });
   const start = marks.reduce((first, mark) => Math.min(first, mark.start), events[0].time_us);
   const end = events.reduce((last, event) => Math.max(last, event.time_us), start + 1);
   for (const mark of marks) {
     const { life } = mark.lane;
     if (mark.isUnended) mark.end = life && !life.isUnended ? life.end : end;
   }
-  const roots = [...builder.lanes.values()].filter((lane) => !lane.parent);
+  const roots = lanes.filter((lane) => !lane.parent);
   const ownersFirst = (/** @type {Lane} */ lane) => Number(Boolean(lane.life));
-  return { roots: roots.sort((a, b) => ownersFirst(a) - ownersFirst(b)), marks, start, end };
+  roots.sort((a, b) => ownersFirst(a) - ownersFirst(b));
+  const hasArguments = lanes.some(({ life }) => life?.events[0].args);
+  return { roots, lanes, marks, markAt, hasArguments, start, end };
 }

@@ -1,71 +1,100 @@
 // The view of one event log.
 
-import { block, duration, el, fields, headline } from "./dom.js";
+import { block, blockValue } from "./data.js";
+import { fileDetails, markDetails, periodsView } from "./details.js";
+import { button, el, headline, notice } from "./dom.js";
+import { duration, excerpt, thousands } from "./format.js";
 import { toRun } from "./lanes.js";
-import { table } from "./table.js";
+import { filesTable, guestsTable, networkTable, requestsTable } from "./run-tables.js";
 import { Timeline } from "./timeline.js";
+import { contentHint, transcriptsView } from "./transcript.js";
 import { toFiles } from "./writes.js";
 
-const SHOWN_WRITES = 50;
-const COMMON_FIELDS = new Set(["version", "sandbox", "seq", "time_us", "data"]);
+const HINT =
+  "Click a mark for its details. Drag or swipe to pan, and scroll with Ctrl or ⌘ to zoom.";
 
-/** @param {string} id The data block that holds the log. */
+/**
+ * @param {string} id The data block that holds the log.
+ * @returns {HTMLElement | null} Null if it has no events.
+ */
 export function runView(id) {
   /** @type {import("./lanes.js").LogEvent[]} */
   const events = block(id) ?? [];
-  if (!events.length) return el("p", "faint", "There are no events.");
+  const omitted = blockValue(`${id}-omitted`);
+  const noRoom =
+    omitted > 0
+      ? notice(`The page has no room for ${thousands(omitted)} of the guests' own events.`)
+      : null;
+  if (!events.length) return noRoom;
   const run = toRun(events);
-  const files = toFiles(run.marks);
-  const hint = "Click a mark for its details. Drag to pan; scroll with Ctrl or ⌘ to zoom.";
-  const details = Object.assign(el("aside", "card padded", el("span", "faint", hint)), {
-    id: "details",
-  });
+  const files = toFiles(block(`${id}-files`) ?? [], run);
+  const details = Object.assign(el("aside", "card padded"), { id: "details", ariaLive: "polite" });
+  const timeline = new Timeline(run, describe);
 
-  /** @param {import("./lanes.js").Mark} mark */
-  function describe(mark) {
-    const length = mark.end > mark.start ? duration(mark.end - mark.start) : null;
-    const lasted = mark.isUnended ? "past the end of the log" : length;
-    const timing = fields(Object.entries({ at: duration(mark.start - run.start), lasted }));
-    details.replaceChildren(el("h3", "", mark.title), timing, ...mark.events.map(eventFields));
+  /**
+   * @param {string} title
+   * @param {import("./dom.js").Child[]} content
+   */
+  function showDetails(title, content) {
+    const close = button("close", "×", () => {
+      timeline.choose(null);
+      timeline.scroller.focus({ preventScroll: true });
+    });
+    close.ariaLabel = "Close the details";
+    details.replaceChildren(close, el("h3", "", excerpt(title, 300)), el("div", "", ...content));
+    details.classList.add("open");
+    details.scrollTop = 0;
   }
 
-  /** @param {import("./writes.js").WrittenFile} file */
-  function describeFile({ path, writes }) {
-    const shown = writes.slice(-SHOWN_WRITES).map(({ start, lane, title }) => {
-      return /** @type {[string, string]} */ ([duration(start - run.start), `${lane.name}: ${title}`]);
-    });
-    const partial = writes.length > SHOWN_WRITES && `The last ${SHOWN_WRITES} of ${writes.length}:`;
-    details.replaceChildren(el("h3", "", path), el("div", "faint", partial), fields(shown));
-    timeline.reveal(writes[writes.length - 1]);
+  /** @param {import("./lanes.js").Mark | null} mark */
+  function describe(mark) {
+    if (!mark) {
+      details.replaceChildren(el("span", "faint", HINT));
+      details.classList.remove("open");
+      return;
+    }
+    const file = mark.type === "overlap" && files.find(({ writes }) => writes.includes(mark));
+    if (file) timeline.periods = file.periods;
+    showDetails(mark.title, [
+      file && periodsView(file, run.start),
+      ...markDetails(mark, run.start, jumpTo),
+    ]);
   }
 
   /** @param {import("./lanes.js").Mark} mark */
   function jumpTo(mark) {
-    describe(mark);
     timeline.reveal(mark);
+    timeline.scroller.focus({ preventScroll: true });
   }
 
-  const timeline = new Timeline(run, describe);
-  const decisions = run.marks.filter((mark) => mark.events[0].kind === "network");
-  const lost = sum(events, (event) => (event.kind === "lost" ? event.count : 0));
-  const [omitted] = block(`${id}-omitted`) ?? [];
-  const isCutOff = block(`${id}-torn`) || run.marks.some((mark) => mark.lane.life?.isUnended);
-  const sections = el(
-    "div",
-    "",
-    timeline.element,
-    files.length > 0 && el("section", "", el("h2", "", "Files"), filesTable(files, describeFile)),
-    decisions.length > 0 &&
-      el("section", "", el("h2", "", "Network"), networkTable(decisions, run.start, jumpTo)),
+  /** @param {import("./writes.js").WrittenFile} file */
+  function describeFile(file) {
+    jumpTo(file.writes[file.writes.length - 1]);
+    showDetails(file.path, fileDetails(file, run.start));
+    timeline.periods = file.periods;
+    timeline.draw();
+  }
+
+  describe(null);
+  const guests = guestsTable(run, jumpTo);
+  const parts = {
+    Transcripts: transcriptsView(run),
+    Files: filesTable(files, describeFile),
+    Network: networkTable(run, jumpTo),
+    "HTTP requests": requestsTable(run, jumpTo),
+    Guests: guests && el("div", "", !run.hasArguments && contentHint("arguments"), guests),
+  };
+  const sections = Object.entries(parts).map(
+    ([title, part]) => part && el("section", "", el("h2", "", title), part),
   );
+  const lost = sum(events, (event) => (event.kind === "lost" ? event.count : 0));
   return el(
     "div",
     "",
-    isCutOff && el("p", "notice", "This log was cut off, so it may not show how the run ended."),
-    lost > 0 && el("p", "notice", `${lost} events were lost, as the log's writer fell behind.`),
-    omitted > 0 && el("p", "notice", `The page has no room for ${omitted} of the guests' own events.`),
+    lost > 0 && notice(`${thousands(lost)} events were lost, as the log's writer fell behind.`),
+    noRoom,
     runHeadline(run, files),
-    el("div", "split", sections, details),
+    el("div", "split", timeline.element, details, el("div", "", ...sections)),
   );
 }
 
@@ -76,14 +105,6 @@ export function runView(id) {
  */
 function sum(items, amount) {
   return items.reduce((total, item) => total + (Number(amount(item)) || 0), 0);
-}
-
-/** @param {import("./lanes.js").LogEvent} event */
-function eventFields(event) {
-  const own = Object.entries(event).filter(([name]) => !COMMON_FIELDS.has(name));
-  const isRecord = event.data?.constructor === Object;
-  const data = Object.entries(isRecord ? event.data : { data: event.data });
-  return fields([...own, ...data]);
 }
 
 /**
@@ -112,46 +133,13 @@ function runHeadline({ marks, start, end }, files) {
     ["overlapping", sum(files, (file) => file.hasOverlap), true],
     ["refused", count("denied"), true],
   ];
-  return headline([["duration", duration(end - start)], ...counts.filter(([, n]) => n > 0)]);
-}
-
-/**
- * @param {import("./writes.js").WrittenFile[]} files
- * @param {(file: import("./writes.js").WrittenFile) => void} open
- */
-function filesTable(files, open) {
-  /** @type {import("./table.js").Column<import("./writes.js").WrittenFile>[]} */
-  const columns = [
-    { title: "Path", value: (file) => file.path },
-    { title: "Written by", value: (file) => [...file.periods.keys()].map((w) => w.name).join(", ") },
-    { title: "Changes", value: (file) => file.writes.length },
-    {
-      title: "Overlap",
-      value: (file) => (file.hasOverlap ? "overlap" : null),
-      show: (file) => file.hasOverlap && el("b", "bad", "overlap"),
-    },
-  ];
-  return table("files", columns, files, open);
-}
-
-/**
- * @param {import("./lanes.js").Mark[]} decisions
- * @param {number} origin
- * @param {(mark: import("./lanes.js").Mark) => void} open
- */
-function networkTable(decisions, origin, open) {
-  const verdict = (/** @type {string} */ type) => (type === "denied" ? "denied" : "allowed");
-  /** @type {import("./table.js").Column<import("./lanes.js").Mark>[]} */
-  const columns = [
-    { title: "At", value: ({ start }) => start - origin, show: ({ start }) => duration(start - origin) },
-    { title: "Guest", value: ({ lane }) => lane.name },
-    { title: "Action", value: ({ events }) => events[0].action },
-    { title: "Destination", value: ({ events }) => events[0].destination },
-    {
-      title: "Decision",
-      value: ({ type }) => verdict(type),
-      show: ({ type }) => el("span", type === "denied" ? "bad" : "ok", verdict(type)),
-    },
-  ];
-  return table("network", columns, decisions, open);
+  const figures = counts.map(([label, value, isBad]) => ({
+    label,
+    value,
+    tone: isBad ? "bad" : "",
+  }));
+  return headline([
+    { label: "duration", value: duration(end - start) },
+    ...figures.filter(({ value }) => value > 0),
+  ]);
 }

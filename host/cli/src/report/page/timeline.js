@@ -1,12 +1,14 @@
 // Draws the lanes. Only what is in view becomes elements, so the size of the log hardly matters.
 
-import { button, duration, el } from "./dom.js";
+import { Axis } from "./axis.js";
+import { button, el, visible } from "./dom.js";
+import { excerpt } from "./format.js";
+import { listenForGestures } from "./gestures.js";
+import { argumentsOf } from "./lanes.js";
+import { LANE_HEIGHT, drawArrows, drawTrack, passingButton, placeOnAxis } from "./track.js";
 
-const LANE_HEIGHT = 30;
-const LABEL_WIDTH = 200;
-const MARGIN = 0.015;
-const MAX_ARROWS = 300;
-const SVG = "http://www.w3.org/2000/svg";
+/** Browsers cannot lay out an element that is much taller. Beyond it, scrolling goes faster. */
+const TALLEST = 8e6;
 const LEGEND = Object.entries({
   life: "alive",
   message: "answering",
@@ -17,91 +19,178 @@ const LEGEND = Object.entries({
   file: "write",
   overlap: "overlapping write",
   network: "network",
+  http: "HTTP request",
   denied: "refused",
 });
+const KEYS = [
+  ["↑ ↓", "lane"],
+  [", .", "mark"],
+  ["← →", "pan"],
+  ["+ −", "zoom"],
+  ["0", "fit"],
+  ["Enter", "fold"],
+  ["Esc", "close details"],
+];
 
 export class Timeline {
   /** @type {Set<import("./lanes.js").Lane>} */
   folded = new Set();
   /** @type {{lane: import("./lanes.js").Lane, depth: number}[]} */
   rows = [];
+  /** The lane that the keys act on. */
+  row = -1;
   /** @type {import("./lanes.js").Mark | null} */
   chosen = null;
-  from = 0;
-  span = 1;
-  width = 1;
-  axis = el("div", "axis");
+  /** The agents' times on the chosen file. @type {import("./writes.js").Period[]} */
+  periods = [];
+  frame = 0;
   lanes = el("div", "lanes");
-  scroller = el("div", "scroller", this.lanes);
+  // The one stop for Tab. It holds the focus, as everything in it is replaced by each redraw.
+  scroller = Object.assign(el("div", "scroller", this.lanes), {
+    tabIndex: 0,
+    role: "application",
+    ariaLabel: `Timeline. ${KEYS.map((key) => key.join(": ")).join("; ")}`,
+  });
 
   /**
    * @param {import("./lanes.js").Run} run
-   * @param {(mark: import("./lanes.js").Mark) => void} describe
+   * @param {(mark: import("./lanes.js").Mark | null) => void} describe
    */
   constructor(run, describe) {
     this.run = run;
     this.describe = describe;
-    const keys = LEGEND.map(([type, text]) => el("span", "key", el("i", `mark ${type}`), text));
+    this.axis = new Axis(run);
+    const types = new Set();
+    for (const { type } of run.marks) types.add(type);
+    const legend = LEGEND.filter(([type]) => types.has(type));
     const controls = el(
       "div",
       "controls",
-      button("", "Zoom in", () => this.zoom(0.5, 0.5)),
-      button("", "Zoom out", () => this.zoom(2, 0.5)),
-      button("", "Fit", () => this.zoom(Infinity, 0.5)),
-      ...keys,
+      button("", "Zoom in", () => this.zoom(0.5)),
+      button("", "Zoom out", () => this.zoom(2)),
+      button("", "Fit", () => this.zoom(Infinity)),
+      ...legend.map(([type, text]) => el("span", "key", el("i", `mark ${type}`), text)),
     );
-    this.element = el("div", "", controls, el("div", "card", this.axis, this.scroller));
+    const chart = el("div", "card", this.axis.element, this.scroller);
+    const keys = KEYS.map(([names, action]) =>
+      el("span", "key", ...names.split(" ").map((name) => el("kbd", "", name)), action),
+    );
+    this.element = el("div", "timeline", controls, chart, el("div", "controls keys", ...keys));
+    this.element.classList.toggle("has-arguments", run.hasArguments);
     this.listen();
     this.layOut();
-    this.show(-Infinity, Infinity);
   }
 
   listen() {
-    new ResizeObserver(() => this.draw()).observe(this.scroller);
-    this.scroller.addEventListener("scroll", () => this.draw());
-    this.scroller.addEventListener("wheel", (event) => {
-      if (!event.ctrlKey && !event.metaKey) return;
+    const { axis, scroller } = this;
+    new ResizeObserver(() => this.draw()).observe(scroller);
+    scroller.addEventListener("scroll", () => this.drawSoon());
+    scroller.addEventListener("focusin", () => scroller.focus({ preventScroll: true }));
+    scroller.addEventListener("keydown", (event) => {
+      const action = !event.ctrlKey && !event.metaKey && !event.altKey && this.actionOf(event.key);
+      if (!action) return;
       event.preventDefault();
-      const left = this.axis.getBoundingClientRect().left;
-      this.zoom(Math.exp(event.deltaY / 200), (event.clientX - left) / this.width);
+      action();
+      this.draw();
     });
-    this.scroller.addEventListener("pointermove", ({ buttons, movementX }) => {
-      // A click that trembles must not redraw the mark from under the pointer.
-      if (buttons !== 1 || Math.abs(movementX) < 2) return;
-      this.show(this.from - (movementX / this.width) * this.span, this.span);
+    const pan = (/** @type {number} */ pixels) => {
+      axis.pan(pixels);
+      this.drawSoon();
+    };
+    listenForGestures(this.lanes, pan, (factor, clientX) => {
+      axis.zoom(factor, clientX - axis.element.getBoundingClientRect().left);
+      this.drawSoon();
     });
   }
 
+  /** @param {string} key */
+  actionOf(key) {
+    const page = Math.max(1, Math.floor(this.scroller.clientHeight / LANE_HEIGHT) - 1);
+    /** @type {Record<string, () => void>} */
+    const actions = {
+      ArrowLeft: () => this.axis.pan(-this.axis.width / 8),
+      ArrowRight: () => this.axis.pan(this.axis.width / 8),
+      ArrowUp: () => this.chooseRow(this.row - 1),
+      ArrowDown: () => this.chooseRow(this.row + 1),
+      PageUp: () => this.chooseRow(this.row - page),
+      PageDown: () => this.chooseRow(this.row + page),
+      Home: () => this.chooseRow(0),
+      End: () => this.chooseRow(Infinity),
+      ",": () => this.chooseNext(-1),
+      ".": () => this.chooseNext(1),
+      "+": () => this.zoom(0.5),
+      "=": () => this.zoom(0.5),
+      "-": () => this.zoom(2),
+      0: () => this.zoom(Infinity),
+      Enter: () => this.row >= 0 && this.fold(this.rows[this.row].lane),
+      Escape: () => this.choose(null),
+    };
+    return actions[key];
+  }
+
   /**
+   * Zooms on the chosen mark, or else on the middle.
    * @param {number} factor
-   * @param {number} anchor The share of the width that stays in place.
    */
-  zoom(factor, anchor) {
-    const span = Math.max(10, this.span * factor);
-    this.show(this.from + (this.span - span) * anchor, span);
-  }
-
-  /**
-   * @param {number} from
-   * @param {number} span
-   */
-  show(from, span) {
-    const margin = (this.run.end - this.run.start) * MARGIN;
-    const [first, last] = [this.run.start - margin, this.run.end + margin];
-    this.span = Math.min(span, last - first);
-    this.from = Math.max(first, Math.min(from, last - this.span));
+  zoom(factor) {
+    const time = this.chosen && this.axis.middleOf(this.chosen);
+    this.axis.zoom(factor, this.axis.width / 2);
+    if (time !== null) this.axis.centre(time);
     this.draw();
   }
 
-  /** @param {import("./lanes.js").Mark} mark */
-  reveal(mark) {
-    for (let above = mark.lane.parent; above; above = above.parent) this.folded.delete(above);
-    this.layOut();
-    const row = this.rows.findIndex(({ lane }) => lane === mark.lane);
-    this.scroller.scrollTop = row * LANE_HEIGHT - this.scroller.clientHeight / 2;
-    this.element.scrollIntoView({ block: "nearest" });
+  /** @param {import("./lanes.js").Mark | null} mark */
+  choose(mark) {
     this.chosen = mark;
-    this.show(mark.start - this.span / 2, this.span);
+    this.periods = [];
+    if (mark) this.row = this.rowOf(mark.lane);
+    this.describe(mark);
+    this.draw();
+    // In a narrow window the details cover the foot of the page, where the lane may be.
+    if (mark) this.showRow();
+  }
+
+  /** @param {number} row */
+  chooseRow(row) {
+    const last = this.rows.length - 1;
+    if (last < 0) return;
+    this.row = Math.max(0, Math.min(row, last));
+    const { life, marks } = this.rows[this.row].lane;
+    this.choose(life ?? marks[0] ?? null);
+    this.showRow();
+  }
+
+  /** @param {number} step */
+  chooseNext(step) {
+    if (!this.chosen) return this.chooseRow(this.row);
+    const { marks } = this.chosen.lane;
+    const next = marks[marks.indexOf(this.chosen) + step];
+    if (next) this.reveal(next);
+  }
+
+  /**
+   * Chooses a mark that may be folded away or out of view.
+   * @param {import("./lanes.js").Mark} mark
+   */
+  reveal(mark) {
+    const folds = this.folded.size;
+    for (let above = mark.lane.parent; above; above = above.parent) this.folded.delete(above);
+    if (this.folded.size < folds) this.layOut();
+    if (!this.axis.shows(mark)) this.axis.centre(this.axis.middleOf(mark));
+    this.choose(mark);
+  }
+
+  /** @param {import("./lanes.js").Lane} lane */
+  fold(lane) {
+    if (!this.folded.delete(lane)) this.folded.add(lane);
+    this.layOut();
+    this.row = this.rowOf(lane);
+    this.draw();
+  }
+
+  /** @param {import("./lanes.js").Lane} lane */
+  rowOf(lane) {
+    return this.rows.findIndex((row) => row.lane === lane);
   }
 
   layOut() {
@@ -112,41 +201,57 @@ export class Timeline {
       const children = this.folded.has(row.lane) ? [] : row.lane.children.toReversed();
       for (const lane of children) pending.push({ lane, depth: row.depth + 1 });
     }
-    this.lanes.style.height = `${this.rows.length * LANE_HEIGHT}px`;
+    this.lanes.style.height = `${Math.min(TALLEST, this.rows.length * LANE_HEIGHT)}px`;
   }
 
-  /** @param {number} time */
-  x(time) {
-    return ((time - this.from) / this.span) * this.width;
+  /** How many pixels of lanes pass for each one scrolled. */
+  scrollRatio() {
+    const [height, view] = [this.rows.length * LANE_HEIGHT, this.scroller.clientHeight];
+    return height > TALLEST ? (height - view) / (TALLEST - view) : 1;
+  }
+
+  /** Scrolls the current lane into view, in the timeline and in the window. */
+  showRow() {
+    const { scroller } = this;
+    const [top, ratio] = [this.row * LANE_HEIGHT, this.scrollRatio()];
+    const least = Math.ceil((top + LANE_HEIGHT - scroller.clientHeight) / ratio);
+    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, least), Math.floor(top / ratio));
+    this.draw();
+    this.lanes.querySelector(".current")?.scrollIntoView({ block: "nearest" });
+  }
+
+  drawSoon() {
+    this.frame ||= requestAnimationFrame(() => this.draw());
   }
 
   draw() {
-    if (!this.scroller.isConnected) return;
-    this.width = Math.max(1, this.scroller.clientWidth - LABEL_WIDTH);
-    const first = Math.floor(this.scroller.scrollTop / LANE_HEIGHT);
-    const rows = this.rows.slice(first, first + Math.ceil(innerHeight / LANE_HEIGHT) + 1);
+    const { axis, scroller } = this;
+    cancelAnimationFrame(this.frame);
+    this.frame = 0;
+    if (!scroller.isConnected) return;
+    axis.width = Math.max(1, scroller.clientWidth - axis.element.offsetLeft);
+    const passed = scroller.scrollTop * this.scrollRatio();
+    const first = Math.max(0, Math.floor(passed / LANE_HEIGHT));
+    const top = scroller.scrollTop - passed + first * LANE_HEIGHT;
+    const rows = this.rows.slice(first, first + Math.ceil(scroller.clientHeight / LANE_HEIGHT) + 1);
     const drawn = rows.map(({ lane, depth }, i) => {
-      const element = el("div", "lane", this.label(lane, depth), this.track(lane));
-      element.style.top = `${(first + i) * LANE_HEIGHT}px`;
+      const track = drawTrack(lane, axis, this.chosen, (mark) => this.choose(mark));
+      const period = this.periods.find(({ author }) => author === lane);
+      if (period && axis.shows(period))
+        track.append(placeOnAxis(el("div", "period"), period, axis));
+      const element = el(
+        "div",
+        first + i === this.row ? "lane current" : "lane",
+        this.label(lane, depth),
+        track,
+      );
+      element.style.top = `${top + i * LANE_HEIGHT}px`;
       element.dataset.depth = String(depth);
       return element;
     });
     const lanes = rows.map(({ lane }) => lane);
-    this.lanes.replaceChildren(...drawn, this.arrows(lanes, first * LANE_HEIGHT));
-    this.drawAxis();
-  }
-
-  drawAxis() {
-    const rough = this.span / (this.width / 110);
-    const power = 10 ** Math.floor(Math.log10(rough));
-    const step = power * ([1, 2, 5].find((factor) => power * factor >= rough) ?? 10);
-    const first = Math.max(0, Math.ceil((this.from - this.run.start) / step));
-    const ticks = Array.from({ length: Math.ceil(this.span / step) }, (_, i) => {
-      const tick = el("span", "", duration((first + i) * step, step));
-      tick.style.left = `${this.x(this.run.start + (first + i) * step)}px`;
-      return tick;
-    });
-    this.axis.replaceChildren(...ticks);
+    this.lanes.replaceChildren(...drawn, drawArrows(lanes, axis, top));
+    axis.draw();
   }
 
   /**
@@ -155,69 +260,16 @@ export class Timeline {
    */
   label(lane, depth) {
     const sign = this.folded.has(lane) ? "▶" : "▼";
-    const fold = button("fold", sign, () => {
-      if (!this.folded.delete(lane)) this.folded.add(lane);
-      this.layOut();
-      this.draw();
-    });
+    const fold = lane.children.length
+      ? passingButton("fold", sign, () => this.fold(lane))
+      : el("span", "fold");
     const className = `name ${lane.isAgent ? "agent" : ""} ${lane.life?.isBad ? "bad" : ""}`;
-    const name = button(className, lane.name, () => this.choose(lane.life ?? lane.marks[0]));
-    const label = el("div", "label", lane.children.length ? fold : el("span", "fold"), name);
-    label.style.paddingLeft = `${6 + Math.min(depth, 8) * 12}px`;
+    const choose = () => this.chooseRow(this.rowOf(lane));
+    const args = excerpt(argumentsOf(lane) ?? "", 200);
+    const name = passingButton(className, lane.name, choose);
+    const label = el("div", "label", fold, name, args && passingButton("args", args, choose));
+    label.title = visible(`${lane.name} ${args}`);
+    label.style.paddingLeft = `${6 + Math.min(depth, 6) * 10}px`;
     return label;
-  }
-
-  /** @param {import("./lanes.js").Lane} lane */
-  track(lane) {
-    const track = el("div", "track");
-    // Of the short marks that would cover each other, one is drawn until the reader zooms in.
-    const taken = new Set();
-    for (const mark of lane.marks) {
-      const left = Math.max(-10, this.x(mark.start));
-      const width = Math.min(this.width + 10, this.x(mark.end)) - left;
-      const place = `${mark.type} ${mark.isBad} ${left >> 2} ${width >> 2}`;
-      if (width < 0 || (taken.has(place) && mark !== this.chosen)) continue;
-      taken.add(place);
-      const states = { bad: mark.isBad, unended: mark.isUnended, chosen: mark === this.chosen };
-      const isLabelled = width > 40 && ["model", "tool", "custom"].includes(mark.type);
-      const text = isLabelled ? mark.title : "";
-      const element = button(`mark ${mark.type}`, text, () => this.choose(mark));
-      for (const [name, isOn] of Object.entries(states)) element.classList.toggle(name, !!isOn);
-      element.title = mark.title;
-      Object.assign(element.style, { left: `${left}px`, width: `${width}px` });
-      track.append(element);
-    }
-    return track;
-  }
-
-  /**
-   * A line for each message whose sender and agent are both in view.
-   * @param {import("./lanes.js").Lane[]} lanes
-   * @param {number} top
-   */
-  arrows(lanes, top) {
-    const svg = document.createElementNS(SVG, "svg");
-    const height = lanes.length * LANE_HEIGHT;
-    svg.style.cssText = `top: ${top}px; width: ${this.width}px; height: ${height}px`;
-    lanes.forEach((lane, row) => {
-      for (const { to, start } of lane.marks) {
-        const [target, x] = [to ? lanes.indexOf(to) : -1, this.x(start)];
-        if (target < 0 || x < 0 || x > this.width || svg.children.length >= MAX_ARROWS) continue;
-        const line = svg.appendChild(document.createElementNS(SVG, "line"));
-        const [y1, y2] = [row, target].map((index) => (index + 0.5) * LANE_HEIGHT);
-        for (const [name, value] of Object.entries({ x1: x, x2: x, y1, y2 })) {
-          line.setAttribute(name, String(value));
-        }
-      }
-    });
-    return svg;
-  }
-
-  /** @param {import("./lanes.js").Mark | undefined} mark */
-  choose(mark) {
-    if (!mark) return;
-    this.chosen = mark;
-    this.describe(mark);
-    this.draw();
   }
 }
