@@ -1,12 +1,13 @@
-# The report's tests are with those of the bundled programs, and need a browser.
+# The report's tests are with those of the bundled programs, and need two browsers.
 
-.PHONY: chromium bench-report
+.PHONY: browsers bench-report
 
-test-programs: chromium
+test-programs: browsers
 bench: bench-report
 
-chromium:
+browsers:
+	command -v firefox >/dev/null || scripts/install-packages firefox-esr
 	scripts/install-packages chromium
 
-bench-report: host rust-test-guests chromium $(TOOLS)/venv/ready
+bench-report: host rust-test-guests browsers $(TOOLS)/venv/ready
 	COHAB=$(COHAB) COHAB_WASM=$(WASM) $(VENV)/bin/python -B tests/programs/bench_report.py

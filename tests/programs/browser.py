@@ -1,11 +1,12 @@
-"""The system's Chromium, headless."""
+"""The system's Chromium and Firefox, headless and offline."""
 
 import contextlib
 import shutil
 
 from playwright.sync_api import sync_playwright
 
-OFFLINE = [
+BROWSERS = ["chromium", "firefox"]
+CHROMIUM_OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
     "--disable-background-networking",
@@ -13,13 +14,26 @@ OFFLINE = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
+FIREFOX_OFFLINE = {
+    "network.dns.disabled": True,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+}
 
 
 @contextlib.contextmanager
-def chromium():
-    path = shutil.which("chromium")
-    assert path, "chromium is not on PATH"
+def launched(name):
+    path = shutil.which(name) or shutil.which(f"{name}-esr")
+    assert path, f"{name} is not on PATH"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        if name == "chromium":
+            browser = playwright.chromium.launch(executable_path=path, args=CHROMIUM_OFFLINE)
+        else:
+            # This channel drives an ordinary Firefox, over WebDriver BiDi.
+            browser = playwright.firefox.launch(
+                channel="moz-firefox", executable_path=path, firefox_user_prefs=FIREFOX_OFFLINE
+            )
         yield browser
         browser.close()
