@@ -149,17 +149,20 @@ def test_a_row_opens_in_a_new_tab_and_its_text_can_be_selected(run_batch, show):
         opened.value.close()
         page.bring_to_front()
 
-    status = row.locator("td span").first
-    box = status.bounding_box()
+    # A click on a row waits to see whether it is the first of two.
+    outcome = """new Promise(done => setTimeout(done, 400))
+        .then(() => [getSelection().toString().trim(), location.hash])"""
+    box = row.locator("td span").first.bounding_box()
     page.mouse.move(box["x"] + 1, box["y"] + 8)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"], box["y"] + 8, steps=3)
     page.mouse.up()
-    for select in (lambda: None), status.dblclick:
-        select()
-        # A click on a row waits to see whether it is the first of two.
-        page.evaluate("new Promise(done => setTimeout(done, 400))")
-        assert page.evaluate("[getSelection().toString().trim(), location.hash]") == ["failed", ""]
+    assert page.evaluate(outcome) == ["failed", ""]
+    # Playwright's double click reaches Firefox as two single ones.
+    if page.context.browser.browser_type.name == "chromium":
+        page.evaluate("getSelection().empty()")
+        page.mouse.dblclick(box["x"] + 9, box["y"] + 8)
+        assert page.evaluate(outcome) == ["failed", ""]
 
 
 def test_a_narrow_window_breaks_no_figure_and_is_not_widened(run_batch, show):
@@ -257,6 +260,13 @@ def test_each_damaged_log_is_marked_and_explained(cohab, run_batch, show, tmp_pa
             f"The event log events/{n}-0.jsonl {complaint}"
         )
         assert page.locator(".timeline").count() == (n in (3, 4, 5))
+
+
+def test_a_failed_rollout_with_nothing_to_log_is_not_marked_as_damaged(run_batch, show):
+    out = run_batch([{"script": "exit 1"}])
+    (out / "events/1-0.jsonl").write_text("")
+    page = show(out)
+    assert "no guest started" in page.inner_text(".notice") and page.locator(".badge").count() == 0
 
 
 def test_a_log_outside_the_batch_is_not_read(run_batch, show):

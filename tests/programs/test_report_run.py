@@ -76,11 +76,33 @@ def test_work_on_a_draft_counts_for_the_file_that_it_replaces(cohab, show):
     assert files == [("/f", "a, b", "overlap"), ("/begun", "a", ""), ("/edited", "b", "")]
 
 
+def test_a_long_span_overlaps_all_within_it_and_anothers_draft_stays_apart(show, write_log):
+    changes = [
+        *((name, "file.mode", {"path": "/f"}) for name in "abca"),
+        ("a", "file.create", {"path": "/draft", "type": "file"}),
+        ("b", "file.rename", {"from": "/draft", "to": "/final"}),
+        ("c", "file.create", {"path": "/directory", "type": "directory"}),
+        ("c", "file.future", {"path": 7}),
+    ]
+    page = show(write_log((ms, *change) for ms, change in enumerate(changes)))
+    files = rows(page, "files", "Path", "Written by", "Overlap")
+    assert files == [("/f", "a, b, c", "overlap"), ("/draft", "a", ""), ("/final", "b", "")]
+    page.click("#files button.plain >> nth=0")
+    assert page.locator("#details .span .bad").count() == 3
+
+
+def test_lost_events_are_not_taken_for_a_cut(show, write_log):
+    page = show(write_log([launch(0, "sh"), (1, None, "lost", {"count": 2000})]))
+    [notice] = page.locator(".notice").all_inner_texts()
+    assert notice.startswith("2,000 events were lost")
+
+
 def test_a_fork_has_its_own_lanes_and_files(cohab, show):
     cohab.run(shell_team({"solver": "echo > f", "judge": "echo > f"}) + "fork = true\n")
     page = show(cohab.event_log)
     assert sorted(lanes(page)) == [(0, "(owner)"), (0, "judge (fork)"), (0, "solver")]
-    assert rows(page, "files", "Path", "Written by") == [("/f", "solver"), ("/f", "judge (fork)")]
+    files = rows(page, "files", "Path", "Written by")
+    assert sorted(files) == [("/f", "judge (fork)"), ("/f", "solver")]
 
 
 def test_guests_that_were_cut_short_are_counted(cohab, show):

@@ -42,6 +42,8 @@ pub struct Survey {
     pub guest_bytes: u64,
     pub has_denial: bool,
     pub has_overlap: bool,
+    /// Whether it was read to its end, and had not even part of an event.
+    pub is_blank: bool,
     /// What is wrong with the log. It completes "The event log …".
     pub damage: Option<String>,
     /// Why a line could not be read, or the file itself.
@@ -69,6 +71,7 @@ fn read(
 ) -> (Survey, Vec<WrittenFile>) {
     let (mut survey, mut writes) = (Survey::default(), Writes::default());
     let (mut place, mut launches, mut exits) = (0, 0_u64, 0_u64);
+    let mut has_gaps = false;
     let ending = records::for_each(path, "an event", |event: Record<Event>| {
         records::check_version(event.fields.version, NEWEST_EVENTS)?;
         match is_guests_own(&event) {
@@ -78,6 +81,7 @@ fn read(
         match event.fields.kind.as_str() {
             "launch" => launches += 1,
             "exit" => exits += 1,
+            "lost" => has_gaps = true,
             "network" => {
                 let decision = serde_json::from_str(event.json);
                 survey.has_denial |= matches!(decision, Ok(Decision { allowed: false }));
@@ -102,11 +106,12 @@ fn read(
         Ok(None) if is_empty => {
             Some("is empty: no guest started, or no events were written".into())
         }
-        Ok(None) if exits < launches => {
+        Ok(None) if exits < launches && !has_gaps => {
             Some("was cut off before all of its guests had ended".into())
         }
         Ok(None) => None,
     };
+    survey.is_blank = is_empty && matches!(ending, Ok(None));
     survey.error = ending.err();
     let files = writes.into_files();
     survey.has_overlap = files.iter().any(WrittenFile::has_overlap);

@@ -54,7 +54,7 @@ fn write(
         .extension()
         .is_some_and(|extension| extension == "jsonl" || extension == "json");
     ensure!(
-        !is_a_record && output.canonicalize().ok().as_ref() != Some(&subject),
+        !is_a_record && output.canonicalize().ok() != input.canonicalize().ok(),
         "the page would replace {}; give it a name that ends in .html",
         output.display()
     );

@@ -57,10 +57,12 @@ pub struct Row<'a> {
 
 impl Recorded {
     pub fn row<'a>(&'a self, log: &'a Survey) -> Row<'a> {
+        // A rollout that could not start its guests has nothing to log.
+        let is_rightly_blank = log.is_blank && self.status != Status::Ok;
         let marks = [
             ("denied", log.has_denial),
             ("overlap", log.has_overlap),
-            ("damaged", log.damage.is_some()),
+            ("damaged", log.damage.is_some() && !is_rightly_blank),
         ];
         Row {
             id: text_of(&self.id),

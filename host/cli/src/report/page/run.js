@@ -63,6 +63,7 @@ export function runView(id) {
 
   /** @param {import("./lanes.js").Mark} mark */
   function jumpTo(mark) {
+    timeline.element.scrollIntoView({ block: "nearest" });
     timeline.reveal(mark);
     timeline.scroller.focus({ preventScroll: true });
   }

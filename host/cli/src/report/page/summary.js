@@ -160,7 +160,7 @@ function marksCard(batch) {
   const tallies = [...MARKS].map(([mark, label]) => {
     const marked = batch.recorded.filter(({ marks }) => marks.includes(mark));
     const mean = meanScore(marked);
-    const note = mean === null ? undefined : `mean ${rounded(mean)}`;
+    const note = mean === null ? "" : `mean ${rounded(mean)}`;
     return { label, filter: `marks=${mark}`, count: marked.length, tone: "warn", note };
   });
   return Object.assign(card("Marked rollouts", barsView(batch, tallies)), { id: "marks" });
