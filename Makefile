@@ -14,6 +14,7 @@ PROGRAMS := $(CARGO_TARGET_DIR)/release/cohab-programs
 WASM := $(CARGO_TARGET_DIR)/guests/wasm32-wasip2/release
 # Build tools from other ecosystems.
 TOOLS := $(CARGO_TARGET_DIR)/tools
+PYTHON_BUILD := $(CARGO_TARGET_DIR)/python-guest
 BUILD_ENV := $(TOOLS)/build-env
 
 # Puts the files $(1) among the bundled programs. One that is unchanged keeps its cached code.

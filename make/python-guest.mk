@@ -1,7 +1,6 @@
 # The bundled python3, and the example agents in Python and JavaScript.
 
 PYTHON_GUEST := guests/programs/python
-PYTHON_BUILD := $(CARGO_TARGET_DIR)/python-guest
 PYTHON_SOURCES := $(shell find $(PYTHON_GUEST) -name '*.py')
 JS_BUILD := $(TOOLS)/componentize-js
 

@@ -186,7 +186,7 @@ def test_an_unfinished_message_is_retried_and_not_used(messages, model, cohab, f
     assert not (cohab.workspace / "f").exists()
 
 
-def test_a_gateway_offers_messages_under_its_openai_address(ask_llm):
+def test_a_gateway_offers_messages_under_its_openai_address(ask_llm, model):
     speaking(model, "/v1/messages").script = [tell(text("k"))]
     assert reply(ask_llm(LLM_API="messages", OPENAI_API_KEY="key")) == "k"
     assert model.headers[0]["x-api-key"] == "key"
@@ -202,7 +202,7 @@ def test_anthropics_key_can_be_a_secret_that_commands_do_not_get(messages, model
     assert "LLM_API=" in variables and "ANTHROPIC_API_KEY" not in variables
 
 
-def test_anthropics_key_never_goes_to_the_openai_address(ask_llm, model):
+def test_anthropics_key_never_goes_to_the_openai_address(ask_llm):
     # The address is checked first, and without a model no request is made.
     settings = {"LLM_API": "messages", "OPENAI_BASE_URL": "no url", "MODEL": ""}
     assert "OPENAI_BASE_URL" in error(ask_llm(**settings))

@@ -32,9 +32,9 @@ def test_the_wheel_can_be_published_with_its_notices():
 
 
 def test_the_first_run_compiles_nothing_unless_the_shipped_code_is_unfit(tmp_path):
-    def misses(package):
+    def misses(package, *flags):
         env = {"COHAB_CACHE_DIR": tempfile.mkdtemp(dir=tmp_path), "COHAB_LOG": "debug"}
-        command = [sys.executable, "-m", "cohab", "exec", "sh", "-c", "echo hi"]
+        command = [sys.executable, "-m", "cohab", "exec", *flags, "sh", "-c", "echo hi"]
         done = subprocess.run(command, cwd=package.parent, env=env, capture_output=True, text=True)
         assert done.stdout == "hi\n"
         return done.stderr.count(".code.zst")
@@ -47,6 +47,8 @@ def test_the_first_run_compiles_nothing_unless_the_shipped_code_is_unfit(tmp_pat
         packed[len(packed) // 2] ^= 1
         code.write_bytes(packed)
     assert misses(damaged) == 1
+    # It is not even read if guests could have replaced it.
+    assert misses(damaged, "--dir", f"{damaged}::/package") == 0
 
 
 def test_the_command_runs_a_team_with_the_bundled_programs(tmp_path):
@@ -118,7 +120,7 @@ cohab.Sandbax  # type: ignore[attr-defined]
 
 @pytest.mark.parametrize(
     "example",
-    examples("python.md") + examples("sessions.md") + examples("../README.md"),
+    examples("python-package.md") + examples("sessions.md") + examples("../README.md"),
     ids=lambda example: example[0],
 )
 def test_the_manuals_examples_run(python, example):

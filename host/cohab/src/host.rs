@@ -241,7 +241,7 @@ impl HostBuilder {
     /// Code for another version or processor is passed over.
     ///
     /// It runs as native code, so whoever can write there can take over this process. Keep it with
-    /// your executable, and out of guests' reach.
+    /// your executable. The host stops using it once a sandbox's guests can write there.
     pub fn precompiled_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.precompiled_dir = Some(dir.into());
         self
@@ -332,7 +332,7 @@ impl HostBuilder {
         let compiler = Compiler {
             cache: Cache::locate(self.cache_dir, &engine),
             requires_cache: self.requires_cache,
-            precompiled_dir: self.precompiled_dir,
+            precompiled_dir: self.precompiled_dir.into(),
             on_slow: self.on_slow_compile,
             engine,
         };

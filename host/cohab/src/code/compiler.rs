@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use wasmparser::Parser;
 use wasmtime::Engine;
 use wasmtime::component::Component;
@@ -27,8 +28,8 @@ pub(crate) struct Compiler {
     pub cache: Option<Cache>,
     /// Whether a cache that cannot be written is an error, not a warning.
     pub requires_cache: bool,
-    /// Where code that was shipped with the programs is.
-    pub precompiled_dir: Option<PathBuf>,
+    /// Where code that was shipped with the programs is, for as long as that can be trusted.
+    pub precompiled_dir: Mutex<Option<PathBuf>>,
     pub on_slow: Option<SlowCompile>,
 }
 
@@ -40,6 +41,11 @@ impl Compiler {
             return Ok(component);
         }
         self.reporting_slowness(file, || self.build(file))
+    }
+
+    /// Stops loading shipped code, if guests can write where it is.
+    pub fn distrust_precompiled_if(&self, is_writable: impl FnOnce(&Path) -> bool) {
+        self.precompiled_dir.lock().take_if(|dir| is_writable(dir));
     }
 
     fn reporting_slowness<T>(&self, file: &SourceFile, work: impl FnOnce() -> T) -> T {
@@ -94,8 +100,10 @@ impl Compiler {
     }
 
     fn compile(&self, file: &SourceFile, wasm: &[u8]) -> Result<Component> {
-        let shipped = |dir: &PathBuf| precompiled::load(dir, wasm, &self.engine);
-        match self.precompiled_dir.as_ref().and_then(shipped) {
+        // Read under the lock, so that no guest that could change it starts meanwhile.
+        let shipped =
+            (self.precompiled_dir.lock().as_ref()).and_then(|dir| precompiled::read(dir, wasm));
+        match shipped.and_then(|code| code.load(&self.engine)) {
             Some(component) => Ok(component),
             None => compile_with(file, wasm, |it| Component::from_binary(&self.engine, it)),
         }

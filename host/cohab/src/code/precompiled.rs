@@ -4,6 +4,7 @@
 //! A file is named after its program's hash. It is compressed against that program, because most of
 //! an interpreter's code file is the same memory image.
 
+use std::fmt::Display;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -19,18 +20,38 @@ fn path(dir: &Path, wasm: &[u8]) -> PathBuf {
     dir.join(format!("{}.code.zst", blake3::hash(wasm)))
 }
 
-/// None if there is none for `wasm`, or none that this version and this processor can run.
-pub(super) fn load(dir: &Path, wasm: &[u8], engine: &Engine) -> Option<Component> {
+/// One file's contents, and the program that they are compressed against.
+pub(super) struct Shipped<'a> {
+    path: PathBuf,
+    packed: Vec<u8>,
+    wasm: &'a [u8],
+}
+
+/// None if there is no code for `wasm`.
+pub(super) fn read<'a>(dir: &Path, wasm: &'a [u8]) -> Option<Shipped<'a>> {
     let path = path(dir, wasm);
-    let load = || -> wasmtime::Result<Component> {
-        let (packed, mut code) = (fs::read(&path)?, Vec::new());
-        zstd::Decoder::with_ref_prefix(&packed[..], wasm)?.read_to_end(&mut code)?;
-        // SAFETY: the embedder has named `dir` as part of its own installation, so this is what
-        // `store` wrote. zstd's checksum shows that it is intact.
-        unsafe { Component::deserialize(engine, code) }
-    };
-    let missed = |cause: &_| tracing::debug!("cannot load {}: {cause:#}", path.display());
-    load().inspect_err(missed).ok()
+    let packed = fs::read(&path).inspect_err(|cause| missed(&path, cause));
+    let packed = packed.ok()?;
+    Some(Shipped { path, packed, wasm })
+}
+
+impl Shipped<'_> {
+    /// None if it is damaged, or not for this version and this processor.
+    pub fn load(self, engine: &Engine) -> Option<Component> {
+        let load = || -> wasmtime::Result<Component> {
+            let mut code = Vec::new();
+            zstd::Decoder::with_ref_prefix(&self.packed[..], self.wasm)?.read_to_end(&mut code)?;
+            // SAFETY: this is what `store` wrote. The embedder has named the directory as part of
+            // its own installation, it is not read once a guest could write there, and zstd's
+            // checksum shows that the file is intact.
+            unsafe { Component::deserialize(engine, code) }
+        };
+        load().inspect_err(|cause| missed(&self.path, cause)).ok()
+    }
+}
+
+fn missed(path: &Path, cause: &dyn Display) {
+    tracing::debug!("cannot load {}: {cause:#}", path.display());
 }
 
 pub(super) fn store(dir: &Path, wasm: &[u8], code: &[u8]) -> io::Result<()> {

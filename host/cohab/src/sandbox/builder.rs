@@ -229,8 +229,13 @@ impl SandboxBuilder {
                 "COHAB_CACHE_DIR",
             )?;
         }
+        let is_in_place = spec.dir.is_some() || !spec.mounts.is_empty();
+        if is_in_place {
+            let is_writable = |dir: &Path| resources.files.guests_can_write(dir);
+            (self.host.wasm.compiler).distrust_precompiled_if(is_writable);
+        }
         // A sandbox without an image could still change the images of later ones.
-        if (spec.dir.is_some() || !spec.mounts.is_empty())
+        if is_in_place
             && let Ok(store) = self.host.images.store()
             && (image.is_some() || store.path().exists())
         {
