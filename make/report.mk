@@ -10,4 +10,5 @@ browsers:
 	scripts/install-packages chromium
 
 bench-report: host rust-test-guests browsers $(TOOLS)/venv/ready
+	scripts/install-packages /usr/bin/time=time
 	COHAB=$(COHAB) COHAB_WASM=$(WASM) $(VENV)/bin/python -B tests/programs/bench_report.py
