@@ -92,9 +92,11 @@ def use(browser, report, first_sight, actions):
     return opening, slowest, heap / 2**20
 
 
-def medians(measure, *args):
-    runs = [measure(*args) for _ in range(RUNS)]
-    return [statistics.median(values) for values in zip(*runs, strict=True)]
+def medians(measure, jobs):
+    """For each job's arguments. The jobs alternate, so that a busy spell slows them all."""
+    rounds = [[measure(*job) for job in jobs] for _ in range(RUNS)]
+    for runs in zip(*rounds, strict=True):
+        yield [statistics.median(values) for values in zip(*runs, strict=True)]
 
 
 def row(work, result, target, is_met):
@@ -111,14 +113,13 @@ def measure_both_sizes(scratch, make, size, noun, first_sight, actions):
     job, sizes = f"{size:,} {noun}", (size // 10, size)
     subject = f"a report of {job}, against {sizes[0]:,}"
     pages = [scratch / f"{n}.html" for n in sizes]
-    small, large = (
-        medians(write, make(scratch, n), page) for n, page in zip(sizes, pages, strict=True)
-    )
+    sources = [make(scratch, n) for n in sizes]
+    small, large = medians(write, list(zip(sources, pages, strict=True)))
     yield growth_row(f"write {subject}", small[0], large[0], "s")
     yield growth_row(f"peak memory to write {subject}", small[1], large[1], "MiB")
     for name in BROWSERS:
         with launched(name) as browser:
-            small, large = (medians(use, browser, page, first_sight, actions) for page in pages)
+            small, large = medians(use, [(browser, page, first_sight, actions) for page in pages])
         yield growth_row(f"in {name.title()}, open {subject}", small[0], large[0], "s")
         if large[2]:
             yield growth_row(f"in {name.title()}, the heap of {subject}", small[2], large[2], "MiB")
