@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cohab
 import pytest
+from support import BASE_IMAGE
 
 REPOSITORY = Path(__file__).absolute().parents[2]
 # The scripted model server is shared with the tests of the bundled programs.
@@ -20,6 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Each user unpacks the test image once, and not into that user's own store.
 if images := os.environ.get("COHAB_TEST_IMAGES"):
     os.environ["COHAB_STORE"] = f"{images}/python-store-{os.geteuid()}"
+    os.environ["COHAB_IMAGE_ALIASES"] = f"{BASE_IMAGE}={images}/debian.tar"
 
 # Generous, since the first run of a program compiles it, perhaps on a loaded machine.
 PATIENCE = 300
@@ -61,9 +63,9 @@ async def start():
 
     provider, started = registry_find_sandboxenv("cohab"), []
 
-    async def start(config=None, **settings):
+    async def start(config=None, metadata=None, **settings):
         config = config or provider.config_deserialize(settings)
-        started.append(await provider.sample_init("task", config, {}))
+        started.append(await provider.sample_init("task", config, metadata or {}))
         return started[-1]["default"]
 
     yield start

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 
 DOCS = Path(__file__).absolute().parents[2] / "docs"
+# A registry's name for the test image, by an alias that conftest.py sets.
+BASE_IMAGE = "registry.invalid/base:1"
 
 
 def sh(script):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
 import os
-import posixpath
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, cast, overload
 
 import tomllib
+from inspect_ai.tool import ToolError
 from inspect_ai.util import (
+    ComposeConfig,
     ExecResult,
     OutputLimitExceededError,
     SandboxEnvironment,
@@ -19,15 +22,21 @@ from inspect_ai.util import (
     SandboxTimeoutError,
     SandboxUnavailableError,
     SandboxUserUnsupportedError,
+    is_compose_yaml,
+    is_dockerfile,
     sandboxenv,
 )
 from inspect_ai.util import concurrency as throttle
-from pydantic import BaseModel
+from inspect_ai.util._sandbox._framework_operation import in_framework_sandbox_operation
+from pydantic import BaseModel, model_validator
 
-from ._commands import as_output, inside_sandbox, raising_host_faults
-from ._errors import ClosedError, GuestError, InvalidError, TimedOutError
+from . import _compose
+from ._commands import as_output, raising_host_faults
+from ._container import Container, UserError, is_path, working_dir
+from ._errors import ClosedError, GuestError, InfrastructureError, InvalidError, TimedOutError
+from ._guests import Process
 from ._sandbox import Sandbox
-from ._values import Limits, Mount, Secret
+from ._values import PIPE, Limits, Mount, Output, Secret
 
 __all__ = ["CohabConfig", "CohabEnvironment"]
 
@@ -35,51 +44,120 @@ __all__ = ["CohabConfig", "CohabEnvironment"]
 # here, early enough to leave each one room for a pipeline.
 _GUESTS_PER_COMMAND = 8
 _COMMANDS_IN_ALL_SAMPLES = 512
+_DOCKER_FILES = [
+    "compose.yaml",
+    "compose.yml",
+    "docker-compose.yaml",
+    "docker-compose.yml",
+    "Dockerfile",
+]
 
 
 class CohabConfig(BaseModel, frozen=True, extra="forbid"):
     """The settings of each sample's sandbox. They mean what they mean to `cohab.Sandbox`."""
 
+    image: str | None = None
+    docker: str | None = None
+    """A Dockerfile or a compose file, to whose service the other settings are added."""
     env: dict[str, str] = {}
     files: str | None = None
     mounts: list[Mount] = []
     allow: list[str] = []
     block: list[str] = []
     ca_files: list[str] = []
+    proxy: str | None = None
     limits: dict[str, int | float | str] = {}
     programs: dict[str, str] = {}
     secrets: dict[str, list[str]] = {}
     """Names of this process's variables, each with its destinations. Logs never hold the values."""
 
+    @model_validator(mode="after")
+    def _has_one_image(self) -> CohabConfig:
+        if self.image is not None and self.docker is not None:
+            raise ValueError("give `image` or `docker`, not both")
+        return self
+
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
 
 
-def _sandbox(config: SandboxEnvironmentConfigType | None) -> Sandbox:
-    base = Path()
-    if isinstance(config, str):
-        base = Path(config).parent
-        try:
-            config = CohabConfig(**tomllib.loads(Path(config).read_text("utf-8-sig")))
-        except ValueError as error:
-            raise InvalidError(f"{config}: {error}") from None
-    config = config or CohabConfig()
-    if not isinstance(config, CohabConfig):
-        raise TypeError(f"cohab takes a CohabConfig or a TOML file, not {type(config).__name__}")
-    if unset := sorted(config.secrets.keys() - os.environ.keys()):
-        raise InvalidError(f"the secret {unset[0]} needs a variable of that name, which is not set")
-    limits = {"output": SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE, **config.limits}
-    return Sandbox(
-        env=config.env,
-        files=None if config.files is None else base / config.files,
-        mounts=[Mount(base / mount.host, mount.guest, mount.read_only) for mount in config.mounts],
-        allow=config.allow,
-        block=config.block,
-        ca_files=[base / path for path in config.ca_files],
-        limits=cast(Limits, limits),
-        programs={name: base / path for name, path in config.programs.items()},
-        secrets={name: Secret(os.environ[name], rules) for name, rules in config.secrets.items()},
-    )
+class _Plan:
+    """What a task's configuration says, in any of its forms."""
+
+    def __init__(self, config: SandboxEnvironmentConfigType | None) -> None:
+        self.base = Path()
+        self.docker: Path | ComposeConfig | None = None
+        if isinstance(config, ComposeConfig):
+            self.docker, config = config, None
+        elif isinstance(config, str) and _is_for_docker(config):
+            self.docker, config = Path(config), None
+        elif isinstance(config, str):
+            self.base = Path(config).parent
+            try:
+                config = CohabConfig(**tomllib.loads(Path(config).read_text("utf-8-sig")))
+            except ValueError as error:
+                raise InvalidError(f"{config}: {error}") from None
+        config = config or CohabConfig()
+        if not isinstance(config, CohabConfig):
+            raise TypeError(
+                "cohab takes a CohabConfig, a ComposeConfig or the path of a file, "
+                f"not {type(config).__name__}"
+            )
+        self.config = config
+        if config.docker is not None:
+            self.docker = self.base / config.docker
+
+    def service(self, metadata: Mapping[str, object]) -> _compose.Service | None:
+        return None if self.docker is None else _compose.read_service(self.docker, metadata)
+
+    def varies_by_sample(self) -> bool:
+        docker = self.docker
+        return isinstance(docker, Path) and b"SAMPLE_METADATA_" in docker.read_bytes()
+
+    async def image(self, service: _compose.Service | None) -> str | None:
+        config = self.config
+        if service is None:
+            image = config.image
+            return os.path.abspath(self.base / image) if image and is_path(image) else image
+        return await _compose.obtain(
+            service.image,
+            allow=config.allow,
+            block=config.block,
+            ca_files=[self.base / path for path in config.ca_files],
+            proxy=config.proxy,
+        )
+
+    async def sandbox(self, service: _compose.Service | None) -> Sandbox:
+        config, base = self.config, self.base
+        if unset := sorted(config.secrets.keys() - os.environ.keys()):
+            raise InvalidError(
+                f"the secret {unset[0]} needs a variable of that name, which is not set"
+            )
+        limits: dict[str, object] = {"output": SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE}
+        env, allow = config.env, config.allow
+        mounts = [Mount(base / mount.host, mount.guest, mount.read_only) for mount in config.mounts]
+        if service is not None:
+            # Docker gives a command all the time that it takes.
+            limits |= {"timeout": "24h", **service.limits}
+            env, mounts = service.env | env, service.mounts + mounts
+            allow = ["*", *allow] if service.online else allow
+        return Sandbox(
+            image=await self.image(service),
+            env=env,
+            files=None if config.files is None else base / config.files,
+            mounts=mounts,
+            allow=allow,
+            block=config.block,
+            ca_files=[base / path for path in config.ca_files],
+            proxy=config.proxy,
+            limits=cast(Limits, limits | config.limits),
+            programs={name: base / path for name, path in config.programs.items()},
+            secrets={name: Secret(os.environ[name], to) for name, to in config.secrets.items()},
+        )
+
+
+def _is_for_docker(path: str) -> bool:
+    return is_dockerfile(path) or is_compose_yaml(path) or path.endswith((".yaml", ".yml"))
 
 
 @sandboxenv(name="cohab")
@@ -89,24 +167,49 @@ class CohabEnvironment(SandboxEnvironment):
     def __init__(self, sandbox: Sandbox) -> None:
         super().__init__()
         self.sandbox = sandbox
-        self._programs = sandbox.programs
+        self._container = Container(sandbox)
+        self._usual_output = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
+        self._service: Process | None = None
         self._secrets = [name for name, _, _ in sandbox._settings["secrets"]]
         guests = sandbox._shared.sandbox.guest_limit()
         self._slots = asyncio.Semaphore(max(1, guests // _GUESTS_PER_COMMAND))
 
     @classmethod
     def config_files(cls) -> list[str]:
-        return ["cohab.toml"]
+        return ["cohab.toml", *_DOCKER_FILES]
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> BaseModel:
         return CohabConfig(**config)
 
+    def default_polling_interval(self) -> float:
+        return 0.2
+
+    @classmethod
+    async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
+        # A build that fails then does so once, and not in every sample.
+        plan = _Plan(config)
+        if not plan.varies_by_sample():
+            await plan.image(plan.service({}))
+
     @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        return {"default": cls(await _sandbox(config).open())}
+        plan = _Plan(config)
+        service = plan.service(metadata)
+        sandbox = await (await plan.sandbox(service)).open()
+        try:
+            self = cls(sandbox)
+            if service is not None:
+                with _as_inspects_errors():
+                    self._container, self._service = await _compose.start(sandbox, service)
+            elif plan.config.image is not None:
+                self._container = await Container.of(sandbox, await working_dir(sandbox))
+        except BaseException:
+            await sandbox.close(grace=0)
+            raise
+        return {service.name if service else "default": self}
 
     @classmethod
     async def sample_cleanup(
@@ -130,22 +233,41 @@ class CohabEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        _refuse(user)
+        if not self._container.native and _is_preparing_native_tools(cmd):
+            raise InvalidError(
+                "this tool installs a native program in the sandbox, so it needs an image: "
+                "give the task a Dockerfile or a compose file, or set `image` in cohab.toml"
+            )
+
+        # Inspect raises its limit for a moment to read a service's request.
+        wants_more = self._usual_output < SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
+
+        async def run(argv: list[str], user: str | None) -> Output:
+            directory = self._container.path(cwd) if cwd else self._container.workdir
+            if not _is_unicode(directory):
+                raise InvalidError("the directory has a lone surrogate, so it is not Unicode")
+            process = await self.sandbox.spawn(
+                argv,
+                stdin=input,
+                stdout=PIPE if wants_more else None,
+                cwd=directory,
+                env=env,
+                secrets=self._secrets,
+                timeout=timeout,
+                user=user,
+            )
+            async with process:
+                return await (_read_past_limit(process) if wants_more else process.wait())
+
         async with contextlib.AsyncExitStack() as turn:
             # Inspect shows the model a SandboxUnavailableError, but this one fails the sample.
             turn.enter_context(raising_host_faults(self.sandbox))
+            turn.enter_context(_as_inspects_errors())
             if concurrency:
                 await turn.enter_async_context(self._slots)
                 await turn.enter_async_context(throttle("cohab", _COMMANDS_IN_ALL_SAMPLES))
             try:
-                output = await self.sandbox.exec(
-                    inside_sandbox(cmd, self._programs),
-                    stdin=input,
-                    cwd=posixpath.join("/", cwd or ""),
-                    env=env,
-                    secrets=self._secrets,
-                    timeout=timeout,
-                )
+                output = await self._container.launch(cmd, user, run)
             except TimedOutError as error:
                 message = f"the command timed out after {timeout} s" if timeout else str(error)
                 written = error.stderr + error.stdout
@@ -154,18 +276,22 @@ class CohabEnvironment(SandboxEnvironment):
                 output = as_output(error)
             except ClosedError as error:
                 raise SandboxUnavailableError(str(error)) from error
+        if output.exit_code == 126 and output.stderr.endswith(f" {cmd[0]}: Permission denied\n"):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), cmd[0])
         if output.truncated:
             limit = self.sandbox._settings["limits"]["output"]
             limit = f"{limit} bytes" if limit.isdigit() else limit
             raise OutputLimitExceededError(limit, output.stderr + output.stdout)
-        return ExecResult(output.exit_code == 0, output.exit_code, output.stdout, output.stderr)
+        stderr = output.stderr
+        if not self._container.native and "a job cannot outlive its shell" in stderr:
+            stderr += "cohab: a command that goes on in the background needs an image\n"
+        return ExecResult(output.exit_code == 0, output.exit_code, output.stdout, stderr)
 
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
-        _refuse(user)
-        with raising_host_faults(self.sandbox):
-            await self.sandbox.write(file, contents)
+        with raising_host_faults(self.sandbox), _as_inspects_errors():
+            await self._container.write(file, contents, user)
 
     @overload
     async def read_file(
@@ -180,15 +306,66 @@ class CohabEnvironment(SandboxEnvironment):
     async def read_file(
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
-        _refuse(user)
         limits = SandboxEnvironmentLimits
-        with raising_host_faults(self.sandbox):
-            if (await self.sandbox.stat(file)).size > limits.MAX_READ_FILE_SIZE:
-                raise OutputLimitExceededError(limits.MAX_READ_FILE_SIZE_STR, None)
-            contents = await self.sandbox.read(file)
+        with raising_host_faults(self.sandbox), _as_inspects_errors():
+            try:
+                contents = await self._container.read(file, user, limits.MAX_READ_FILE_SIZE)
+            except OSError as error:
+                if error.errno != errno.EFBIG:
+                    raise
+                raise OutputLimitExceededError(limits.MAX_READ_FILE_SIZE_STR, None) from None
         return contents.decode() if text else contents
 
 
-def _refuse(user: str | None) -> None:
-    if user is not None:
-        raise SandboxUserUnsupportedError(f"a cohab sandbox has no users, so none is {user!r}")
+async def _read_past_limit(process: Process) -> Output:
+    """Its output, with a stdout as long as Inspect now allows, which the sandbox would cut."""
+    limits, stdout = SandboxEnvironmentLimits, bytearray()
+    while chunk := await process.stdout.read():
+        stdout += chunk
+        if len(stdout) > limits.MAX_EXEC_OUTPUT_SIZE:
+            raise OutputLimitExceededError(limits.MAX_EXEC_OUTPUT_SIZE_STR, None)
+    output = await process.wait()
+    return Output(output.exit_code, bytes(stdout), output.stderr_bytes)
+
+
+def _is_preparing_native_tools(cmd: list[str]) -> bool:
+    """Whether Inspect itself asks for the system, as it does to choose a program to install."""
+    return in_framework_sandbox_operation() and any("uname -s" in word for word in cmd)
+
+
+def _is_unicode(text: str) -> bool:
+    return not any("\ud800" <= character <= "\udfff" for character in text)
+
+
+class _FileError(OSError, ToolError):
+    """Inspect shows the model this one, where a plain OSError would end the sample."""
+
+    def __init__(self, *details: object) -> None:
+        OSError.__init__(self, *details)
+        self.message = str(self)
+
+
+class _NotADirectoryError(_FileError, NotADirectoryError):
+    pass
+
+
+@contextlib.contextmanager
+def _as_inspects_errors() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise SandboxUserUnsupportedError(str(error)) from None
+    except UnicodeEncodeError as error:
+        raise _FileError(errno.EILSEQ, "A lone surrogate is not Unicode") from error
+    except (
+        InfrastructureError,
+        FileNotFoundError,
+        PermissionError,
+        IsADirectoryError,
+        TimeoutError,
+    ):
+        raise
+    except OSError as error:
+        kind = _NotADirectoryError if isinstance(error, NotADirectoryError) else _FileError
+        named = () if error.filename is None else (error.filename,)
+        raise kind(error.errno, error.strerror, *named) from None
