@@ -1,6 +1,9 @@
 """The runtime and the harness in the real verifiers, against a scripted model server."""
 
 import asyncio
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -9,7 +12,7 @@ import verifiers.v1 as vf
 from cohab.verifiers import CohabConfig
 from scripted_model import call, chunk, ending, first_task, refuse, results, say, stream, tool_names
 from servers import serving
-from support import examples, sh
+from support import DOCS, examples, sh
 from verifiers.v1.errors import SandboxError
 from verifiers.v1.runtimes import NetworkPolicyConfig, provision_runtime
 
@@ -50,6 +53,23 @@ async def test_a_solver_and_a_judge_share_a_sandbox_at_once(model, make_agent):
     assert (work.num_turns, review.num_turns) == (2, 2)
     assert {request["authorization"] for request in model.requests} == {"Bearer test-key"}
     assert sum(event.get("program") == "llm" for event in events.drain()) == 2
+
+
+@pytest.mark.parametrize("gate", ["per-connection", "per-agent"])
+def test_the_example_of_a_solver_that_waits_for_a_judge(model, gate):
+    def script(request):
+        if request["messages"][-1]["role"] == "tool":
+            return say(results(request)[0])
+        if first_task(request).startswith("Grade"):
+            return call(("bash", {"command": "echo $ROLE likes $(cat haiku.txt)"}))
+        solve = "echo a haiku by $ROLE > haiku.txt; echo $(ask judge haiku.txt), says $ROLE"
+        return call(("bash", {"command": solve}))
+
+    model.script = script
+    example = DOCS.parent / "host/python/examples/nested_judge.py"
+    env = {**os.environ, "MODEL_URL": model.base_url, "MODEL_KEY": "test-key"}
+    said = subprocess.check_output([sys.executable, example, "m", gate], env=env, timeout=300)
+    assert said.decode().strip() == "judge likes a haiku by solver, says solver"
 
 
 async def test_a_rollout_in_its_own_sandbox_is_set_up_and_scored(model, make_agent):

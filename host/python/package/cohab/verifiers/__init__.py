@@ -1,8 +1,9 @@
 """A runtime for verifiers: `type = "custom"`, `import_path = "cohab.verifiers.CohabBackend"`.
 
-The harness that goes with it has the id `cohab-llm`.
+The harness `cohab-llm` needs no image. verifiers' own harnesses do.
 """
 
-from ._backend import CohabBackend, CohabConfig
+from ._backend import CohabBackend
+from ._config import CohabConfig
 
 __all__ = ["CohabBackend", "CohabConfig"]

@@ -1,4 +1,4 @@
-"""Plays a verifiers seat with the bundled `llm` agent, as stock harnesses are native code."""
+"""Plays a verifiers seat with the bundled `llm` agent, which needs no image."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from verifiers.v1.task import TaskData
 from verifiers.v1.trace import Trace
 from verifiers.v1.types import Messages
 
-from .._errors import AgentError, GuestError
+from .._errors import AgentError, ClosedError, GuestError
 from .._guests import Agent
-from ._backend import CohabBackend, host_faults_as_sandbox_errors
+from ._backend import CohabBackend
 
 _TOOLS = ("bash", "read_file", "write_file", "edit_file")
 # verifiers counts turns and tokens itself, and records reaching its limits as a stop, not an error.
@@ -58,6 +58,11 @@ class LlmHarness(Harness[LlmHarnessConfig]):
         backend = runtime.backend
         if not isinstance(backend, CohabBackend):
             raise ValueError(f"the cohab-llm harness needs the cohab runtime, not {runtime.type}")
+        if runtime.user is not None:
+            raise ValueError(
+                f"the cohab-llm harness cannot run as the agent_user {runtime.user!r}; "
+                "use one of verifiers' own harnesses"
+            )
         disabled = set(self.config.disabled_tools or ())
         if unknown := disabled.difference(_TOOLS):
             raise ValueError(f"there is no tool {min(unknown)!r} to disable; there are {_TOOLS}")
@@ -79,8 +84,10 @@ class LlmHarness(Harness[LlmHarnessConfig]):
             env |= {"ANTHROPIC_BASE_URL": endpoint, "ANTHROPIC_API_KEY": secret}
         session = _Session(self, ctx, trace, runtime, endpoint, secret, mcp_urls, data)
         session.backend = backend
-        with host_faults_as_sandbox_errors():
-            session.agent = await backend.view(runtime).agent("llm", env=env, cwd=backend.workdir)
+        # A session stays open while its rollout is scored, which may need another policy.
+        session.agent = await backend.agent(
+            runtime, "llm", env, lambda: session.agent is not None and not trace.is_completed
+        )
         return session
 
     async def cleanup(self, trace: Trace[Any, Any], runtime: Runtime) -> None:
@@ -89,7 +96,7 @@ class LlmHarness(Harness[LlmHarnessConfig]):
         verifiers ignores the harness's error once a limit or a timeout has stopped the rollout.
         """
         backend = runtime.backend
-        if not trace.ok or not isinstance(backend, CohabBackend):
+        if not trace.ok or not isinstance(backend, CohabBackend) or backend.stopped:
             return
         if fault := backend.sandbox.infrastructure_error:
             trace.rewards.clear()
@@ -115,11 +122,13 @@ class LlmHarness(Harness[LlmHarnessConfig]):
 class _Session(HarnessSession):
     """One agent for the whole rollout. It keeps the conversation between the user's turns."""
 
-    agent: Agent
+    agent: Agent | None = None
     backend: CohabBackend
 
     async def _run(self, messages: Messages | None) -> ProgramResult:
         text = _text(self.data.prompt if messages is None else messages)
+        if self.agent is None:
+            raise ClosedError("the rollout's agent has been stopped")
         try:
             with self.backend.checked():
                 return ProgramResult(0, await self.agent.ask(text), "")
@@ -128,12 +137,18 @@ class _Session(HarnessSession):
             return ProgramResult(0 if is_stop else 1, "", str(error))
         except BaseException:
             # Out of time: it must not go on writing files while they are scored.
-            await self.agent.stop()
+            await self._stop()
             raise
 
     async def close(self) -> None:
         await super().close()
-        await self.agent.stop()
+        await self._stop()
+
+    async def _stop(self) -> None:
+        # The handle goes too, since it would keep the sandbox's snapshot in the store.
+        agent, self.agent = self.agent, None
+        if agent is not None:
+            await agent.stop()
 
 
 def _text(prompt: str | Messages | None) -> str:
