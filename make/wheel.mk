@@ -9,7 +9,9 @@ UV = $(VENV)/bin/uv --quiet
 PYTEST_WHEEL = COHAB_WASM=$(WASM) COHAB_UV=$(VENV)/bin/uv \
 	$(WHEEL_ENV)/bin/python -m pytest -q -p no:cacheprovider
 # Ray probes the network as it starts, so it gets none. Its processes end with the namespace.
-LOOPBACK_ONLY := unshare --map-root-user --net --pid --mount-proc --kill-child
+# The user is an ordinary one, since a root with one id cannot start a jail.
+LOOPBACK_ONLY := unshare --map-user=65534 --map-group=65534 --keep-caps \
+	--net --pid --mount-proc --kill-child
 
 .PHONY: wheel wheel-env wheel-programs target-dir test-wheel test-ray test-full-disk lint-wheel bench-python
 

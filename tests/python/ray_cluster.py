@@ -25,6 +25,7 @@ os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
 import cohab.ray
 import ray
 from ray.cluster_utils import Cluster
+from ray.exceptions import OutOfMemoryError, RayActorError
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 TASKS = 16
@@ -155,6 +156,26 @@ def test_ray_can_bring_the_teams_files_to_the_workers(cluster, batch):
     assert [path.name for path in batch.shared.iterdir()] == ["go"]
 
 
+def test_the_working_directory_includes_what_git_ignores(cluster, batch, tmp_path):
+    (tmp_path / ".gitignore").write_text("*.bin\n")
+    (tmp_path / "start/.git").mkdir(parents=True)
+    (tmp_path / "start/data.bin").write_text("4")
+    (tmp_path / "start/.git/HEAD").write_text("2")
+    agent = 'agents.a = { program = "cat", args = ["data.bin", ".git/HEAD"] }'
+    batch.team.write_text(f'score = "a"\nsandbox.files = "start"\n{agent}')
+    flags = ["--working-dir", tmp_path, "--address", cluster.address]
+    subprocess.run([sys.executable, "-m", "cohab.ray", *batch.arguments, *flags], check=True)
+    assert {result["score"] for result in batch.results()} == {42}
+    # A caller's own `ray.init` has already left them out.
+    own = f"""
+import ray, cohab.ray
+ray.init({cluster.address!r}, runtime_env={{"working_dir": "."}})
+cohab.ray.run("team.toml", out="other")
+"""
+    ran = subprocess.run([sys.executable, "-c", own], cwd=tmp_path, capture_output=True, text=True)
+    assert "RAY_RUNTIME_ENV_IGNORE_GITIGNORE=1" in ran.stderr
+
+
 SNAPSHOTS = """
 import cohab
 for name, score in ("one", 1), ("two", 2):
@@ -214,6 +235,53 @@ def test_a_worker_that_stays_dead_costs_only_its_own_rollouts(batch, monkeypatch
             running.result()
     assert len(batch.results()) == TASKS - 2
     assert batch.run()["ok"]
+    batch.assert_each_is_recorded_once()
+
+
+def kill_a_worker_midway(batch):
+    """Runs the batch, and returns its summary."""
+    with ThreadPoolExecutor() as background:
+        running = background.submit(batch.run)
+        try:
+            batch.wait_until_every_slot_is_held(running.done)
+            actors = ray._private.state.actors().values()
+            os.kill(next(a["Pid"] for a in actors if a["State"] == "ALIVE"), signal.SIGKILL)
+            deadline = time.monotonic() + 300
+            while sum(len((batch.shared / f"started-{n}").read_text().split()) for n in HELD) < 5:
+                assert time.monotonic() < deadline and not running.done()
+                time.sleep(0.05)
+        finally:
+            batch.release()
+        return running.result()
+
+
+def test_a_killed_worker_with_an_image_loses_and_repeats_nothing(batch, debian):
+    # Its dead processes would write here once they were let go, had they outlived the worker.
+    team = TEAM.replace("echo {{id}} >", "echo {{id}} | tee -a /shared/ended >")
+    batch.team.write_text(team.replace("[sandbox]", f'[sandbox]\nimage = "{debian}"'))
+    assert kill_a_worker_midway(batch)["ok"]
+    batch.assert_each_is_recorded_once()
+    assert sorted(map(int, (batch.shared / "ended").read_text().split())) == list(range(TASKS))
+    assert [n in HELD for n, attempts in enumerate(batch.attempts()) if attempts > 1] == [True] * 2
+
+
+def test_a_worker_that_ray_gave_up_for_lack_of_memory_is_replaced(batch, monkeypatch):
+    # Ray's monitor watches the whole machine, so the test says that it was the cause.
+    def get(reference, get=ray.get):
+        try:
+            return get(reference)
+        except RayActorError:
+            raise OutOfMemoryError("the node is low on memory") from None
+
+    def start(pool, jobs, start=cohab.ray._pool.Pool.start):
+        pool._restarts = 0
+        start(pool, jobs)
+        for node in pool._nodes:
+            node.replacements_left = 1
+
+    monkeypatch.setattr(ray, "get", get)
+    monkeypatch.setattr(cohab.ray._pool.Pool, "start", start)
+    assert kill_a_worker_midway(batch)["ok"]
     batch.assert_each_is_recorded_once()
 
 

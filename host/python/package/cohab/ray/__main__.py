@@ -7,9 +7,11 @@ import sys
 import time
 
 import ray
+from ray.exceptions import RayError
 
 from .._errors import CohabError
 from ._driver import Summary, run
+from ._working_dir import ship_ignored_files
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,6 +59,7 @@ def main() -> int:
             )
             os.chdir(flags.working_dir)
             runtime_env = {"working_dir": ".", "excludes": [f"/{flags.out}"]}
+            ship_ignored_files()
         ray.init(flags.address, runtime_env=runtime_env)
         summary = run(
             flags.team,
@@ -67,7 +70,7 @@ def main() -> int:
             jobs=flags.jobs,
             on_progress=_Progress(),
         )
-    except (CohabError, OSError) as error:
+    except (CohabError, OSError, RayError) as error:
         print(f"cohab: {error}", file=sys.stderr)
         return 125
     except KeyboardInterrupt:

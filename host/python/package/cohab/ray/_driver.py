@@ -11,17 +11,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 import ray
-from ray.exceptions import RayActorError
-from ray.util import ActorPool
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .. import _cohab
 from .._calls import block_on, finish
 from .._errors import CohabError, InvalidError
 from .._sandbox import shared_host
 from .._values import AnyPath
-from ._images import Parts, offer
-from ._worker import Finished, LacksImage, Worker
+from ._images import offer
+from ._pool import Lost, Pool
+from ._worker import LacksImage
+from ._working_dir import warn_of_ignored_files
 
 # How often Ray starts a worker again before its rollouts count as errors.
 _RESTARTS = 10
@@ -76,89 +75,50 @@ def run(
 
         report()
         if first := ledger.next_rollout():
-            pool = _start_workers(cleanup, team, ledger.team_digest, out, keep, jobs)
+            arguments = (_path_for_workers(team), ledger.team_digest, os.path.abspath(out), keep)
+            pool = Pool(arguments, _RESTARTS)
+            cleanup.callback(pool.close)
+            pool.start(jobs)
             _run_all(first, ledger, pool, Path(out), report)
         ledger.check_host()
         return Summary(ledger)
 
 
-def _start_workers(
-    cleanup: contextlib.ExitStack,
-    team: AnyPath,
-    digest: str,
-    out: AnyPath,
-    keep: str,
-    jobs: int | None,
-) -> ActorPool:
+def _path_for_workers(team: AnyPath) -> str:
     if not ray.is_initialized():
         raise CohabError("Ray is not initialised; call ray.init() first")
-    shipped = ray.get_runtime_context().runtime_env.get("working_dir")
-    path = os.fspath(team) if shipped else os.path.abspath(team)
-    actor: Any = ray.remote(Worker)
-    workers, slots = [], []
-    for node in ray.nodes():
-        cpus = node["Resources"].get("CPU", 0)
-        if not (node["Alive"] and cpus):
-            continue
-        count = jobs or max(1, int(4 * cpus))
-        worker = actor.options(
-            # It reserves no CPU, so that if its node is lost Ray can restart it on any other.
-            num_cpus=0,
-            # One byte, because Ray places an actor that reserves nothing on a random node.
-            memory=1,
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True),
-            max_concurrency=count,
-            max_restarts=_RESTARTS,
-            # Any finite count could run out while Ray has yet to notice that a node is gone.
-            max_task_retries=-1,
-        ).remote(path, digest, os.path.abspath(out), keep)
-        cleanup.callback(ray.kill, worker)
-        workers.append(worker)
-        slots += [(turn, worker) for turn in range(count)]
-    if not workers:
-        raise CohabError("no node of the Ray cluster has a CPU")
-    try:
-        ray.get([worker.ready.remote() for worker in workers])
-    except RayActorError as error:
-        raise CohabError(f"a worker could not load the team: {error}") from error
-    # The pool gives an entry one call at a time, so a worker is in it once for each of its jobs.
-    return ActorPool([worker for _, worker in sorted(slots, key=lambda slot: slot[0])])
+    if not ray.get_runtime_context().runtime_env.get("working_dir"):
+        return os.path.abspath(team)
+    warn_of_ignored_files()
+    return os.fspath(team)
 
 
 def _run_all(
-    first: str, ledger: _cohab.Ledger, pool: ActorPool, out: Path, report: Callable[[], None]
+    first: str, ledger: _cohab.Ledger, pool: Pool, out: Path, report: Callable[[], None]
 ) -> None:
     upcoming: str | None = first
-    unanswered: set[str] = set()
-    death = ""
+    lost: list[Lost] = []
     offered = functools.lru_cache(_OFFERED_IMAGES)(offer)
-
-    def submit(rollout: str, image: Parts | None) -> None:
-        pool.submit(lambda worker, rollout: worker.run.remote(rollout, image), rollout)
-
     while True:
         # The ledger holds rollouts back while hosts keep failing, so ask it again each time.
         while pool.has_free() and (upcoming := upcoming or ledger.next_rollout()):
-            submit(upcoming, None)
-            unanswered.add(upcoming)
+            pool.submit(upcoming, None)
             upcoming = None
         if not pool.has_next():
             break
-        try:
-            finished: Finished | LacksImage = pool.get_next_unordered()
-        except RayActorError as error:
-            death = str(error)
-            continue
-        if isinstance(finished, LacksImage):
-            submit(finished.rollout, offered(finished.digest))
-            continue
-        # The files come first, so that a recorded rollout always has them.
-        finished.unpack(out)
-        ledger.record(finished.result)
-        unanswered.remove(finished.rollout)
-        report()
+        answer = pool.next()
+        if isinstance(answer, Lost):
+            lost.append(answer)
+        elif isinstance(answer, LacksImage):
+            pool.submit(answer.rollout, offered(answer.digest))
+        else:
+            # The files come first, so that a recorded rollout always has them.
+            answer.unpack(out)
+            ledger.record(answer.result)
+            report()
     if upcoming or ledger.next_rollout():
-        raise CohabError(f"every worker has died; run the batch again to resume it: {death}")
-    for rollout in unanswered:
-        ledger.record(ledger.infrastructure_error(rollout, f"its Ray worker died: {death}"))
+        cause = lost[-1].cause
+        raise CohabError(f"every worker has died; run the batch again to resume it: {cause}")
+    for rollout, cause in lost:
+        ledger.record(ledger.infrastructure_error(rollout, f"its Ray worker died: {cause}"))
         report()
