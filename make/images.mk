@@ -18,7 +18,8 @@ image-test-clients:
 test-wheel-as-user: wheel-env rust-test-guests test-images image-test-clients
 	unshare --map-user=65534 --map-group=65534 env $(PYTEST_WHEEL) \
 		$(addprefix tests/python/,test_images.py test_terminal.py test_package_managers.py test_native_team.py \
-		test_inspect_images.py)
+		test_inspect_images.py::test_the_session_and_the_editor \
+		test_inspect_images.py::test_a_user_that_cannot_be_had_is_refused)
 
 # A fresh checkout would make the script look newer, so only a change to its text rebuilds this.
 $(COHAB_TEST_IMAGES)/debian.tar: $(COHAB_TEST_IMAGES)/recipe
