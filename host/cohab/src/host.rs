@@ -8,7 +8,7 @@ use wasmtime::component::Linker;
 
 use crate::build::{Aliases, BuildProgress, ImageBuild, ImageBuilder, ImageConfig, OnProgress};
 use crate::code::{Bundle, Cache, Compiler, SlowCompile};
-use crate::engine::{mappable_guests, new_engine};
+use crate::engine::{Allocation, new_engine};
 use crate::error::{Error, Result};
 use crate::files::survive_file_size_limit;
 use crate::native::Images;
@@ -48,6 +48,7 @@ impl Host {
             precompiled_dir: None,
             max_guests: 8192,
             pools: true,
+            is_dense: false,
             on_slow_compile: None,
             images: Images::default(),
             aliases: Aliases::default(),
@@ -208,6 +209,7 @@ pub struct HostBuilder {
     precompiled_dir: Option<PathBuf>,
     max_guests: u32,
     pools: bool,
+    is_dense: bool,
     on_slow_compile: Option<SlowCompile>,
     images: Images,
     aliases: Aliases,
@@ -259,6 +261,14 @@ impl HostBuilder {
     /// that the host starts sooner and each launch takes longer, which suits a one-off command.
     pub fn pool(mut self, enabled: bool) -> Self {
         self.pools = enabled;
+        self
+    }
+
+    /// Whether to trade speed for numbers, so that [`max_guests`](Self::max_guests) can be up to
+    /// 21,843 on a stock kernel. There is then no pool, and each guest gets a copy of its program's
+    /// data, which suits small agents and not Python. It needs Linux 6.13.
+    pub fn dense(mut self, enabled: bool) -> Self {
+        self.is_dense = enabled;
         self
     }
 
@@ -319,8 +329,13 @@ impl HostBuilder {
     /// As [`Host::new`], and [`Error::Invalid`] if an embedder's import cannot be defined.
     pub fn build(self) -> Result<Host> {
         survive_file_size_limit();
-        let max_guests = self.max_guests.clamp(1, mappable_guests());
-        let engine = new_engine(self.pools.then_some(max_guests))?;
+        let allocation = match (self.is_dense, self.pools) {
+            (true, _) => Allocation::Dense,
+            (false, true) => Allocation::Pooled,
+            (false, false) => Allocation::OnDemand,
+        };
+        let max_guests = self.max_guests.clamp(1, allocation.most_guests());
+        let engine = new_engine(allocation, max_guests)?;
         let linker = new_linker(&engine)
             .and_then(|mut linker| {
                 self.imports

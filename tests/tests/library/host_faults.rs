@@ -78,3 +78,19 @@ async fn a_guests_own_limits_and_traps_are_not_the_hosts_fault() {
     }
     assert!(sandbox.infrastructure_error().is_none());
 }
+
+#[tokio::test]
+async fn a_dense_host_guards_and_reuses_its_stacks() {
+    let host = match Host::builder().dense(true).max_guests(2).build() {
+        Ok(host) => host,
+        Err(old_kernel) => return assert!(old_kernel.to_string().contains("Linux 6.13")),
+    };
+    let sandbox = cohab_tests::probing(&host).create().await.unwrap();
+    let view = sandbox.view();
+    let agent = view.agent("probe").await.unwrap();
+    for _ in 0..5 {
+        let overflow = view.exec("probe-process", ["recurse"]).await;
+        assert!(matches!(overflow, Err(cohab::Error::Trapped { .. })));
+        assert_eq!(agent.ask("write /f x; read /f").await.unwrap(), "x");
+    }
+}

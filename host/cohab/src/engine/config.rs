@@ -1,7 +1,10 @@
 //! Tunes wasmtime for many short-lived guests.
 
+use std::sync::Arc;
+
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
+use super::stacks::Stacks;
 use crate::error::{Error, Result};
 
 const KIB: usize = 1 << 10;
@@ -10,6 +13,33 @@ const MIB: usize = 1 << 20;
 /// The most memories, and tables, in one component. They bound a guest's share of the pool.
 const MEMORIES: u32 = 8;
 const TABLES: u32 = 16;
+const STACK: usize = 4 * MIB;
+/// Each guest's memory reserves 4 GiB, and a process has 128 TiB of addresses.
+const ADDRESSABLE_GUESTS: u32 = 30_000;
+
+/// Where guests' memories and stacks come from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Allocation {
+    /// Slots that are reserved up front, and reused.
+    Pooled,
+    /// New mappings for each guest.
+    OnDemand,
+    /// As few mappings as can be.
+    Dense,
+}
+
+impl Allocation {
+    /// A process that runs out of mappings cannot even allocate, so one for each guest is spare.
+    pub fn most_guests(self) -> u32 {
+        let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+        let limit = limit.and_then(|text| text.trim().parse::<u32>().ok());
+        let mappings = limit.unwrap_or(u32::MAX);
+        match self {
+            Self::Pooled | Self::OnDemand => (mappings / (7 + 1)).max(1),
+            Self::Dense => (mappings / (2 + 1)).clamp(1, ADDRESSABLE_GUESTS),
+        }
+    }
+}
 
 fn config() -> Config {
     let mut config = Config::new();
@@ -17,7 +47,7 @@ fn config() -> Config {
         .epoch_interruption(true)
         // Interpreters recurse deeply. Untouched stack costs no memory.
         .max_wasm_stack(3 * MIB)
-        .async_stack_size(4 * MIB)
+        .async_stack_size(STACK)
         // Registering it slows every load, and wasmtime's own backtraces don't use it.
         .native_unwind_info(false)
         // Snapshots of interpreters are sparse, and must still be mapped, not copied.
@@ -42,24 +72,30 @@ pub(crate) fn portable_engine() -> Result<Engine> {
     Engine::new(&config).map_err(cannot_start)
 }
 
-/// An engine with a pool for that many guests at once, or one that allocates for each.
-pub(crate) fn new_engine(pooled_guests: Option<u32>) -> Result<Engine> {
-    let config = config();
-    let pooling = pooled_guests.and_then(|guests| {
-        Engine::new(config.clone().allocation_strategy(pool(guests)))
-            .inspect_err(|cause| tracing::warn!("launches will be slower, with no pool: {cause:#}"))
-            .ok()
-    });
+/// An engine for that many guests at once.
+pub(crate) fn new_engine(allocation: Allocation, guests: u32) -> Result<Engine> {
+    let mut config = config();
+    if allocation == Allocation::Dense {
+        let stacks = Stacks::new(guests as usize, STACK).map_err(|cause| {
+            Error::Invalid(format!("a dense host needs Linux 6.13 or later: {cause}"))
+        })?;
+        // A mapped image would split a memory's mapping in three.
+        config
+            .memory_init_cow(false)
+            .with_host_stack(Arc::new(stacks));
+    }
+    let pooling = (allocation == Allocation::Pooled)
+        .then_some(guests)
+        .and_then(|guests| {
+            Engine::new(config.clone().allocation_strategy(pool(guests)))
+                .inspect_err(|cause| {
+                    tracing::warn!("launches will be slower, with no pool: {cause:#}")
+                })
+                .ok()
+        });
     pooling
         .map_or_else(|| Engine::new(&config), Ok)
         .map_err(cannot_start)
-}
-
-/// A guest takes up to seven mappings, and a process that runs out of them cannot even allocate.
-pub(crate) fn mappable_guests() -> u32 {
-    let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
-    let limit = limit.and_then(|text| text.trim().parse::<u32>().ok());
-    limit.map_or(u32::MAX, |mappings| (mappings / 8).max(1))
 }
 
 fn pool(guests: u32) -> PoolingAllocationConfig {

@@ -3,7 +3,8 @@
 mod config;
 mod scheduler;
 mod spinners;
+mod stacks;
 mod ticker;
 
-pub(crate) use config::{mappable_guests, new_engine, portable_engine};
+pub(crate) use config::{Allocation, new_engine, portable_engine};
 pub(crate) use scheduler::{Scheduler, Stoppable};
