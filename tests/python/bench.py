@@ -7,6 +7,7 @@ import asyncio
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -72,6 +73,21 @@ async def one_line_in_a_new_sandbox():
         check(await box.exec(ONE_LINE), "hi\n")
 
 
+def first_run(program, script):
+    """The wheel's command, with nothing in the code cache."""
+    times = []
+    for _ in range(5):
+        with tempfile.TemporaryDirectory() as cache:
+            command = [Path(sys.executable).with_name("cohab"), "exec", program, "-c", script]
+            start = time.perf_counter()
+            subprocess.run(command, env={"COHAB_CACHE_DIR": cache}, check=True, capture_output=True)
+            times.append(time.perf_counter() - start)
+    seconds = statistics.median(times)
+    goal = "at most 1" + ("" if seconds <= 1 else ", **missed**")
+    print(f"| The first `{program}` after installing the wheel | | | {seconds:.2f} s | {goal} |")
+    return seconds <= 1
+
+
 async def main(scratch):
     peer, backend = SubprocessConfig(), CohabConfig(allow=[], programs={"empty": str(EMPTY)})
     print("| Work | cohab | Peer | Result | Target |\n|---|---|---|---|---|")
@@ -110,6 +126,7 @@ async def main(scratch):
                 lambda: runtime_lifecycle(peer, [NATIVE_EMPTY]),
             ),
         ]
+    met += [first_run("sh", ONE_LINE[2]), first_run("python3", "print(1)")]
     return 0 if all(met) else 1
 
 

@@ -1,16 +1,16 @@
-//! `make soak`: 100,000 guests in 1,000 sandboxes, a tenth of them faulty. What the process holds
-//! must return to where it began. The make target gives it a temporary directory of its own.
+//! `make soak`: many guests, a hundred to a sandbox, of which a tenth are faulty and a tenth native.
+//! What the process holds must return to where it began. The make target gives it a temporary
+//! directory of its own, and the number of guests.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cohab::{Gate, Host, Limits, View};
 use cohab_tests::{probing, usage};
 use futures::{StreamExt, TryStreamExt, stream};
 
 const SLOTS: usize = 64;
 const ROUNDS: usize = 10;
-const SANDBOXES_PER_ROUND: usize = 100;
 const GUESTS_PER_SANDBOX: usize = 100;
 
 const FAULTS: [&str; 10] = [
@@ -61,7 +61,7 @@ fn count_entries(dir: &std::path::Path) -> Result<usize> {
     std::fs::read_dir(dir)?.map(count).sum()
 }
 
-async fn one_guest(view: View, n: usize) -> Result<()> {
+async fn one_guest(view: View, n: usize, has_image: bool) -> Result<()> {
     let view = view.with_env([("N", n.to_string())]);
     if n.is_multiple_of(10) {
         let launch = view
@@ -77,6 +77,10 @@ async fn one_guest(view: View, n: usize) -> Result<()> {
     let script = format!("write /{n} text; read /{n}; env N");
     let answer = match n % 2 {
         0 => view.agent("probe").await?.ask(script).await?,
+        _ if has_image => {
+            let script = format!("echo text > /{n}; cat /{n}; printf $N");
+            String::from_utf8(view.exec("/bin/sh", ["-c", &script]).await?.stdout)?
+        }
         _ => String::from_utf8(view.exec("probe-process", [script]).await?.stdout)?,
     };
     ensure!(
@@ -89,13 +93,22 @@ async fn one_guest(view: View, n: usize) -> Result<()> {
 async fn one_sandbox(host: &Host, n: usize) -> Result<()> {
     let mut limits = Limits::default();
     (limits.memory, limits.handles, limits.output) = (16 << 20, 64, 64 << 10);
-    let builder = probing(host).limits(limits).allow("api.example.com");
+    // Half of its guests are native, and those need more memory.
+    let has_image = n.is_multiple_of(5);
+    if has_image {
+        limits.memory = 64 << 20;
+    }
+    let mut builder = probing(host).limits(limits).allow("api.example.com");
+    if has_image {
+        builder = builder.image("host");
+    }
     let sandbox = builder
         .gate([Gate::PerConnection, Gate::PerAgent][n % 2])
         .create()
         .await?;
     let _unread = sandbox.events();
-    let guests = stream::iter(0..GUESTS_PER_SANDBOX).map(|n| one_guest(sandbox.view(), n));
+    let guests =
+        stream::iter(0..GUESTS_PER_SANDBOX).map(|n| one_guest(sandbox.view(), n, has_image));
     // Under `per-agent`, a short timeout can also end the wait for the turn.
     guests
         .buffer_unordered(if n.is_multiple_of(2) { 8 } else { 1 })
@@ -125,14 +138,18 @@ async fn soak() -> Result<()> {
         Host::builder().max_guests(SLOTS as u32).build()?,
         Instant::now(),
     );
+    let guests = std::env::args()
+        .nth(1)
+        .context("give the number of guests")?;
+    let sandboxes_per_round = guests.parse::<usize>()? / ROUNDS / GUESTS_PER_SANDBOX;
     warm_every_slot(&host).await?;
     let mut history = Vec::new();
     for round in 1..=ROUNDS {
-        let sandboxes = stream::iter(0..SANDBOXES_PER_ROUND).map(|n| one_sandbox(&host, n));
+        let sandboxes = stream::iter(0..sandboxes_per_round).map(|n| one_sandbox(&host, n));
         sandboxes.buffer_unordered(4).try_collect::<()>().await?;
         let held = Held::once_idle().await?;
-        let guests = round * SANDBOXES_PER_ROUND * GUESTS_PER_SANDBOX;
-        println!("{guests:>6} guests, {:>4.0?}: {held:?}", start.elapsed());
+        let guests = round * sandboxes_per_round * GUESTS_PER_SANDBOX;
+        println!("{guests:>7} guests, {:>4.0?}: {held:?}", start.elapsed());
         history.push(held);
     }
     // The first round starts the threads that stay.

@@ -12,8 +12,12 @@ use crate::table::Target::{AtLeast, AtMost};
 const MEASURED: usize = 5000;
 const AIM: u32 = 50_000;
 
-pub async fn run(table: &mut Table) -> Result<()> {
-    let host = Host::builder().max_guests(AIM).build()?;
+pub async fn run(table: &mut Table, is_dense: bool) -> Result<()> {
+    let host = Host::builder().max_guests(AIM).dense(is_dense).build()?;
+    let (setting, least) = match is_dense {
+        true => (", on a dense host", 20_000.0),
+        false => ("", 5000.0),
+    };
     let program = host.program(guest("empty")).await?;
     let mut limits = Limits::default();
     (limits.guests, limits.total_memory) = (AIM.into(), 1 << 40);
@@ -25,7 +29,7 @@ pub async fn run(table: &mut Table) -> Result<()> {
     let mut agents = crowd(&view, &program, MEASURED).await?;
     let each = (resident_kib()? - before) as f64 / MEASURED as f64;
     table.value(
-        "memory per idle agent, with page tables",
+        &format!("memory per idle agent, with page tables{setting}"),
         each,
         " KiB",
         AtMost(100.0),
@@ -43,10 +47,10 @@ pub async fn run(table: &mut Table) -> Result<()> {
     );
     ensure!(agents[0].ask("still here").await? == "still here");
     table.value(
-        "live agents in one process",
+        &format!("live agents in one process{setting}"),
         agents.len() as f64,
         "",
-        AtLeast(5000.0),
+        AtLeast(least),
     );
     Ok(())
 }

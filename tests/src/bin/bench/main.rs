@@ -11,6 +11,7 @@ mod llm;
 mod native;
 mod network;
 mod programs;
+mod python;
 mod scheduling;
 mod setup;
 mod snapshots;
@@ -25,8 +26,10 @@ const GROUPS: &[&str] = &[
     "launch",
     "one-thread",
     "density",
+    "dense",
     "scheduling",
     "programs",
+    "python",
     "files",
     "snapshots",
     "batch",
@@ -42,9 +45,11 @@ async fn run(group: &str, table: &mut Table) -> Result<()> {
     match group {
         "launch" => launch::run(table).await,
         "one-thread" => launch::run_on_one_thread(table),
-        "density" => density::run(table).await,
+        "density" => density::run(table, false).await,
+        "dense" => density::run(table, true).await,
         "scheduling" => scheduling::run(table).await,
         "programs" => programs::run(table).await,
+        "python" => python::run(table).await,
         "files" => files::run(table).await,
         "snapshots" => snapshots::run(table).await,
         "batch" => batch::run(table).await,

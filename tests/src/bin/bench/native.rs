@@ -9,7 +9,7 @@ use cohab_tests::usage::available_kib;
 use tokio::process::Command;
 
 use crate::setup::run_native;
-use crate::table::Target::AtMost;
+use crate::table::Target::{AtLeast, AtMost};
 use crate::table::{Table, interleave};
 
 const IDLE: usize = 1000;
@@ -23,6 +23,20 @@ const PROJECT: &str = r#"
     done; echo 'int main() {}') >main.c
     sleep 1 && git add . && git -c user.name=a -c user.email=a@example.com commit -qm start
 "#;
+
+/// What a coding agent and its judge might run.
+const ROLLOUT: [&str; 10] = [
+    "ls",
+    "git log --oneline",
+    "git status --short",
+    "grep -rn f299 . --include '*.c'",
+    "sed -n 1,40p main.c",
+    "sed -i 's/i \\* 299/i + 299/' main.c",
+    "echo note > notes.txt",
+    "python3 -c \"assert 'i + 299' in open('main.c').read()\"",
+    "gcc -fsyntax-only main.c",
+    "git diff",
+];
 
 pub async fn run(table: &mut Table) -> Result<()> {
     let images = std::env::var_os("COHAB_TEST_IMAGES").context("run this with `make bench`")?;
@@ -45,7 +59,46 @@ pub async fn run(table: &mut Table) -> Result<()> {
     let work = "with an image, create, run and close a sandbox";
     table.ratio(work, "bubblewrap", times, AtMost(1.5));
 
+    rollouts(table, &builder, &root).await?;
     idle_memory(table, &builder).await
+}
+
+/// The peer copies only the repository, and shares the image read-only.
+async fn rollouts(table: &mut Table, builder: &SandboxBuilder, root: &Path) -> Result<()> {
+    let (setup, start) = (builder.clone().create().await?, tempfile::tempdir()?);
+    setup.view().create_dir("/srv").await?;
+    jailed(&setup.view(), "/srv", &["sh", "-c", PROJECT]).await?;
+    unjailed(start.path(), &["sh", "-c", PROJECT]).await?;
+    let task = host().sandbox().image(setup.snapshot_unnamed().await?);
+    let ours = async || {
+        let sandbox = task.clone().create().await?;
+        for command in ROLLOUT {
+            jailed(&sandbox.view(), "/srv", &["sh", "-c", command]).await?;
+        }
+        Ok(sandbox.close().await?)
+    };
+    let peer = async || {
+        let copy = tempfile::tempdir()?;
+        let mut cp = Command::new("cp");
+        run_native(cp.arg("-a").arg(start.path().join(".")).arg(copy.path())).await?;
+        for command in ROLLOUT {
+            let mut bwrap = Command::new("bwrap");
+            bwrap.arg("--ro-bind").arg(root).args(["/", "--bind"]);
+            bwrap.arg(copy.path()).args(["/srv", "--chdir", "/srv"]);
+            bwrap.args("--dev /dev --proc /proc --tmpfs /tmp --unshare-all /bin/sh -c".split(' '));
+            run_native(bwrap.arg(command).env("PATH", PATH)).await?;
+        }
+        Ok(copy.close()?)
+    };
+    let times = interleave(11, 1, ours, peer).await?;
+    let work = "a rollout of ten commands in a repository of 2,000 files";
+    table.ratio(
+        work,
+        "a copy, and bubblewrap for each command",
+        times,
+        AtLeast(5.0),
+    );
+    Ok(setup.close().await?)
 }
 
 /// The image is built from this machine's packages, so both sides run the same programs.
