@@ -47,7 +47,10 @@ def test_the_evaluation_guides_team_scores_a_model(cohab, repository, model):
         path.write_text(text)
     (cohab.workspace / "team.toml").write_text(team)
     (cohab.workspace / "tasks.jsonl").write_text(line)
-    model.script = [call(("bash", {"command": "ls *.py; echo is_leap = 1 > dates.py"})), say("done")]
+    model.script = [
+        call(("bash", {"command": "ls *.py; echo is_leap = 1 > dates.py"})),
+        say("done"),
+    ]
     [printed] = follow(cohab, blocks(page, "sh")[:1])
     assert "mean score  1.0000" in printed and results(model.requests[1]) == ["dates.py\n"]
 

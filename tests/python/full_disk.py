@@ -68,7 +68,9 @@ def test_a_file_call_raises_an_error_that_is_still_an_os_error():
 @EITHER_WAY
 def test_inspect_fails_the_sample_and_tells_the_model_nothing(evaluate, command):
     solver = [use_tools(bash()), generate()]
-    task = inspect_ai.Task([Sample("Go", target="x")], None, solver, includes(), sandbox="cohab")
+    task = inspect_ai.Task(
+        [Sample("Go", target="x")], solver=solver, scorer=includes(), sandbox="cohab"
+    )
     [sample] = evaluate(task, [("bash", {"command": command})], fail_on_error=False).samples
     assert "disk is full" in sample.error.message
     assert not sample.scores
