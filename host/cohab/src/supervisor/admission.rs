@@ -27,7 +27,7 @@ pub(crate) struct Supervisor<R> {
     guests_named: AtomicU64,
 }
 
-/// Whoever holds a lease.
+/// The holder of a lease.
 #[derive(Clone)]
 enum User {
     Guest(Arc<Guest>),
@@ -36,7 +36,7 @@ enum User {
 
 /// What a new guest is to be called.
 pub(crate) enum Naming<'a> {
-    /// By the owner, who gets the name as it is the first time.
+    /// The owner chose this name. It is used as it is the first time, and numbered after that.
     Chosen(&'a str),
     Numbered(&'a str),
 }
@@ -131,7 +131,7 @@ impl<R: Clone + Send + 'static> Supervisor<R> {
     pub fn stop_all(&self) {
         let users = self.lifecycle.drain();
         let stopping = self.shared.stop_lock.lock();
-        // Newest first, so that children are given this reason and not their launcher's end.
+        // Newest first, so that a child's status blames the shutdown and not its launcher's end.
         for user in users.iter().rev() {
             if let User::Guest(guest) = user {
                 guest.dismiss_under("because the sandbox shut down", &stopping);

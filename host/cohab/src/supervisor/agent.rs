@@ -23,7 +23,7 @@ pub(crate) trait AgentRunner: Send + 'static {
     ) -> impl Future<Output = Result<Response, ExitStatus>> + Send;
 }
 
-/// An agent's answer to one message. It lives on after either.
+/// An agent's answer to one message. The agent keeps running after a success or a failure.
 pub(crate) enum Response {
     Success(String),
     Failure(String),
@@ -38,7 +38,7 @@ impl From<Result<String, String>> for Response {
 /// The launcher's handle on an agent. Once it is dropped, the agent finishes its messages and ends.
 pub(crate) struct AgentHandle {
     pub mailbox: Arc<Mailbox>,
-    /// Whether the agent started. Set in any case.
+    /// Whether the agent started. It is set on failure too, so a waiter always wakes.
     started: Arc<SetOnce<bool>>,
 }
 
@@ -128,7 +128,8 @@ impl<R: AgentRunner> AgentTask<R> {
         let error = || Err(status.to_agent_error(&guest.name));
         let last_reply = unanswered.map(|envelope| envelope.reply(error()));
         drop(self);
-        // The sender hears of a fault once the agent is gone.
+        // If the agent failed on a message, its sender gets the error only once the agent has
+        // ended.
         if let Some(last_reply) = last_reply {
             guest.ended.wait().await;
             drop(last_reply);

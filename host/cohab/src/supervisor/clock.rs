@@ -1,4 +1,4 @@
-//! A guest's deadline, which moves back while the guest waits for a program to compile.
+//! A guest's deadline, which is postponed while the guest waits for a program to compile.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -58,13 +58,15 @@ impl Clock {
         self.take_time_left();
     }
 
-    /// Once true, it stays true. `now` is called only if there is a deadline.
+    /// Whether the deadline has passed. Once true, it stays true. `now` is called only if there is
+    /// a deadline.
     pub fn has_expired(&self, now: impl FnOnce() -> u64) -> bool {
         let deadline = self.deadline.load(SeqCst);
         if deadline == NEVER || now() < deadline {
             return false;
         }
-        // A `cancel` or `pause` that came just in time may have yet to store its result.
+        // Check again under the lock: a `cancel` or `pause` that came before the deadline may not
+        // have stored its result yet.
         let _pause = self.pause.lock();
         self.deadline.load(SeqCst) == deadline
     }
@@ -96,7 +98,7 @@ impl Clock {
         }
     }
 
-    /// A time that stands still during pauses.
+    /// The current time, not counting the time spent paused.
     pub fn unpaused_time(&self) -> Duration {
         let pause = self.pause.lock();
         let until = if pause.depth == 0 { now() } else { pause.since };

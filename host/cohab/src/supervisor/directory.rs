@@ -1,4 +1,4 @@
-//! Values by name, each for as long as its guard lives.
+//! A map from names to values. Each entry lasts as long as its `NameGuard`.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;

@@ -31,7 +31,7 @@ impl ExitStatus {
         }
     }
 
-    /// What whoever needed an answer from the agent `guest` is told.
+    /// The error for a caller that needed an answer from the agent `guest`, which has ended.
     pub fn to_agent_error(&self, guest: &str) -> Error {
         match self.code() {
             Ok(code) => Error::trapped(guest, format_args!("exited with code {code}")),

@@ -25,7 +25,7 @@ use crate::events::{Record, Recorder, Role};
 use crate::limits::Allowance;
 use crate::network::{Activity, Deadline};
 
-/// How often a paused clock is looked at, at most.
+/// The shortest interval between checks of a paused clock.
 const RECHECK: Duration = Duration::from_millis(2);
 
 /// Keeps a guest from being reported as ended, and so its sandbox from closing.
@@ -40,16 +40,17 @@ pub(crate) struct Guest {
     pub timeout: Duration,
     pub allowance: Allowance,
     pub log: Recorder,
-    /// Its network work runs only during its turns, and until it has a status.
+    /// Lets the guest's network work run only during its turns, and only until it has an exit
+    /// status.
     pub activity: Activity,
     /// The user that its launch named. Its native descendants run as that user too.
     pub user: OnceLock<String>,
     pub(super) depth: u64,
-    /// Whether a sandbox can settle while it runs.
+    /// Whether the sandbox can settle without waiting for this guest.
     pub(super) is_background: AtomicBool,
     /// Set as soon as it is known how the guest ends. The guest does nothing more after that.
     status: SetOnce<ExitStatus>,
-    /// The same, set once the guest and all that it launched have let go of the sandbox.
+    /// The same status, set once the guest and all that it launched have released the sandbox.
     pub(super) ended: Arc<SetOnce<ExitStatus>>,
     pub(super) hold: OnceLock<Weak<dyn Send + Sync>>,
     clock: Clock,
@@ -144,7 +145,8 @@ impl Guest {
         }
     }
 
-    /// One step of stopping several guests at once. A guest that is late keeps its timeout.
+    /// Stops this guest as part of stopping several at once. If its deadline has passed, its status
+    /// is the timeout instead.
     pub(super) fn dismiss_under(&self, why: &str, stopping: &Stopping<'_>) {
         if let Some(late) = self.first_expired() {
             late.mark(late.timed_out().into(), stopping);
@@ -170,7 +172,8 @@ impl Guest {
         }
     }
 
-    /// False if it had one. Readers wait for the stop lock, so they find the network off as well.
+    /// Returns false if the guest already had a status. Readers of the status wait for the stop
+    /// lock, so by the time they see it the guest's network is off too.
     fn set_status(&self, status: ExitStatus, _: &Stopping<'_>) -> bool {
         let is_first = self.status.set(status).is_ok();
         self.activity.end();
@@ -213,7 +216,7 @@ impl Guest {
             match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx))) {
                 Ok(Poll::Pending) => {}
                 Ok(done) => return done,
-                // Its timers panic then, which is no fault of the host's.
+                // Tokio's timers panic while their runtime shuts down. That is not a host fault.
                 Err(_) if is_runtime_shutting_down() => {
                     let status = ExitStatus::stopped(&self.name, "because its runtime shut down");
                     return Poll::Ready(Err(status));
@@ -266,8 +269,8 @@ impl Guest {
         self.exit_status().cloned().map_or(result, Err)
     }
 
-    /// A process's deadline covers its children. If they had their own, a pause of its clock
-    /// could let one expire first, and the process would see only a child that failed.
+    /// False if the parent is a process whose deadline already covers this guest. A second clock
+    /// could expire while the parent's is paused, and the parent would see only a failed child.
     fn needs_a_clock(&self) -> bool {
         let covers = |parent: &Self| parent.role == Role::Process && parent.timeout <= self.timeout;
         !self.parent.as_deref().is_some_and(covers)
@@ -358,7 +361,7 @@ impl Guest {
         PauseGuard(guests)
     }
 
-    /// This guest, its launcher and the sender of its current message, and theirs in turn.
+    /// This guest, its launcher and the sender of its current message, and so on recursively.
     fn with_callers(self: &Arc<Self>) -> Vec<Arc<Self>> {
         let mut found = HashMap::new();
         let mut next = vec![self.clone()];
@@ -393,7 +396,7 @@ impl Guest {
         }
     }
 
-    /// The error for whoever needs this guest after its end.
+    /// The error for a caller that needs this guest after it has ended.
     pub fn gone(&self) -> Error {
         Error::Closed(format!("{} has ended", self.name))
     }
@@ -416,7 +419,7 @@ pub(super) struct CallGuard<'a>(&'a Guest);
 impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
         let call = std::mem::take(&mut *self.0.call.lock());
-        // Before `call` is dropped, which may pass the turn on.
+        // Suspend the network before `call` is dropped, since that may pass the turn on.
         if call.turn.is_some() {
             self.0.activity.suspend();
         }

@@ -32,7 +32,7 @@ enum Phase<R> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Entry {
     Newcomer,
-    /// Works for a guest that holds a lease, which may need it to finish.
+    /// A request on behalf of a guest that already holds a lease, and may need this one to finish.
     Nested,
 }
 

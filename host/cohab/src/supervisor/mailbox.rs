@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::events::{Record, Status};
 use crate::limits::{Charge, Limit};
 
-/// What the host keeps for a message, beside its text.
+/// The bytes charged for a message's bookkeeping, on top of its text.
 const OVERHEAD: u64 = 256;
 
 /// A message to an agent.
@@ -44,7 +44,8 @@ pub(crate) type AgentDirectory = Directory<Arc<Mailbox>>;
 
 pub(crate) struct Mailbox {
     pub agent: Arc<Guest>,
-    /// Locked before a turn, the stop lock and the directory of published agents.
+    /// Lock order: take this before a turn's lock, the stop lock or the published agents'
+    /// directory.
     state: Mutex<State>,
     changed: Notify,
 }
@@ -64,7 +65,7 @@ pub(super) struct Envelope {
     sender: Option<Arc<Guest>>,
     /// Paid by the sender, for the message and then for its reply.
     memory: Option<Charge>,
-    /// Background work while it is queued, and a call once it has started.
+    /// The message's share of the turn: background work while queued, and a call once started.
     turn: Option<TurnShare>,
     work: Option<TaskTrackerToken>,
     answer: Arc<SetOnce<Answer>>,
@@ -75,7 +76,7 @@ struct Answer {
     _memory: Option<Charge>,
 }
 
-/// An answer to come. Dropping it withdraws a message that the agent has not started on.
+/// A pending answer. Dropping it withdraws the message if the agent has not started on it.
 pub struct Reply {
     mailbox: Arc<Mailbox>,
     id: u64,
@@ -95,7 +96,7 @@ impl Mailbox {
         })
     }
 
-    /// Queues a message. This waits only for a turn, and only if `sender` is on none.
+    /// Queues a message. This waits only for a turn, and only if `sender` is not already on one.
     pub async fn send(self: &Arc<Self>, sender: Option<Arc<Guest>>, text: String) -> Result<Reply> {
         let (agent, shared) = (&self.agent, &self.agent.shared);
         let limits = &shared.limits;
@@ -165,7 +166,8 @@ impl Mailbox {
         loop {
             {
                 let mut state = self.state.lock();
-                // A stopped guest causes nothing more, even if it has yet to drop its reply.
+                // Withdraw the message of a stopped sender, which may not have dropped its `Reply`
+                // yet.
                 if state.queue.front().is_some_and(Envelope::sender_is_stopped) {
                     Self::withdraw_at(state, 0);
                     continue;
@@ -179,13 +181,13 @@ impl Mailbox {
         }
     }
 
-    /// Accepts no more, and leaves the agent to finish what it has accepted.
+    /// Refuses new messages, and lets the agent finish those that it has accepted.
     pub fn close(&self) {
         self.state.lock().is_open = false;
         self.changed.notify_one();
     }
 
-    /// Accepts no more, and turns away those who are queued.
+    /// Refuses new messages, and fails those that are queued.
     pub fn abandon(&self) {
         let mut state = self.state.lock();
         state.is_open = false;
@@ -219,7 +221,8 @@ impl Mailbox {
             return;
         };
         let (agent, sender) = (envelope.agent.clone(), envelope.sender.as_ref());
-        // Under the lock, which a sender that is ending waits for, so this precedes its exit.
+        // Log under the lock. An ending sender waits for it, so this event precedes the sender's
+        // exit.
         let log = sender.map_or(&agent.shared.log, |sender| &sender.log);
         log.emit(|| Record::MessageWithdrawn { id: envelope.id });
         drop(state);
@@ -283,7 +286,7 @@ impl Envelope {
     }
 
     fn deliver(&mut self, result: Result<String>) {
-        // First, so that the sender finds the turn free and the sandbox settled.
+        // Release these first, so that the sender wakes to a free turn and a settled sandbox.
         self.turn = None;
         self.work = None;
         let _memory = self.memory.take();

@@ -23,7 +23,7 @@ struct Registration {
     _parent: Option<Hold>,
 }
 
-/// In the order that they are given back.
+/// What a guest holds until it ends. The fields are in the order that they must be released.
 struct Resources {
     _place: Charge,
     turn: Option<TurnShare>,
@@ -40,7 +40,7 @@ impl Drop for Registration {
             guest.log.emit(|| status.record());
         }
         guest.leave_parent();
-        // First, so that whoever learns of the end finds the sandbox free.
+        // Release these first, so that anyone who learns of the guest's end finds the sandbox free.
         *self.resources.get_mut() = None;
         guest.ended.set(status).ok();
     }
@@ -49,7 +49,7 @@ impl Drop for Registration {
 /// A guest that has its place and has yet to run. Dropping it leaves no trace.
 pub(crate) struct Admitted {
     registration: Arc<Registration>,
-    /// What the `launch` event is to say of its arguments.
+    /// The arguments to record in the `launch` event.
     args: Option<Vec<String>>,
 }
 

@@ -1,4 +1,4 @@
-//! What the guests of one sandbox have in common, apart from each other.
+//! The state that all the guests of one sandbox share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,7 +15,7 @@ pub(crate) struct Shared {
     pub id: Arc<str>,
     pub limits: Limits,
     pub events: EventLog,
-    /// The log, under the owner's name.
+    /// Records events under the owner's name.
     pub log: Recorder,
     /// Whether events hold arguments and the texts of messages.
     pub logs_content: bool,
@@ -81,7 +81,7 @@ impl Shared {
         self.turns.is_some()
     }
 
-    /// What an event may hold of a message or a reply.
+    /// The text of a message or a reply as an event records it. None unless content is logged.
     pub(super) fn content(&self, text: &str) -> Option<String> {
         self.logs_content.then(|| logged_text(text))
     }

@@ -2,7 +2,7 @@
 
 use parking_lot::{Mutex, MutexGuard};
 
-/// One for each sandbox. Whoever stops guests holds it until all of them are marked.
+/// One per sandbox. Code that stops guests holds it until all of them have an exit status.
 #[derive(Default)]
 pub(super) struct StopLock(Mutex<()>);
 

@@ -17,7 +17,7 @@ use crate::sync::Mutex;
 pub(super) struct Turns {
     stop_lock: Arc<StopLock>,
     queue: Arc<FairMutex<()>>,
-    /// Who took the turn last.
+    /// The name of the guest that took the turn last.
     holder: Mutex<Arc<str>>,
 }
 
@@ -194,7 +194,8 @@ impl Drop for Call {
     fn drop(&mut self) {
         let mut state = self.turn.state.lock();
         state.calls -= 1;
-        // A started message outlives the top-level call, and may start more before it finishes.
+        // A started message can outlive the top-level call and start more background work, so
+        // cancel again when the last call ends.
         if self.is_top_level || state.calls == 0 {
             let background = std::mem::take(&mut state.background);
             drop(state);

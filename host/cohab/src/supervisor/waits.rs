@@ -6,7 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-/// What a wait is for. Its waiter wakes some time after it is done, and is not blocked meanwhile.
+/// The result that a guest waits for. Once it is done, the waiter no longer counts as blocked, even
+/// if it has not woken yet.
 pub(crate) trait Awaited: Send + Sync {
     fn is_done(&self) -> bool;
 }
@@ -37,7 +38,8 @@ pub(crate) struct Waiting<'a> {
 }
 
 impl Waits {
-    /// Fails with the cycle, from `waiter` back to it.
+    /// Records that `waiter` waits for `target`. If that would deadlock, fails with the cycle, from
+    /// `waiter` back to itself.
     pub fn enter<'a>(
         &'a self,
         waiter: &'a Name,
@@ -45,7 +47,8 @@ impl Waits {
         awaited: Arc<dyn Awaited>,
     ) -> Result<Waiting<'a>, Vec<String>> {
         let mut edges = self.by_waiter.lock();
-        // Asked last: had the target answered and then begun to wait for us, it would be done.
+        // Check `is_done` after the search: a target that answered and only then began to wait for
+        // us is not a deadlock.
         if let Some(path) = find_path(&edges, target, waiter).filter(|_| !awaited.is_done()) {
             return Err([waiter]
                 .into_iter()
