@@ -79,7 +79,7 @@ impl SandboxState {
 
     fn check(&self, request: &LaunchRequest) -> Result<()> {
         request.check()?;
-        // A closed sandbox says so before any other complaint about a launch.
+        // Check now, so that a closed sandbox is reported ahead of later errors about the launch.
         match request.parent {
             None => self.supervisor.check_open(),
             Some(_) => Ok(()),

@@ -12,7 +12,7 @@ use crate::supervisor::Shared;
 
 #[derive(Clone)]
 pub(crate) struct Resources {
-    /// Dropped before the files that its processes write to.
+    /// Declared first, so the jail is dropped before the files that its processes write to.
     pub native: Option<Arc<Executor>>,
     pub files: Arc<Files>,
 }
@@ -92,7 +92,7 @@ impl Resources {
         Ok(Self { native, files })
     }
 
-    /// Holds native processes still until the result is dropped.
+    /// Pauses native processes until the result is dropped.
     pub async fn pause(&self) -> Result<Option<Paused>> {
         match &self.native {
             Some(native) => native.pause().await.map(Some),
@@ -117,7 +117,7 @@ impl Resources {
         self.files.dispose()
     }
 
-    /// Makes these the resources whose loopback the sandbox's wasm guests reach.
+    /// Points the sandbox's wasm guests at the loopback of this jail, if there is one.
     pub fn activate(&self) {
         self.native.iter().for_each(|native| native.activate());
     }

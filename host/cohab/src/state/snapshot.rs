@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::files::{FileAccess, Owners};
 use crate::native::Image;
 
-/// How long to look for such a moment, and the time between looks.
+/// How long to keep trying for a moment with no writers, and the time between tries.
 const PATIENCE: Duration = Duration::from_secs(1);
 const INTERVAL: Duration = Duration::from_millis(20);
 

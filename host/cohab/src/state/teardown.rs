@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::events::EventLog;
 use crate::network::Network;
 
-/// Finishes closing when dropped, so that it does even if the runtime never runs its task.
+/// Closes the sandbox on drop, so closing finishes even if the runtime never runs its task.
 pub(super) struct Teardown {
     resources: Option<Resources>,
     network: Arc<Network>,
