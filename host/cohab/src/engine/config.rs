@@ -24,12 +24,13 @@ pub(crate) enum Allocation {
     Pooled,
     /// New mappings for each guest.
     OnDemand,
-    /// As few mappings as can be.
+    /// As few memory mappings per guest as possible.
     Dense,
 }
 
 impl Allocation {
-    /// A process that runs out of mappings cannot even allocate, so one for each guest is spare.
+    /// How many guests fit in the kernel's limit on mappings. One mapping per guest is left spare,
+    /// because a process that runs out of them cannot even allocate.
     pub fn most_guests(self) -> u32 {
         let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
         let limit = limit.and_then(|text| text.trim().parse::<u32>().ok());
@@ -48,7 +49,7 @@ fn config() -> Config {
         // Interpreters recurse deeply. Untouched stack costs no memory.
         .max_wasm_stack(3 * MIB)
         .async_stack_size(STACK)
-        // Registering it slows every load, and wasmtime's own backtraces don't use it.
+        // Registering unwind info slows every load, and wasmtime's own backtraces don't use it.
         .native_unwind_info(false)
         // Snapshots of interpreters are sparse, and must still be mapped, not copied.
         .memory_guaranteed_dense_image_size(256 * MIB as u64);
@@ -72,14 +73,14 @@ pub(crate) fn portable_engine() -> Result<Engine> {
     Engine::new(&config).map_err(cannot_start)
 }
 
-/// An engine for that many guests at once.
+/// An engine that can run `guests` guests at once.
 pub(crate) fn new_engine(allocation: Allocation, guests: u32) -> Result<Engine> {
     let mut config = config();
     if allocation == Allocation::Dense {
         let stacks = Stacks::new(guests as usize, STACK).map_err(|cause| {
             Error::Invalid(format!("a dense host needs Linux 6.13 or later: {cause}"))
         })?;
-        // A mapped image would split a memory's mapping in three.
+        // A copy-on-write memory image would split each memory's mapping in three.
         config
             .memory_init_cow(false)
             .with_host_stack(Arc::new(stacks));
@@ -99,7 +100,8 @@ pub(crate) fn new_engine(allocation: Allocation, guests: u32) -> Result<Engine> 
 }
 
 fn pool(guests: u32) -> PoolingAllocationConfig {
-    // Without the scan, a reset rewrites all that stays resident, whether or not it was touched.
+    // Without the pagemap scan, resetting a slot rewrites all of its resident memory, touched or
+    // not.
     let resident = match PoolingAllocationConfig::is_pagemap_scan_available() {
         true => 4 * MIB,
         false => 64 * KIB,

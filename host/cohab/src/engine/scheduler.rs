@@ -17,7 +17,7 @@ use super::spinners::{Job, Spinners};
 use super::ticker::Ticker;
 use crate::error::Result;
 
-/// Two ticks are at least one whole tick, wherever in a tick the slice began.
+/// A slice can begin partway through a tick, so it takes two to guarantee one whole tick.
 const SLICE_TICKS: u64 = 2;
 
 thread_local! {
@@ -28,9 +28,9 @@ thread_local! {
 
 type Task = BoxFuture<'static, ()>;
 
-/// Whoever a task runs for.
+/// The guest that a task runs, as the scheduler sees it.
 pub(crate) trait Stoppable: Send + Sync {
-    /// Whether the task has only to be polled to stop computing.
+    /// Whether the guest has been stopped, so that the next poll ends the task's computation.
     fn is_due_to_stop(&self) -> bool;
 }
 
@@ -118,7 +118,8 @@ fn run_slice(ticker: &Ticker, task: &mut Task, cx: &mut Context<'_>) -> Slice {
     }
 }
 
-/// A task away from its runtime. It is polled again on its return, so no wake-up is lost.
+/// A task that has moved to a spinner thread. Its runtime polls it again when it returns, so no
+/// wake-up is lost.
 struct Spinning {
     task: Task,
     waker: Waker,

@@ -17,7 +17,7 @@ pub(super) trait Job: Sized + Send + 'static {
     /// Works for a few milliseconds, and returns itself if there is more to do.
     fn step(self) -> Option<Self>;
 
-    /// Whether its next step ends it, and should not wait behind the others.
+    /// Whether the job's next step will end it, in which case it skips the queue.
     fn is_due_to_stop(&self) -> bool;
 }
 

@@ -1,4 +1,5 @@
-//! Stacks that take no memory mapping each, for a host that must hold more guests than it has mappings for.
+//! Stacks that share one memory mapping, for a host with more guests than the kernel's limit on
+//! mappings would otherwise allow.
 //!
 //! An ordinary guard page splits a mapping, so a stack costs two. Since Linux 6.13 a guard can be a
 //! mark in the page table instead. It faults in the same way, and leaves the mapping whole.
@@ -12,7 +13,7 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use rustix::param::page_size;
 use wasmtime::{StackCreator, StackMemory};
 
-/// Neither libc nor rustix names it yet.
+/// Neither libc nor rustix defines this constant yet.
 const MADV_GUARD_INSTALL: i32 = 102;
 
 pub(super) struct Stacks(Arc<Region>);
@@ -39,7 +40,7 @@ impl Stacks {
             free: Mutex::new((start..start + length).step_by(slot).collect()),
             stack_size,
         };
-        // This finds an older kernel now, and not at the first launch.
+        // Install one guard now, so that a kernel that is too old fails here and not at a launch.
         install_guard(start)?;
         Ok(Self(Arc::new(region)))
     }
@@ -102,7 +103,7 @@ impl Drop for Stack {
         let stack = self.range();
         // SAFETY: wasmtime has finished with the stack, whose pages this returns to the system.
         let cleared = unsafe { madvise(pointer(stack.start), stack.len(), Advice::LinuxDontNeed) };
-        // One that is not zeroed is never used again.
+        // Reuse the slot only if clearing it succeeded, because a new stack must be zeroed.
         self.region.free.lock().extend(cleared.map(|()| self.slot));
     }
 }

@@ -10,7 +10,7 @@ use wasmtime::Engine;
 use crate::error::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(2);
-/// Quiet ticks before the thread parks, so that a busy host never pays for waking it.
+/// Idle ticks before the thread parks, so that a busy host never pays for waking it.
 const PATIENCE: u32 = 100;
 
 #[derive(Debug)]
@@ -65,7 +65,8 @@ impl Shared {
             quiet = if self.is_quiet() { quiet + 1 } else { 0 };
             if quiet == PATIENCE {
                 quiet = 0;
-                // Either we see the guest that starts now, or it sees `parked`.
+                // Set `parked` before checking again, so that if a guest starts now, either we see
+                // it running or it sees `parked` and wakes us.
                 self.parked.store(true, SeqCst);
                 if self.is_quiet() && !self.dropped.load(SeqCst) {
                     thread::park();
