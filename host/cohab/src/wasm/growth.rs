@@ -8,7 +8,7 @@ use crate::limits::Charge;
 
 pub(super) struct Growth {
     memory: Charge,
-    /// A guest that is refused memory may cope. If it traps instead, this is why.
+    /// Why the last growth was refused. The guest may cope, but if it traps, this is the cause.
     pub refusal: Option<Error>,
 }
 
@@ -40,7 +40,7 @@ impl ResourceLimiter for Growth {
         Ok(self.grow(from, to, max, 1))
     }
 
-    /// The guest is within its limit here, so the host is what has run out.
+    /// The guest was within its limit, so this failure is the host's, which may be out of memory.
     fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
         host_shortage(&error, "grow a guest's memory").map_or(Ok(()), |fault| Err(fault.into()))
     }

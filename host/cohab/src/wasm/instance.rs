@@ -42,14 +42,16 @@ impl Instance {
     ) -> Self {
         let limits = &state.guest.shared.limits;
         let call_bytes = limits.memory.min(MAX_CALL_BYTES.max(limits.message));
-        // These live in the engine's own tables, which no limiter sees. Each takes some 32 bytes.
+        // Component handles live in wasmtime's own tables, which no limiter sees, so cap their
+        // number. Each takes some 32 bytes.
         let engine_handles = usize::try_from(limits.memory / 256).unwrap_or(usize::MAX);
         let engine_handles = engine_handles.max(state.table.max_capacity().saturating_mul(2));
         let mut store = Store::new(engine, state);
         store.limiter(|state| &mut state.growth);
         store.set_hostcall_fuel(call_bytes as usize);
         store.set_max_component_handles(engine_handles);
-        // A guest acts only through host calls, so refusing them stops it within its slice.
+        // A guest acts only through host calls, so refusing them stops it even before its slice
+        // ends.
         store.call_hook(|store, transition| match transition {
             CallHook::CallingHost if store.data().guest.exit_status().is_some() => {
                 Err(store.data().guest.gone().into())

@@ -128,7 +128,8 @@ pub(super) fn inspect(linker: &Linker<GuestState>, component: &Component) -> Ins
     inspection
 }
 
-/// A linker has no lookup, but it refuses to define a name twice.
+/// Whether the linker lacks `import`. A linker has no lookup, so this tries to define the name,
+/// which fails if it is already defined.
 fn is_absent(scratch: &mut Linker<GuestState>, name: &str, import: &ComponentItem) -> bool {
     let engine = scratch.engine().clone();
     let ComponentItem::ComponentInstance(interface) = import else {

@@ -10,7 +10,7 @@ use super::state::GuestState;
 use crate::error::{Error, Result};
 use crate::events::Role;
 
-/// Before a name, this always means the bundled program.
+/// A name with this prefix always means the bundled program.
 pub(super) const BUNDLED: &str = "bundled:";
 
 /// A program that is ready to launch, any number of times, in the sandboxes of the host that loaded
@@ -30,7 +30,7 @@ pub struct Program {
     pub(super) linked: Arc<Linked>,
 }
 
-/// What a program goes by.
+/// A program's names: the one that events show, and its `argv[0]`.
 #[derive(Clone)]
 pub(crate) struct Label {
     pub name: Arc<str>,
@@ -76,7 +76,7 @@ impl Program {
         &self.label.argv0
     }
 
-    /// The same program, as a sandbox has registered it.
+    /// The same program, under the name that a sandbox registered it as.
     pub(crate) fn renamed(self, name: &str) -> Self {
         let label = Label::of(name);
         Self { label, ..self }
@@ -116,7 +116,7 @@ pub struct ProgramSource(pub(super) Source);
 
 #[derive(Clone, Debug)]
 pub(super) enum Source {
-    /// From a guest, which may not name a path.
+    /// A name given by a guest. It is never treated as a host path.
     Name(String),
     NameOrPath(String),
     Path(PathBuf),

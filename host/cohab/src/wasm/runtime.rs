@@ -23,10 +23,10 @@ use crate::launch::{LaunchRequest, Launcher};
 use crate::network::Network;
 use crate::supervisor::Guest;
 
-/// Scripts expect programs in these, so each seems to hold all that have a name.
+/// Scripts expect programs in these directories, so each appears to hold every named program.
 const BIN_DIRECTORIES: [&str; 3] = ["/bin", "/usr/bin", "/usr/local/bin"];
 
-/// Programs kept in memory for the next launch, beside those that somebody holds.
+/// How many programs are kept in memory for the next launch, beside those still in use.
 const REMEMBERED: usize = 256;
 
 pub(crate) struct Runtime {
@@ -189,7 +189,8 @@ impl Runtime {
         self.loaded.lock().get(path)?.1.peek()?.clone().ok()
     }
 
-    /// If this has to wait for the compiler, it holds the result of `meanwhile` while it does.
+    /// Loads a program. If that means waiting for the compiler, it calls `meanwhile` and keeps the
+    /// result (a guard) until the wait is over.
     pub async fn load<G>(
         self: &Arc<Self>,
         found: Found,
@@ -226,7 +227,8 @@ impl Runtime {
         loading
     }
 
-    /// On a thread of its own: a runtime that shuts down would wait for one of its blocking pool.
+    /// Runs `work` on its own thread. On tokio's blocking pool, it would delay the runtime's
+    /// shutdown.
     fn off_runtime<T: Send + 'static, F: FnOnce(&Self) -> Result<T> + Send + 'static>(
         self: &Arc<Self>,
         work: F,

@@ -23,7 +23,7 @@ use crate::wasi::stdio::StdioCtx;
 
 /// One open file or socket brings streams and pollables with it.
 const RESOURCES_PER_HANDLE: usize = 8;
-/// Beside those, a guest may hold its stdio, timers and replies.
+/// Room for the resources that belong to no handle: a guest's stdio, timers and replies.
 const SPARE_RESOURCES: usize = 4096;
 
 /// The data of a guest's store, as an embedder's imports see it.
@@ -39,7 +39,7 @@ const SPARE_RESOURCES: usize = 4096;
 /// # Ok::<(), cohab::Error>(())
 /// ```
 pub struct GuestState {
-    /// First, so that the guest's network work has stopped before its connections are dropped.
+    /// Declared first, so that the guest's network work stops before its connections are dropped.
     _network: EndOnDrop,
     pub(super) table: ResourceTable,
     pub(super) guest: Arc<Guest>,

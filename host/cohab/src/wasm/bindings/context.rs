@@ -9,7 +9,7 @@ use crate::wasm::state::GuestState;
 
 const MAX_EVENT_KIND: usize = 64;
 const MAX_EVENT_DATA: usize = 64 << 10;
-/// Readers bound the nesting of a whole line, of which the data is only a part.
+/// Log readers limit how deeply a whole line nests, and the data is only part of the line.
 const MAX_EVENT_DEPTH: usize = 64;
 
 impl context::Host for GuestState {
@@ -77,7 +77,7 @@ impl context::Host for GuestState {
     }
 }
 
-/// The parser has bounded this recursion.
+/// The recursion is safe because the JSON parser has already limited the nesting.
 fn depth(value: &Value) -> usize {
     let deepest = match value {
         Value::Array(items) => items.iter().map(depth).max(),

@@ -20,13 +20,13 @@ use crate::streams::{Null, Sink, Source, StreamEnd, Streams};
 use crate::supervisor::ProcessHandle;
 use crate::wasm::state::GuestState;
 
-/// As long as a path on Linux. It also bounds what an error repeats.
+/// The longest path on Linux. It also bounds how much of a name an error can quote.
 const MAX_NAME: usize = 4096;
 /// Roughly the host memory behind one stream.
 const DESCRIPTOR_BYTES: u64 = 512;
 
 impl GuestState {
-    /// The draft, once `texts` are paid for.
+    /// Charges the guest for the memory of `texts`, and returns the draft to add them to.
     fn edit(&mut self, draft: &Resource<Draft>, texts: &[&str]) -> Result<&mut Draft> {
         let draft = self.table.get_mut(draft)?;
         draft
@@ -110,7 +110,7 @@ impl GuestState {
     }
 }
 
-/// Every process below inherits a copy, so it must be short.
+/// Resolves a new guest's directory. Its length is capped, as every descendant inherits a copy.
 fn choose_dir(from: Option<&str>, path: &str) -> Result<String, Error> {
     let from = GuestPath::ROOT.resolve(from.unwrap_or_default());
     let resolved = (path.len() < MAX_NAME).then(|| String::from(from.resolve(path)));

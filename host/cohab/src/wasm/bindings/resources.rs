@@ -24,7 +24,7 @@ pub struct Draft {
     pub(super) secrets: Vec<String>,
     pub(super) cwd: Option<String>,
     pub(super) streams: Streams,
-    /// Whether the guest has connected any of them.
+    /// Whether the guest has connected any of `streams`.
     pub(super) has_streams: bool,
     pub(super) merges_stderr: bool,
     pub(super) timeout: Duration,
@@ -60,7 +60,7 @@ impl Peer {
     }
 }
 
-/// A value that the host keeps for a guest, at that guest's expense.
+/// A value that the host keeps for a guest, charged to that guest's memory.
 pub struct Held<T> {
     pub(super) value: T,
     _memory: Charge,
@@ -84,7 +84,7 @@ impl GuestState {
 
     /// Gives the guest an error as a resource. A fault of the host traps it instead.
     pub(super) fn lower<T>(&mut self, result: Result<T, Error>) -> Result<GuestResult<T>> {
-        /// A guest that is out of memory can still be told so.
+        /// This much of an error is not charged, so a guest that is out of memory can be told so.
         const FREE_BYTES: usize = 512;
         match result {
             Ok(value) => Ok(Ok(value)),
