@@ -42,7 +42,7 @@ pub struct SandboxBuilder {
     host: Arc<HostState>,
     images: Arc<dyn ResolveImage>,
     spec: SandboxSpec,
-    /// These may be compiled already, which a specification cannot express.
+    /// Kept outside `spec` because these may be compiled already, which a spec cannot express.
     programs: BTreeMap<String, ProgramSource>,
 }
 
@@ -145,7 +145,7 @@ impl SandboxBuilder {
         self
     }
 
-    /// Has events also hold arguments, messages and conversations with models.
+    /// Sets whether events also hold arguments, messages and conversations with models.
     pub fn log_content(mut self, enabled: bool) -> Self {
         self.spec.log_content = enabled;
         self
@@ -234,7 +234,7 @@ impl SandboxBuilder {
             let is_writable = |dir: &Path| resources.files.guests_can_write(dir);
             (self.host.wasm.compiler).distrust_precompiled_if(is_writable);
         }
-        // A sandbox without an image could still change the images of later ones.
+        // Check even without an image: this sandbox's guests could change the images of later ones.
         if is_in_place
             && let Ok(store) = self.host.images.store()
             && (image.is_some() || store.path().exists())
@@ -246,7 +246,7 @@ impl SandboxBuilder {
     }
 }
 
-/// What `dir` holds is run as native code, so no guest may change it.
+/// Fails if guests can write to `dir`, whose contents are run as native code.
 fn check_out_of_reach(files: &Files, what: &str, dir: &Path, variable: &str) -> Result<()> {
     if !files.guests_can_write(dir) {
         return Ok(());
@@ -293,7 +293,7 @@ fn network_settings(spec: &SandboxSpec) -> Result<NetworkSettings> {
 
 impl fmt::Debug for SandboxBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Owners put keys in plain variables too, and passwords in a proxy's URL.
+        // Hide the variables and the proxy's URL, since either may contain a key or a password.
         let mut spec = self.spec.clone();
         spec.network.proxy = None;
         spec.env.clear();

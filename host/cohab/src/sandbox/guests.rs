@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::streams::TerminalSize;
 use crate::supervisor::{AgentHandle, Caller, Guest, ProcessHandle};
 
-/// What a finished process left.
+/// The exit code and captured output of a finished process.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -64,7 +64,7 @@ impl Process {
         &self.handle.0
     }
 
-    /// What events call it.
+    /// The process's name in events.
     pub fn name(&self) -> &str {
         &self.handle.0.name
     }
@@ -126,7 +126,7 @@ impl Agent {
         &self.0.0
     }
 
-    /// What events call it.
+    /// The agent's name in events.
     pub fn name(&self) -> &str {
         &self.handle().guest().name
     }
@@ -150,7 +150,8 @@ impl Agent {
         self.handle().ask(message.into()).await
     }
 
-    /// The trap, timeout or limit that ended it. None while it lives, or if it was let go.
+    /// The trap, timeout or limit that ended the agent. None while it lives, or if it was simply
+    /// stopped or dropped.
     pub fn fault(&self) -> Option<Error> {
         let error = self.handle().guest().ended().get()?.code().err();
         error.filter(|error| !matches!(error, Error::Closed(_)))

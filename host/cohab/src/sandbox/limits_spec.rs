@@ -21,7 +21,7 @@ use crate::limits::Limits;
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LimitsSpec {
-    /// Takes the place of the defaults.
+    /// If set, replaces all the default limits.
     all: Option<Limits>,
     /// Text that [`Limits::set`] has accepted.
     given: IndexMap<Limit, String>,

@@ -26,7 +26,7 @@ use crate::shell::{Dialect, ShellSession, ShellSettings};
 /// ```
 #[must_use = "dropping it ends the shell"]
 pub struct Shell {
-    /// Dropped first, so that the shell counts as killed.
+    /// Declared first, so that it is dropped first and the shell's exit status is `Killed`.
     session: ShellSession,
     process: Arc<Process>,
     stdio: Stdio,

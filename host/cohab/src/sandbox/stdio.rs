@@ -52,11 +52,12 @@ pub enum Stdout {
     /// It is kept, up to the `output` limit.
     #[default]
     Capture,
-    /// It is kept, and also goes whole to a [`PipeReader`], for which the guest waits.
+    /// The output is captured, and all of it also goes to a [`PipeReader`]. The guest waits when
+    /// the reader falls behind.
     Stream,
     /// It is discarded.
     Null,
-    /// It goes to the host process's own.
+    /// The output goes to the host process's own stdout or stderr.
     Inherit,
 }
 
@@ -95,18 +96,18 @@ impl Stdio {
         self.stderr.contents()
     }
 
-    /// Whether the middle of either was cut.
+    /// Whether the middle of stdout or stderr was cut.
     pub fn truncated(&self) -> bool {
         let mut captures = self.stdout.capture.iter().chain(&self.stderr.capture);
         captures.any(|capture| capture.is_truncated())
     }
 
-    /// The writer for [`Stdin::Piped`], the first time.
+    /// Takes the writer for [`Stdin::Piped`]. Later calls return `None`.
     pub fn take_stdin(&self) -> Option<PipeWriter> {
         self.stdin.lock().take()
     }
 
-    /// The reader for [`Stdout::Stream`], the first time.
+    /// Takes the reader for [`Stdout::Stream`]. Later calls return `None`.
     pub fn take_stdout(&self) -> Option<PipeReader> {
         self.stdout.reader.lock().take()
     }
@@ -122,7 +123,7 @@ impl Stdio {
         ours
     }
 
-    /// Makes both sides. Without `stderr`, it goes wherever stdout does.
+    /// Makes the owner's and the guest's ends. If `stderr` is `None`, it goes wherever stdout does.
     pub(super) fn connect(
         state: &SandboxState,
         stdin: Stdin,
@@ -140,7 +141,8 @@ impl Stdio {
                 Arc::new(source)
             }
         };
-        // Two pipes from a native process would lose the order of its writes.
+        // If the host's stdout and stderr go to the same place, merge the guest's too. Two pipes
+        // from a native process would lose the order of its writes.
         let is_one_place = |stderr: &Stdout| {
             [stdout, *stderr] == [Stdout::Inherit; 2]
                 && state.settings.image.is_some()
