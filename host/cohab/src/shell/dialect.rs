@@ -13,11 +13,11 @@ use crate::supervisor::Guest;
 pub(crate) enum Dialect {
     /// `sh --session`, which stops its command when the next request comes.
     Bundled,
-    /// A POSIX shell, whose commands another launch of the same program stops.
+    /// A POSIX shell from the image. A second launch of the same program interrupts its commands.
     Native(NativeShell),
 }
 
-/// What it takes to find the same program again.
+/// What is needed to launch the same shell program again.
 pub(crate) struct NativeShell {
     launcher: Arc<dyn Launcher>,
     program: String,
@@ -26,7 +26,8 @@ pub(crate) struct NativeShell {
 }
 
 impl Dialect {
-    /// That of the shell that `request` would start. `program` is its name in the image, if any.
+    /// The dialect of the shell that `request` would start. `program` is its name in the image, if
+    /// any.
     pub async fn of(
         launcher: Arc<dyn Launcher>,
         program: Option<&str>,
@@ -40,7 +41,8 @@ impl Dialect {
             launcher,
             program: program.into(),
             path: request.env.get("PATH").cloned(),
-            // Any other directory may have been removed by the time that it is needed.
+            // Use `/` unless the program's path is relative: any other directory may have been
+            // removed by the time of an interrupt.
             cwd: match program.contains('/') && !program.starts_with('/') {
                 true => request.cwd.clone(),
                 false => Some("/".into()),
@@ -65,7 +67,7 @@ impl Dialect {
         }
     }
 
-    /// Runs `command` and then reports.
+    /// The text that makes the shell run `command` and then report.
     pub(super) fn run(&self, command: &str, tag: &str) -> String {
         match self {
             Self::Bundled => format!("r{} {tag}\n{command}", command.len()),

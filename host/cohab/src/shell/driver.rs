@@ -1,4 +1,4 @@
-//! The task that talks to a shell. It is a task so that a command whose caller has gone is stopped.
+//! The task that talks to a shell. Being its own task, it can stop a command whose caller has gone.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::supervisor::{ExitStatus, Guest, ProcessHandle, Shared};
 const LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 /// How long a shell may take to start, to take a command or to abandon one.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// A command can start a process just as it is interrupted, so that is repeated after this long.
+/// An interrupt can miss a process that is just starting, so it is repeated after this long.
 const INTERRUPT_AGAIN: Duration = Duration::from_millis(500);
 
 pub(crate) struct ShellSettings<'a> {
@@ -42,7 +42,7 @@ pub(super) struct Request {
 pub(crate) struct Ran {
     pub exit_code: Result<u8>,
     pub stdout: Arc<Capture>,
-    /// None if it is merged.
+    /// None if stderr is merged into stdout.
     pub stderr: Option<Arc<Capture>>,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Driver {
     dialect: Dialect,
     input: PipeWriter,
     stdout: Arc<Transcript>,
-    /// None if it is merged.
+    /// None if stderr is merged into stdout.
     stderr: Option<Arc<Transcript>>,
     token: String,
     serial: u64,
@@ -61,12 +61,13 @@ pub(super) struct Driver {
 enum Answer {
     Report(Report),
     Ended(Result<u8>),
-    /// None came in time.
+    /// No report came in time.
     Late,
 }
 
 impl Driver {
-    /// The request's timeout bounds the wait for a turn.
+    /// Launches the shell and waits for its first report. The request's timeout bounds the wait for
+    /// a turn.
     pub async fn start<F: Future<Output = Result<ProcessHandle>>>(
         mut request: LaunchRequest,
         settings: ShellSettings<'_>,
@@ -84,7 +85,7 @@ impl Driver {
         let arguments = settings.dialect.arguments().iter();
         request.args = arguments.map(|&arg| arg.into()).collect();
         let timeout = std::mem::replace(&mut request.timeout, LIFETIME);
-        // A guest's shell shares that guest's turn.
+        // A shell that a guest launches shares that guest's turn, so it never waits for one.
         let turn_limit = match settings.shared.takes_turns() && !request.is_background {
             true => timeout,
             false => LIFETIME,
@@ -216,7 +217,8 @@ impl Driver {
         format!("{} {}", self.token, self.serial)
     }
 
-    /// A shell that has part of a request is of no more use, so it ends if it does not take all.
+    /// Writes `text` to the shell. A shell that does not read it all within `limit` is stopped,
+    /// since a partial request leaves it unusable.
     async fn send(&mut self, text: &str, limit: Duration) {
         tokio::select! {
             // This fails only once the shell has closed its input, and `answer` then sees it end.

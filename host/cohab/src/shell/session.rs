@@ -15,7 +15,7 @@ use crate::supervisor::{ExitStatus, Guest, ProcessHandle};
 pub(crate) struct ShellSession {
     guest: Arc<Guest>,
     requests: mpsc::Sender<Request>,
-    /// That of each command, unless it has its own.
+    /// The default timeout for each command.
     pub timeout: Duration,
 }
 

@@ -40,7 +40,7 @@ pub(super) struct Transcript {
 
 struct State {
     capture: Arc<Capture>,
-    /// The end of the output, while it may be the start of a report.
+    /// Trailing output that is held back because it may be the start of a report.
     held: Vec<u8>,
 }
 
