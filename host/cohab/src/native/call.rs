@@ -20,18 +20,18 @@ pub(super) const ASK: &str = "ask";
 /// What a shell reports for a command that it could not run.
 const NOT_RUN: u8 = 126;
 
-/// What one command's calls inherit from it. Each becomes a child of its guest.
+/// Serves one command's calls, and holds what they inherit. Each call runs as a child of its guest.
 pub(super) struct CallServer {
     pub guest: Arc<Guest>,
     pub launcher: Arc<dyn Launcher>,
     pub registered: Arc<[String]>,
     pub grants: Vec<Grant>,
-    /// These name the command to the proxy, so they are not passed on to another guest.
+    /// These identify the command to the proxy, so they are not passed on to another guest.
     pub proxy_variables: Vec<(String, String)>,
 }
 
 impl CallServer {
-    /// Ends with the caller, whose death stops the component.
+    /// Runs one call. If the calling process dies, this returns, which stops the component.
     pub async fn serve(self: Arc<Self>, call: Call) {
         let Ok(_socket) = self.guest.allowance.handles.charge(1) else {
             return;
@@ -100,7 +100,7 @@ impl CallServer {
     }
 }
 
-/// Answers a job whose command has ended, since no guest is left to launch for it.
+/// Refuses a call from a job whose command has ended, since no guest is left to be its parent.
 pub(super) async fn refuse(mut call: Call) {
     let message = format!(
         "{}: the command that started this job has ended\n",
@@ -110,7 +110,7 @@ pub(super) async fn refuse(mut call: Call) {
     let _ = call.reply.exit(NOT_RUN).await;
 }
 
-/// As the bundled shell reports it.
+/// The exit code that the bundled shell would report for `error`.
 fn exit_code(error: &Error) -> u8 {
     match error {
         Error::NotFound(_) => 127,
@@ -122,7 +122,7 @@ fn exit_code(error: &Error) -> u8 {
 
 async fn pass_input(mut caller: CallInput, input: Sender<Vec<u8>>) {
     while let Some(bytes) = caller.next().await {
-        // There is room for what was asked for.
+        // The channel always has room for input that was asked for. Any other can be dropped.
         let _ = input.try_send(bytes);
         tokio::task::consume_budget().await;
     }

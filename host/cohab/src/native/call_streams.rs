@@ -17,7 +17,7 @@ pub(super) const STDERR: u8 = 2;
 
 /// What the caller is to do next. One queue keeps stdout and stderr in order.
 pub(super) enum Step {
-    /// At most this many bytes.
+    /// Read at most this many bytes of stdin.
     Read(usize),
     Write(u8, Bytes),
     Exit(u8),
@@ -46,7 +46,8 @@ pub(super) fn new(steps: &Sender<Step>, answers: Receiver<Vec<u8>>, memory: &Bud
     }
 }
 
-/// Asks for nothing until the component reads, since a loop around the caller may want the input.
+/// Asks the caller for input only when the component reads, since a shell loop around the caller
+/// may need the rest.
 struct CallerInput {
     steps: Sender<Step>,
     answers: Receiver<Vec<u8>>,
@@ -73,7 +74,7 @@ impl Input for CallerInput {
         match self.answers.try_recv() {
             Err(TryRecvError::Empty) => {}
             answer if matches!(self.state, State::Asked) => self.state = State::after(answer.ok()),
-            // The caller is gone, or sent what nobody asked for.
+            // The caller is gone, or sent input that was not asked for.
             _ => self.state = State::Ended,
         }
         match &mut self.state {
@@ -95,7 +96,7 @@ impl Input for CallerInput {
 
     async fn ready(&mut self) {
         match self.state {
-            // Only a read knows how much to ask for.
+            // Do not ask for input here, because only `read` knows how much to ask for.
             State::Idle => drop(self.steps.reserve().await),
             State::Asked => self.state = State::after(self.answers.recv().await),
             State::Holding(_) | State::Ended => {}

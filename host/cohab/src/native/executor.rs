@@ -59,7 +59,7 @@ impl Executor {
         spec.limits.processes = Some(shared.limits.processes.try_into().unwrap_or(u32::MAX));
         spec.limits.cpus = Some(shared.limits.cpus.try_into().unwrap_or(u32::MAX));
         spec.limits.disk = Some(shared.limits.disk);
-        // Root's store has the owners on disk already.
+        // When cohab runs as root, the store's files already have the right owners on disk.
         if is_fresh && !rustix::process::geteuid().is_root() {
             spec.owners = image.owners()?;
         }
@@ -123,15 +123,16 @@ impl Executor {
         env
     }
 
-    /// Starts a component where a native process would start. A process also gets the image's
-    /// variables, unless another process has chosen its variables.
+    /// Gives a component the directory that a native process would start in. A process also gets
+    /// the image's variables, unless its parent is a process and so has chosen them.
     pub fn apply_defaults(&self, request: &mut LaunchRequest, role: Role) {
         let directory = self.image.working_dir().to_string_lossy();
         let directory = request.cwd.get_or_insert_with(|| directory.into());
         let parent = request.parent.as_ref().map(|parent| parent.role);
         if role == Role::Process && parent != Some(Role::Process) {
             let mut env = self.default_env();
-            // A native child would inherit these, in place of the proxy's.
+            // Drop the image's proxy variables, or a native child would inherit them in place of
+            // the sandbox proxy's.
             env.retain(|name, _| !is_proxy_variable(name));
             env.insert("PWD".into(), directory.clone());
             env.extend(std::mem::take(&mut request.env));
@@ -144,7 +145,7 @@ impl Executor {
         let image_env = self.image.env();
         let path = request.env.get("PATH").or(image_env.get("PATH"));
         let directories = path.map_or(DEFAULT_PATH, String::as_str).split(':');
-        // Components need no detour through the jail.
+        // Skip the jail's stubs for components, which are launched directly instead.
         let path = Vec::from_iter(directories.filter(|dir| *dir != PROGRAMS_DIR)).join(":");
         let found = self
             .jail
@@ -198,7 +199,7 @@ impl Executor {
         command.user = user;
         command.umask = Some(request.umask.unwrap_or(DEFAULT_UMASK));
         command.memory = Some(guest.shared.limits.memory);
-        // The jail keeps time too, so that a stalled host cannot let the command run late.
+        // The jail enforces the timeout too, so that a stalled host cannot let the command overrun.
         command.timeout = Some(guest.timeout);
         let planned = Plan::new(request.streams, request.terminal);
         let (plan, stdio) = planned.map_err(|cause| Error::io("cannot make a pipe", cause))?;
@@ -234,7 +235,7 @@ impl Executor {
         self.proxy.forward(port).await
     }
 
-    /// Holds every native process still until the result is dropped.
+    /// Pauses every native process until the result is dropped.
     pub async fn pause(&self) -> Result<Paused> {
         let failed = |cause| Error::Infrastructure(format!("cannot pause the jail: {cause}"));
         self.jail.pause().await.map_err(failed)

@@ -27,7 +27,7 @@ pub(super) fn from_spawn(guest: &Guest, error: SpawnError) -> Error {
 pub(super) fn from_exit(guest: &Guest, exit: Exit) -> ExitStatus {
     match exit {
         Exit::Code(code) => ExitStatus::Exited(code),
-        // As a shell reports it.
+        // 128 plus the signal's number, as a shell reports it.
         Exit::Signal(signal) => ExitStatus::Exited(0x80 | signal as u8),
         Exit::Killed => ExitStatus::Killed,
         Exit::TimedOut => guest.timed_out().into(),

@@ -15,7 +15,7 @@ use crate::files::{ImageLayout, Owners, WasmImage, switching_user};
 pub(crate) enum Image {
     /// The machine's own programs and libraries.
     Host,
-    /// It cannot be removed from the store while this lives.
+    /// An image in the store, which cannot be removed from there while this value lives.
     Stored(cohab_images::Image),
 }
 
@@ -60,7 +60,8 @@ impl Images {
         }
     }
 
-    /// Awaits `make` for an image's value, unless the cache has an image under `key`.
+    /// The digest of the image cached under `key`. On a miss or a `rebuild`, `make` names the
+    /// image.
     pub async fn cached(
         &self,
         key: &str,
@@ -129,7 +130,7 @@ impl Image {
         }
     }
 
-    /// None if the image may run native code, and so needs a jail.
+    /// The image as one for components only. None if it may run native code, and so needs a jail.
     pub fn without_jail(&self) -> Option<WasmImage> {
         let image = self.stored().filter(|image| !image.native())?;
         Some(WasmImage {

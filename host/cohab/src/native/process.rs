@@ -23,7 +23,7 @@ pub(super) struct NativeProcess {
     phase: Phase,
 }
 
-/// The jail is asked at the first poll.
+/// A request to spawn the command. It is not sent to the jail until it is first polled.
 type Spawning = BoxFuture<'static, Result<Child, SpawnError>>;
 
 enum Phase {
@@ -83,7 +83,8 @@ impl NativeProcess {
         };
         let serve_calls = async {
             while let Some(call) = child.next_call().await {
-                // A task, so that stopping this guest does not release the caller.
+                // Serve in a separate task, so that stopping this guest does not unblock the caller
+                // before it is killed.
                 self.runtime.spawn(self.calls.clone().serve(call));
             }
             pending().await
@@ -95,7 +96,8 @@ impl NativeProcess {
         }
     }
 
-    /// The guest has not ended, and `stdio` stays open, until its whole tree is dead.
+    /// Kills the command's process tree. Until all of it is dead, the guest does not end and
+    /// `stdio` stays open.
     fn kill(
         &self,
         child: impl Future<Output = Result<Child, SpawnError>> + Send + 'static,
@@ -145,8 +147,8 @@ impl Drop for NativeProcess {
     }
 }
 
-/// Jobs belong to the sandbox. They keep their network, and their output is discarded, since a
-/// closed pipe would kill them.
+/// Looks after the jobs that a command left running. They keep their network access, and their
+/// output is read and discarded, since a closed pipe would kill them.
 async fn serve_jobs(child: Child, outputs: Vec<Reader>, _client: Arc<ProxyClient>) {
     let discard = join_all(outputs.into_iter().map(Reader::discard));
     let refuse_calls = async {

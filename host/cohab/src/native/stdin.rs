@@ -22,7 +22,7 @@ const END_OF_INPUT_PERIOD: Duration = Duration::from_millis(100);
 pub(super) struct Input {
     source: Arc<dyn Source>,
     target: Option<Target>,
-    /// Bytes that are in the pipe, and still in the source too.
+    /// How many bytes have been copied into the pipe but not yet consumed from the source.
     lent: usize,
     pub has_failed: bool,
 }
@@ -67,22 +67,22 @@ impl Input {
         Ok(())
     }
 
-    /// Takes from the source as much of what was lent as the process has read.
+    /// Consumes from the source those of the `lent` bytes that the process has read.
     pub fn settle(&mut self) {
         if let (Some(Target::Pipe(pipe)), lent @ 1..) =
             (&self.target, std::mem::take(&mut self.lent))
         {
             let unread = rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize;
-            // These bytes were there to be seen, so reading them cannot fail.
+            // These bytes were already peeked, so reading them cannot fail.
             let _ = self.source.read(lent.saturating_sub(unread));
         }
     }
 }
 
-/// Shows the process the start of its input a page at a time, and takes each from the source only
-/// once it has been read. A command in a `while read` loop then leaves the loop its lines.
+/// Copies the start of the input to the pipe a page at a time, consuming each from the source only
+/// once it is read. So a command in a `while read` loop does not swallow the loop's lines.
 async fn lend(source: &dyn Source, pipe: &mut Sender, lent: &mut usize) -> StreamResult<()> {
-    // A pipe of one page has room only when it is empty.
+    // Shrink the pipe to one page, so that it is writable only when it is empty.
     resize(pipe, PIPE_BUF).map_err(cannot_feed)?;
     let mut total = 0;
     while total < CHUNK {
@@ -94,7 +94,7 @@ async fn lend(source: &dyn Source, pipe: &mut Sender, lent: &mut usize) -> Strea
         total += source.read(std::mem::take(lent))?.len();
         tokio::task::consume_budget().await;
     }
-    // A user who has many pipes is refused, and the small one still works.
+    // The kernel refuses this for a user with many pipes. The small pipe still works then.
     let _ = resize(pipe, CHUNK);
     Ok(())
 }
@@ -109,7 +109,7 @@ fn resize(_: &Sender, _: usize) -> rustix::io::Result<()> {
     Err(rustix::io::Errno::NOSYS)
 }
 
-/// Fails if the process has closed its end.
+/// Waits until the pipe is empty. Fails if the process has closed its end.
 async fn until_empty(pipe: &Sender) -> io::Result<()> {
     let check = || {
         let mut polls = [PollFd::new(pipe, PollFlags::OUT)];

@@ -27,7 +27,7 @@ pub(super) enum Plan {
     Terminal(Streams, watch::Receiver<TerminalSize>),
 }
 
-/// The host's ends. They stay open until this is dropped, unless their stream ends.
+/// The host's ends of a process's stdio. Each stays open until its stream ends or this is dropped.
 #[derive(Default)]
 pub(super) struct Connection {
     input: Option<Input>,
@@ -49,7 +49,7 @@ pub(super) enum Reader {
 }
 
 impl Plan {
-    /// Also returns what the process is to be given.
+    /// Returns the plan, and the stdio to give to the process.
     pub fn new(
         streams: Streams,
         terminal: Option<watch::Receiver<TerminalSize>>,
@@ -59,7 +59,8 @@ impl Plan {
             return Ok((Self::Terminal(streams, sizes), Stdio::Terminal(size)));
         }
         let mut ours = Connection::default();
-        // Some programs read a pipe where they would not read /dev/null.
+        // Give /dev/null for an input that is already closed. Some programs choose to read stdin
+        // whenever it is a pipe.
         let stdin = match streams.stdin.read(0) {
             Err(StreamError::Closed) => File::open("/dev/null")?.into(),
             _ => {
@@ -130,7 +131,7 @@ impl Connection {
             while let Some((terminal, sizes)) = &mut self.window
                 && sizes.changed().await.is_ok()
             {
-                // A terminal that every process has left needs no size.
+                // Ignore a failure: a terminal that every process has closed needs no size.
                 let _ = terminal.resize(window_size(*sizes.borrow()));
             }
             Ok(())
@@ -163,7 +164,7 @@ impl Connection {
 impl Output {
     async fn copy(&mut self, guest: &Guest, child: &Child) -> Result<()> {
         while self.copy_some(CHUNK, guest).await? > 0 {
-            // A terminal has no broken pipe.
+            // A terminal cannot signal a broken pipe, so send SIGHUP when nobody reads the output.
             if self.is_unread && matches!(self.reader, Some(Reader::Terminal(_))) {
                 guest.stall_if_stopped().await;
                 child.signal(SIGHUP);
@@ -172,7 +173,8 @@ impl Output {
         Ok(())
     }
 
-    /// It does not wait for the end of the output, since a job may hold that open.
+    /// Passes on what has been written so far. It does not wait for the end of the output, since a
+    /// background job may hold that open.
     async fn flush(&mut self, guest: &Guest) -> Result<bool> {
         let mut left = match &self.reader {
             Some(Reader::Pipe(pipe)) => {
@@ -224,7 +226,7 @@ impl Output {
 impl Reader {
     async fn read(&mut self, most: usize) -> io::Result<Bytes> {
         let reader: &mut (dyn AsyncRead + Send + Unpin) = match self {
-            // An idle process should cost no buffer.
+            // Wait before allocating, so that an idle process costs no buffer.
             Self::Pipe(pipe) => pipe.readable().await.map(|()| pipe)?,
             Self::Terminal(terminal) => terminal,
         };
