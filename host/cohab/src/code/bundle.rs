@@ -45,7 +45,8 @@ impl Bundle {
         })
     }
 
-    /// Read once, unless the host was too short of descriptors or memory to read it.
+    /// The programs by name. The index is built once, but tried again if the host was short of
+    /// descriptors or memory.
     fn index(&self) -> Result<&BTreeMap<String, PathBuf>> {
         if let Some(index) = self.index.get() {
             return Ok(index);
@@ -73,7 +74,8 @@ impl Bundle {
     }
 }
 
-/// A program's own name comes after every alias, so that it wins.
+/// The names and paths of the programs in `dir`. Aliases come first, so that a program's own name
+/// overrides them.
 fn scan(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
     let (mut aliases, mut programs) = (Vec::new(), Vec::new());
     for entry in readable(fs::read_dir(dir))?.into_iter().flatten().flatten() {

@@ -21,23 +21,23 @@ use super::shortage::shortage;
 use super::source::Identity;
 use crate::error::Result;
 
-/// Raise it when the same program would compile to something else.
+/// Raise this whenever a change makes the same program compile to different code.
 const FORMAT: u32 = 2;
 const MAX_BYTES: u64 = 2 << 30;
 
-/// Where a path leads to the file that a descriptor has open. wasmtime maps components by path.
+/// The directory that has a path for each open descriptor. wasmtime maps components only by path.
 const OPEN_FILES: &str = match cfg!(target_os = "linux") {
     true => "/proc/self/fd",
     false => "/dev/fd",
 };
 
-/// How long to wait for another process to compile a program of `bytes`. It may have been stopped,
-/// and compiling twice only wastes time.
+/// How long to wait for another process to compile a program of `bytes`. That process may have been
+/// suspended, and compiling twice only wastes time.
 fn lock_timeout(bytes: usize) -> Duration {
     Duration::from_secs((5 + 5 * (bytes as u64 >> 20)).min(120))
 }
 
-/// The mtime of checked code. Any write to the file changes it.
+/// The mtime that marks a code file as verified. Any write to the file changes it.
 fn seal() -> SystemTime {
     UNIX_EPOCH + Duration::from_secs(1)
 }
@@ -80,7 +80,7 @@ impl Cache {
             .map_or(Ok(None), |name| self.load(&self.dir.join(name)))
     }
 
-    /// Waits, for a time, while another process builds the same program.
+    /// Locks the cache entry for `wasm`, waiting a limited time if another process is building it.
     pub(super) fn slot(&self, wasm: &[u8]) -> Slot<'_> {
         let key = blake3::Hasher::new()
             .update(&self.fingerprint(()).to_le_bytes())
@@ -133,7 +133,8 @@ impl Cache {
         let metadata = file.metadata()?;
         check_file(code, &metadata)?;
         if metadata.modified()? != seal() {
-            // Either damaged, or copied by a tool that drops times.
+            // The file was either damaged or copied by a tool that drops mtimes. The checksum tells
+            // which.
             let actual = blake3::Hasher::new().update_reader(&file)?.finalize();
             if fs::read(code.with_extension("sum"))? != actual.to_hex().as_bytes() {
                 wasmtime::bail!("{} is damaged", code.display());
@@ -187,7 +188,7 @@ impl Slot<'_> {
         self.cache.create_dir()?;
         let mut file = tempfile::NamedTempFile::new_in(&self.cache.dir)?;
         file.write_all(code)?;
-        // A container image is often built by root and run by another user.
+        // Let everyone read it: a container image is often built by root and run by another user.
         let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
         file.as_file().set_permissions(readable)?;
         file.as_file().set_modified(seal())?;

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 
 const SLOW: Duration = Duration::from_secs(1);
 
-/// Told the name of a program that is taking long to compile.
+/// Called with the name of a program that is taking long to compile.
 pub(crate) type SlowCompile = Box<dyn Fn(&str) + Send + Sync>;
 
 pub(crate) struct Compiler {
@@ -28,7 +28,7 @@ pub(crate) struct Compiler {
     pub cache: Option<Cache>,
     /// Whether a cache that cannot be written is an error, not a warning.
     pub requires_cache: bool,
-    /// Where code that was shipped with the programs is, for as long as that can be trusted.
+    /// The directory of code shipped with the programs. Cleared once guests could write to it.
     pub precompiled_dir: Mutex<Option<PathBuf>>,
     pub on_slow: Option<SlowCompile>,
 }
@@ -100,7 +100,8 @@ impl Compiler {
     }
 
     fn compile(&self, file: &SourceFile, wasm: &[u8]) -> Result<Component> {
-        // Read under the lock, so that no guest that could change it starts meanwhile.
+        // Read under the lock, so that no guest that could change the shipped code starts
+        // meanwhile.
         let shipped =
             (self.precompiled_dir.lock().as_ref()).and_then(|dir| precompiled::read(dir, wasm));
         match shipped.and_then(|code| code.load(&self.engine)) {

@@ -30,7 +30,7 @@ pub(super) fn check_file(path: &Path, metadata: &Metadata) -> io::Result<()> {
     Err(refusal(path, "can be written by other users"))
 }
 
-/// From the root down, so that nobody else can change what has been checked.
+/// Checks each step of `path` from the root down, so nobody else can change a step once checked.
 fn check_way_to(path: &Path, links_left: &mut u32) -> io::Result<()> {
     let mut steps: Vec<_> = path.ancestors().collect();
     while let Some(step) = steps.pop() {
@@ -66,7 +66,8 @@ fn check_writers(dir: &Path, metadata: &Metadata) -> io::Result<()> {
     }
 }
 
-/// Many systems give each user a group of the same name, and a umask of 002 to go with it.
+/// Whether the directory's group contains only its owner. Many systems give each user a group of
+/// the same name, and a umask of 002 to go with it.
 fn group_is_owner_alone(dir: &Path, metadata: &Metadata) -> bool {
     use uzers::os::unix::GroupExt;
     let user = uzers::get_user_by_uid(metadata.uid());

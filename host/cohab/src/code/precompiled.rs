@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-/// Code refers this far back into its program, as a power of two.
+/// The log2 of zstd's window: how far back into its program the compressed code can refer.
 const WINDOW_LOG: u32 = 27;
 const LEVEL: i32 = 9;
 

@@ -1,4 +1,4 @@
-//! Tells a host that has run out of something from a program that is at fault.
+//! Distinguishes a host that has run out of a resource from a program that is at fault.
 
 use std::error::Error as StdError;
 use std::fmt::Display;

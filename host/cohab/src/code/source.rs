@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 
 const MAX_MIB: u64 = 256;
 
-/// Changes whenever the file does, since nobody can set a ctime.
+/// Identifies one version of a file. Any change to the file changes it, since nobody can set a
+/// ctime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     device: u64,

@@ -22,9 +22,9 @@ pub(super) enum Call {
     Plain(&'static [u32]),
     /// Parameters 1 and 2 are a list of buffers, and this one is a pointer.
     Vectored(u32),
-    /// It fills a list of pointers, whose length this other call gives.
+    /// The call fills a list of pointers, whose length the call named here returns.
     Strings(&'static str),
-    /// The adapter would trap, so it just returns this error.
+    /// The adapter would trap on this call, so the wrapper returns this error number instead.
     Unsupported(i32),
 }
 
@@ -43,7 +43,7 @@ impl Call {
         })
     }
 
-    /// What the wrapper of the call `name` passes it on to.
+    /// The import that the wrapper of the call `name` forwards to.
     pub fn target(self, name: &str) -> Option<ImportName<'_>> {
         match (self, name) {
             (Self::Unsupported(_), _) => None,

@@ -93,7 +93,8 @@ impl<'a> Rewriter<'a> {
                         }
                     }
                 }
-                // The adapter is not linked yet when a start function would run.
+                // A start function would run before the adapter is linked, so call it from
+                // `_start`.
                 Payload::StartSection { func, .. } => this.entry_points.push(func),
                 _ => {}
             }
@@ -134,7 +135,8 @@ impl<'a> Rewriter<'a> {
         ty.unwrap_func().params().len() as u32
     }
 
-    /// A module with a `_start` of its own has type, function, export and code sections.
+    /// Writes the new module. It relies on the type, function, export and code sections, which any
+    /// module that defines `_start` has.
     fn module(&mut self, wasm: &[u8]) -> Reencoded<Vec<u8>> {
         let mut module = Module::new();
         let mut lacks_memory = self.types.memory_count() == 0;
@@ -214,7 +216,8 @@ impl<'a> Rewriter<'a> {
                 self.parse_data_section(&mut data, reader)?;
                 module.section(&data)
             }
-            // Names are for backtraces, and may be malformed. The rest describes the old code.
+            // Keep the name section for backtraces, unless it is malformed. Drop other custom
+            // sections, which describe the old code.
             Payload::CustomSection(custom) => match custom.as_known() {
                 KnownCustom::Name(names) => match self.custom_name_section(names) {
                     Ok(names) => module.section(&names),
@@ -341,7 +344,8 @@ impl Reencode for Rewriter<'_> {
                 Operator::MemorySize { mem } if mem == memory => {
                     after.i32_const(HIDDEN_PAGES).i32_sub();
                 }
-                // The old size, or -1 for a refusal.
+                // `memory.grow` returns the old size, which needs adjusting, or -1, which must
+                // stay.
                 Operator::MemoryGrow { mem } if mem == memory => {
                     after.local_tee(spare).i32_const(HIDDEN_PAGES).i32_sub();
                     after.i32_const(-1).local_get(spare).i32_const(-1).i32_ne();
