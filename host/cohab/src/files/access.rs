@@ -1,4 +1,4 @@
-//! One guest's, or one owner's call's, use of a sandbox's files, and the permits to change them.
+//! Access to a sandbox's files for one guest or one call by the owner, and permits to change them.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -44,7 +44,7 @@ pub(crate) struct WritePermit<'a> {
     _not_send: PhantomData<*const ()>,
 }
 
-/// The only permit that exists, so its holder sees the tree as it is at one moment.
+/// A permit that excludes all others, so the files cannot change while it is held.
 pub(super) struct ExclusivePermit<'a>(WritePermit<'a>);
 
 impl FileAccess {
@@ -142,13 +142,15 @@ impl FileAccess {
         reserved.map_err(|error| self.refuse(Errno::NOSPC, error))
     }
 
-    /// A directory may grow with any new name, and that growth is counted only afterwards.
+    /// Fails if the disk limit is already exceeded. A new name may grow its directory, and that
+    /// growth is counted only afterwards.
     pub(super) fn check_room_for_a_name(&self) -> FileResult<()> {
         let checked = self.rechecking(|| self.ledger().bytes.check_not_exceeded());
         checked.map_err(|error| self.refuse(Errno::NOSPC, error))
     }
 
-    /// Native processes may have made room that the ledger does not know of.
+    /// Runs `check`, and if it fails, recounts and runs it again: native processes may have freed
+    /// space that the ledger does not know of.
     fn rechecking<T>(&self, check: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
         check().or_else(|refusal| {
             self.files().recount().ok_or(refusal)?.run(self.ledger());
@@ -156,12 +158,14 @@ impl FileAccess {
         })
     }
 
-    /// An error number cannot name a limit, so the first refusal under each also makes an event.
+    /// An errno cannot say which limit was hit, so the first refusal for each limit also logs an
+    /// event.
     pub fn refuse(&self, errno: Errno, error: Error) -> FileError {
         if let Error::Limit { limit, message } = &error {
             let bit = 1 << limit.map_or(31, |limit| limit as u32);
             if self.0.reported.fetch_or(bit, Relaxed) & bit == 0 {
-                // A capacity of the host ends the guest, with this as its error.
+                // No warning for a bound of the host, which ends the guest with this message as its
+                // error.
                 if limit.is_some() {
                     tracing::warn!("{message}");
                 }

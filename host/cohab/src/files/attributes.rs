@@ -25,7 +25,7 @@ pub(super) fn copy_attributes(from: &Handle, to: &Handle, name: &OsStr) -> Resul
     if (stat.st_uid, stat.st_gid) != (copy_stat.st_uid, copy_stat.st_gid) {
         let (user, group) = (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid));
         match fs::chown(&path, Some(user), Some(group)) {
-            // Only root can give files away.
+            // Only root can change a file's owner, so for anyone else the copy stays theirs.
             Err(Errno::PERM | Errno::INVAL) => {}
             changed => changed?,
         }
@@ -49,7 +49,8 @@ fn copy_extended(from: &Path, to: &Path) -> Result<()> {
         .filter(|name| !name.is_empty())
     {
         let is_opaque = name == OPAQUE.as_bytes();
-        // An overlay's other attributes refer to its own mount.
+        // Skip overlayfs's own attributes, except the opaque mark: they refer to the original
+        // mount.
         if name.starts_with(b"user.overlay.") && !is_opaque {
             continue;
         }

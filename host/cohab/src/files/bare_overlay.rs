@@ -14,7 +14,8 @@ use super::overlay::{ROOT_MODE, StorageDir, UPPER, WORK};
 use super::volume::Volume;
 use crate::error::Result;
 
-/// Mounts an overlay of layers, with the upper and work directories that a directory holds.
+/// Mounts an overlay of the layers. The other arguments are a directory, and the names of the upper
+/// and work directories in it.
 type Mount = fn(&[PathBuf], &Path, [&Path; 2]) -> io::Result<(OwnedFd, SwitchUser)>;
 
 /// An image that may not run native code.
@@ -22,7 +23,8 @@ type Mount = fn(&[PathBuf], &Path, [&Path; 2]) -> io::Result<(OwnedFd, SwitchUse
 pub(crate) struct WasmImage {
     /// The lowest comes first.
     pub layers: Vec<PathBuf>,
-    /// An overlay would part a file's names when it is first written, which a copy does not.
+    /// If so, the image is copied: an overlay would break a hard link when the file is first
+    /// written.
     pub has_hard_links: bool,
     pub mount: Mount,
 }
@@ -35,7 +37,8 @@ pub(super) struct BareOverlay {
 }
 
 impl BareOverlay {
-    /// Starts with a copy of `changes`. None if the workspace must be a copy instead.
+    /// Mounts the image, with a copy of `changes` as its upper directory. None if the workspace
+    /// must be a copy of the image instead.
     pub fn mount(
         image: &WasmImage,
         changes: Option<&Handle>,

@@ -77,7 +77,7 @@ impl fmt::Display for ChangeKind {
 #[derive(Default)]
 pub(super) struct Comparison {
     kinds: BTreeMap<GuestPath, (Option<FileKind>, Option<FileKind>)>,
-    /// No other directory counts as modified.
+    /// The directories whose modes changed. Only these directories are reported as modified.
     dir_modes: HashSet<GuestPath>,
 }
 
@@ -90,7 +90,7 @@ impl Comparison {
         self.kinds.entry(path).or_default().1 = Some(kind);
     }
 
-    /// For a directory that was there and still is.
+    /// Records a new mode for a directory that existed at the start and still does.
     pub fn has_new_mode(&mut self, path: GuestPath) {
         let kind = Some(FileKind::Directory);
         self.kinds.insert(path.clone(), (kind, kind));

@@ -26,14 +26,14 @@ use crate::error::Result;
 pub(super) enum Style<'a> {
     /// Files, directories and links, with their modes less the set-id bits.
     WithModes,
-    /// The same, but their owner can change them all, since modes stop native programs.
+    /// Like `WithModes`, but always writable by the owner, since native programs must obey modes.
     Writable,
-    /// The same, for programs on the host to read. No link in it leads out of it: one that might
+    /// Like `Writable`, for programs on the host to read. A link that might lead out of the copy
     /// becomes a file that holds its target. `root` is where guests see the tree.
     Confined { root: &'a GuestPath },
     /// Also modes, owners, extended attributes, FIFOs and an overlay's whiteouts.
     Exact,
-    /// Exact copies of the directories, which hold new names for the same files.
+    /// Exact copies of the directories, with hard links to the original files in them.
     Linked,
 }
 
@@ -50,7 +50,7 @@ impl Style<'_> {
 /// Says whether to leave out the directory at a relative path, given the directory that holds it.
 pub(super) type Filter<'a> = &'a mut dyn FnMut(&Handle, &Path) -> FileResult<bool>;
 
-/// Copies what is in `from` into `to`. Errors call it `name`.
+/// Copies what is in `from` into `to`. `name` is what error messages call `from`.
 pub(super) fn copy_tree(
     from: Handle,
     to: Handle,
@@ -92,7 +92,8 @@ struct Copier<'a> {
     to: Cursor,
     root: Handle,
     style: Style<'a>,
-    /// Holds one name for each file that has several, as its first copy's path could be too long to keep.
+    /// Holds one link to each copied file that has several, for later names to link to. The path of
+    /// the first copy could be too long to keep instead.
     hard_links: Option<Staging>,
     staged: HashSet<FileId>,
 }
@@ -189,8 +190,8 @@ impl<'a> Copier<'a> {
         if self.staged.insert(status.id) {
             copy_file((from, name), kept, self.style)?;
         }
-        // The kept name takes up one of the links that the file system allows, so the last real
-        // name may have to take its place.
+        // The staged name counts against the file system's limit on links, so at that limit the
+        // last real name is made by renaming it.
         let link = || match sys::make_link(kept, (to, name)) {
             Err(Errno::MLINK) => sys::rename(kept, (to, name)),
             linked => linked,
@@ -216,7 +217,7 @@ impl<'a> Copier<'a> {
 
 /// A directory with a random name for unfinished work. It is deleted on drop.
 pub(super) struct Staging {
-    /// None once it is to be kept.
+    /// None after `keep`, so that the directory is not deleted.
     parent: Option<Handle>,
     pub name: String,
     pub dir: Handle,
@@ -249,8 +250,8 @@ impl Drop for Staging {
     }
 }
 
-/// A relative form of `target`, for a link `depth` directories below `root`, that climbs no higher
-/// than `root` and then only descends. If all of a tree's links are so, none leads out of it.
+/// Rewrites `target`, for a link `depth` directories below `root`, to climb no higher than `root`
+/// and then only descend, if it can. If all of a tree's links do so, none leads out of it.
 fn confine(target: &Path, root: &GuestPath, depth: usize) -> Option<PathBuf> {
     let target = match target.strip_prefix(root.as_str()) {
         Ok(inside) if inside.as_os_str().is_empty() && depth == 0 => ".".into(),

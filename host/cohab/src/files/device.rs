@@ -19,10 +19,10 @@ pub(crate) enum Device {
     Stdin,
     Stdout,
     Stderr,
-    /// `/dev/fd/N` from 3 up, which means another stream to each guest.
+    /// `/dev/fd/N` from 3 up, which is a different stream for each guest.
     Descriptor(u32),
-    /// A directory that holds nothing and takes nothing. It stands for a shell's working directory
-    /// after that was removed.
+    /// An empty directory in which nothing can be created. It stands for a shell's working
+    /// directory after that was removed.
     Removed,
 }
 

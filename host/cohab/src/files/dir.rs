@@ -14,13 +14,14 @@ use super::volume::Volume;
 #[derive(Clone, Debug)]
 pub(crate) struct Dir {
     pub(super) volume: Arc<Volume>,
-    /// Where it was when it was reached. The path has no links.
+    /// The directory's path when it was looked up, with no links in it.
     pub(super) path: GuestPath,
-    /// With a handle, this stays the same directory when it is renamed. Without, `path` finds it.
+    /// If set, this follows the directory through a rename. If not, it is looked up by `path`.
     pub(super) handle: Option<Handle>,
-    /// It exists whether or not it is on disk: a volume's root, or a parent of one.
+    /// Whether it exists even when not on disk, as a volume's root and its parents do.
     pub(super) implied: bool,
-    /// `path` is still true if the volume's count of renamed directories is still this.
+    /// The volume's count of directory renames when `path` was last checked. If the count has
+    /// changed since, `path` may be stale.
     pub(super) moves_seen: u64,
 }
 
@@ -66,7 +67,7 @@ impl Dir {
     /// Returns whether it changed.
     pub(super) fn update_path(&mut self) -> FileResult<bool> {
         let moves = self.volume.dir_moves();
-        // Nobody counts what native processes rename.
+        // Renames by native processes are not counted, so where they can write, always check.
         let is_counted = |handle: &Handle| !handle.rules().has_native_writers;
         if self.implied || (self.moves_seen == moves && self.handle.iter().all(is_counted)) {
             return Ok(false);

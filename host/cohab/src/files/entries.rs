@@ -30,7 +30,7 @@ impl WritePermit<'_> {
         self.create(records, &mut entry, FileKind::Directory, 0, make)
     }
 
-    /// Any target is safe, since only the resolver follows it.
+    /// Any target is safe, since links are followed only by cohab's resolver, never by the kernel.
     pub fn make_symlink(&self, target: &str, base: &Dir, path: &str) -> FileResult<()> {
         check_path(target)?;
         let mut entry = self.new_file_entry(base, path)?;
@@ -52,7 +52,7 @@ impl WritePermit<'_> {
             (Place::Device(_), _) => return Err(Errno::XDEV.into()),
         };
         let mut new = self.new_file_entry(to.0, to.1)?;
-        // This is also what keeps a file of a read-only mount from getting a writable name.
+        // This check also stops a file in a read-only mount from being linked into a writable one.
         check_same_volume(&old, &new)?;
         let old_dir = old.dir()?;
         let make = |dir: &Handle, name: &str| {
@@ -92,7 +92,7 @@ impl WritePermit<'_> {
             Ok((name, self.reserve(&ledger.bytes, bytes)?))
         });
         let (name, size) = match admitted {
-            // `mkdir -p` must still get past what exists.
+            // Report `EEXIST` in preference, so that `mkdir -p` gets past directories that exist.
             Err(_) if entry.lookup()?.is_some() => return Err(Errno::EXIST.into()),
             admitted => admitted?,
         };

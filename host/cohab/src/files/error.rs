@@ -10,11 +10,11 @@ pub(crate) type FileResult<T> = Result<T, FileError>;
 
 #[derive(Debug)]
 pub(crate) enum FileError {
-    /// What the kernel said, or would say. The sandbox's own limits are never this.
+    /// An error that the kernel gave, or would give. It never stands for a limit of the sandbox.
     Os(Errno),
     /// A directory could not be made under `TMPDIR`.
     NoTempDir(Errno),
-    /// The owner gets `error`, and a guest `errno`.
+    /// A limit was reached. The owner gets `error`, and a guest gets `errno`.
     Limit { errno: Errno, error: Box<Error> },
 }
 

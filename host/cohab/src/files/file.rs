@@ -42,22 +42,24 @@ pub(crate) struct OpenFile {
     path: GuestPath,
     volume: Arc<Volume>,
     purpose: Purpose,
-    /// The journal had not heard of `path` when the file was opened.
+    /// Whether the journal showed `path` as untouched when the file was opened for writing.
     is_original: bool,
     has_other_names: bool,
-    /// Its guest, if it would keep a snapshot from being made.
+    /// The guest that has the file open for writing, if that blocks a snapshot.
     writer: Option<Arc<str>>,
     resizing: Resizing,
     /// The next change is to be noted in the journal.
     needs_noting: AtomicBool,
     written: AtomicU64,
-    /// Dropped after `file`, so that it is the one that frees the blocks.
+    /// A duplicate descriptor of a large deleted file. It is dropped after `file`, so that the
+    /// blocks are freed on another thread.
     last: Option<DeferredFree>,
     access: FileAccess,
 }
 
 impl OpenFile {
-    /// Counts and logs `file`, which is at `entry` and has `status` while the ledger is locked.
+    /// Counts and logs `file`, which is at `entry`. `status` must be current under the ledger's
+    /// lock.
     pub(super) fn register(
         access: &FileAccess,
         records: &mut Records,
@@ -126,7 +128,7 @@ impl OpenFile {
         Ok(sys::status(&self.file)?)
     }
 
-    /// Up to `length` bytes. None are left at the end of the file.
+    /// Reads up to `length` bytes. The result is empty at the end of the file.
     pub fn read(&self, length: usize, offset: u64) -> FileResult<Vec<u8>> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(length).map_err(|_| Errno::NOMEM)?;
@@ -205,8 +207,8 @@ impl OpenFile {
     /// Empties a file that is about to be written anew.
     pub async fn truncate(self: &Arc<Self>) -> FileResult<()> {
         self.set_size(0).await?;
-        // ext4 writes an emptied file to the disk when it is next closed, in case of a crash, which
-        // a temporary file need not survive. Closing it now, while it is empty, costs far less.
+        // ext4 flushes a truncated file on its next close, to survive a crash, which a temporary
+        // file need not. Triggering that close now, while it is empty, costs far less.
         if cfg!(target_os = "linux") && self.volume.needs_deleting() {
             drop(File::open(link_to(&self.file)));
         }
@@ -264,13 +266,15 @@ impl OpenFile {
         changed
     }
 
-    /// Linux does this for an ordinary user. Under root, a guest's bytes would become a set-id program.
+    /// Clears the set-id bits before a write. Linux does so only for an ordinary user, so under
+    /// root a guest's bytes would become a set-id program.
     fn clear_set_id(&self, status: &Status) -> FileResult<()> {
         if sys::PLAIN_BITS.contains(status.mode) || self.volume.is_temporary() {
             return Ok(());
         }
         match sys::set_mode(&self.file, status.mode & sys::PLAIN_BITS) {
-            // The file is another user's, so the write itself clears them.
+            // `EPERM` means that the file is another user's, and then the write itself clears the
+            // bits.
             Ok(_) | Err(Errno::PERM) => Ok(()),
             Err(errno) => Err(errno.into()),
         }

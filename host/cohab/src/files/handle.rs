@@ -1,8 +1,8 @@
-//! An open directory, and how calls below it get past what native processes leave there.
+//! An open directory, and how calls in it get past the file modes that native processes set.
 //!
-//! No mode stops a wasm guest, and root in a jail ignores them, so where guests write no mode may
-//! stop the host either. A host that is an ordinary user owns those files but cannot ignore their
-//! modes. When a call is refused, it widens the mode, calls again, and puts the mode back.
+//! Wasm guests and root in a jail ignore modes, so the host must too wherever guests write. An
+//! ordinary user owns those files but cannot ignore their modes. So when a call is refused, the
+//! host widens the mode, calls again, and restores the mode.
 
 use std::any::Any;
 use std::ffi::OsStr;
@@ -36,9 +36,11 @@ pub(super) struct OpenDir {
 /// How to work in a directory. Those that are opened from it inherit this.
 #[derive(Clone, Debug)]
 pub(super) struct Rules {
-    /// It is the sandbox's own or a writable mount, where guests decide the modes.
+    /// Whether to widen modes that refuse a call. True for the sandbox's own directories and
+    /// writable mounts, where guests choose the modes.
     pub overrides_modes: bool,
-    /// Any name can change at any moment, with no lock held.
+    /// Whether native processes write here, so that any name can change at any moment without a
+    /// lock.
     pub has_native_writers: bool,
     pub new_owner: NewOwner,
 }
@@ -57,9 +59,9 @@ pub(crate) fn switching_user<G: Any>(
 #[derive(Clone)]
 pub(super) enum NewOwner {
     Host,
-    /// These ids, set afterwards.
+    /// This user and group, set with `chown` after the file is created.
     Ids(Uid, Gid),
-    /// The jail's user. Its overlay takes no new name from a user that it cannot map.
+    /// The jail's user. The jail's overlay refuses to create a name for a user that it cannot map.
     Jail(SwitchUser),
 }
 
@@ -80,11 +82,12 @@ impl Rules {
     }
 }
 
-/// A directory that calls name files in.
+/// A directory that system calls resolve names against.
 pub(super) trait Base: AsFd {
     fn rules(&self) -> &Rules;
 
-    /// Makes `call`, which uses this directory and its entry `name`.
+    /// Runs `call`, which uses this directory and its entry `name`. If a mode refuses it and the
+    /// rules allow, runs it again with wider modes.
     fn attempt<T>(&self, name: &OsStr, call: impl Fn() -> Result<T>) -> Result<T> {
         match call() {
             Err(Errno::ACCESS) if self.rules().overrides_modes => {
@@ -154,14 +157,16 @@ pub(super) fn link_to(file: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
-/// Otherwise one thread could put a mode back while another relies on it, or has just changed it.
+/// Held while a mode is widened or changed. Otherwise one thread could restore a mode that another
+/// relies on, or has just changed.
 pub(super) static WIDENING: ReentrantMutex<()> = ReentrantMutex::new(());
 
 /// How many modes have been widened, and how many of those have been put back.
 static WIDENED: AtomicU64 = AtomicU64::new(0);
 static RESTORED: AtomicU64 = AtomicU64::new(0);
 
-/// Runs `stat` while no other thread has a mode widened, or a copy would keep that mode for good.
+/// Runs `stat` while no other thread has a mode widened. Otherwise a copy of the file could keep
+/// the widened mode permanently.
 pub(super) fn with_true_modes<T>(stat: impl Fn() -> T) -> T {
     let restored = RESTORED.load(SeqCst);
     let seen = stat();
@@ -196,7 +201,7 @@ fn with_wider_modes<T>(
 struct WiderMode<'a>(BorrowedFd<'a>, Mode);
 
 impl<'a> WiderMode<'a> {
-    /// None if there is nothing to give, or the file is another user's.
+    /// Widens the mode. None if the owner already has every right, or the file is another user's.
     fn of(file: BorrowedFd<'a>) -> Result<Option<Self>> {
         let stat = fs::fstat(file)?;
         let needed = match FileType::from_raw_mode(stat.st_mode) {

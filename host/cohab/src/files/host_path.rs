@@ -1,5 +1,4 @@
-//! Follows a path of the host one name at a time, to learn whether guests have a say in where it
-//! leads.
+//! Follows a host path one name at a time, to learn whether guests can influence where it leads.
 //!
 //! Directories are compared by identity. Their paths would not do, since a file system that ignores
 //! case, or a bind mount, gives one directory several.
@@ -15,11 +14,11 @@ use super::metadata::FileId;
 use super::storage::is_our_name;
 use super::sys;
 
-/// The way that a host path takes.
+/// The directories and links that a host path passes through.
 pub(super) struct Route {
     /// Where it ends, with no links and no dots.
     pub end: PathBuf,
-    /// `/`, then each name of `end`. None for what could not be looked up.
+    /// The ids of `/` and then of each name in `end`. None for one that could not be looked up.
     ids: Vec<Option<FileId>>,
     /// The directories in which a name was looked up.
     searched: Vec<FileId>,
@@ -38,12 +37,12 @@ pub(super) struct HostDir {
     pub id: FileId,
     /// With no links and no dots.
     pub path: PathBuf,
-    /// `/`, then each name of `path`.
+    /// The ids of `/` and then of each name in `path`.
     pub ancestry: Vec<FileId>,
 }
 
 impl Route {
-    /// The path need not exist. Fails if the way cannot be told.
+    /// Traces `path`, which need not exist. Fails if its route cannot be determined.
     pub fn of(path: &Path) -> Result<Self> {
         if path.as_os_str().is_empty() {
             return Err(Errno::NOENT);
@@ -104,7 +103,7 @@ impl Route {
                 return Ok(Some(target));
             }
             Ok(status) => self.ids.push(Some(status.id)),
-            // Guests work with the host's rights, so they get no further here either.
+            // Guests have only the host's rights, so they cannot get past this name either.
             Err(errno @ (Errno::NOENT | Errno::NOTDIR | Errno::ACCESS)) => {
                 self.missing.get_or_insert(errno);
                 self.ids.push(None);
@@ -131,8 +130,8 @@ impl Route {
         self.above_links.contains(&dir)
     }
 
-    /// Opens the directory at the end. No link is followed, so a guest that has changed the way
-    /// meanwhile can make this fail, but cannot lead it anywhere else.
+    /// Opens the directory at the end. No link is followed, so a guest that has changed the path
+    /// since it was traced can make this fail, but cannot redirect it.
     pub fn open(&self) -> Result<HostDir> {
         if let Some(errno) = self.missing {
             return Err(errno);

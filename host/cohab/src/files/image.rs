@@ -62,7 +62,7 @@ pub(crate) struct ImageLayout {
 /// A directory for the jail to mount.
 pub(crate) struct Bind {
     pub directory: OwnedFd,
-    /// It passes through no link.
+    /// Where to mount it. The path has no links in it.
     pub path: GuestPath,
     pub read_only: bool,
 }
@@ -357,7 +357,7 @@ fn duplicate(files: &Files, cancel: &CancellationToken) -> Result<ImageStorage> 
     let mut fork = ImageStorage::empty(&image, files.ledger.unused()).map_err(cannot_prepare)?;
     fork.lower = overlay.lower.clone();
     let copy = |from: &Handle, to: &Handle, at: &GuestPath| {
-        // Root can keep every owner by itself.
+        // Root can preserve owners in a plain copy. Any other user needs the jail's helper.
         if !rustix::process::geteuid().is_root() {
             let path = |dir| sys::host_path(dir).map_err(cannot_prepare);
             match (image.copy_owned)(&path(from)?, &path(to)?) {

@@ -23,13 +23,13 @@ use super::walk::{Step, Walk};
 
 #[derive(Clone, Debug)]
 pub(super) struct Journal {
-    /// Off for a workspace that started empty, and for one that native processes write to.
+    /// True if the workspace started empty or native processes write to it. Nothing is noted then.
     is_off: bool,
     /// What each path held at the start.
     noted: HashMap<GuestPath, Option<FileKind>>,
     /// The files that were written to while they had several names.
     linked: HashSet<FileId>,
-    /// The directories from the start whose modes were changed. What they hold may be untouched.
+    /// The original directories whose modes were changed. Their contents may be untouched.
     dir_modes: HashSet<GuestPath>,
 }
 
@@ -62,10 +62,11 @@ impl Journal {
         }
     }
 
-    /// `path`, which held `was`, is now free.
+    /// Records that `path`, which held `was`, has been removed.
     pub fn note_removal(&mut self, path: &GuestPath, was: FileKind) {
         if self.noted.get(path) == Some(&None) {
-            // Forgetting temporary files keeps the journal within the `files` limit.
+            // Forget a file that was created and then removed, so the `files` limit bounds the
+            // journal.
             self.noted.remove(path);
         } else {
             self.note(path, Some(was));
@@ -154,7 +155,7 @@ fn entries_at(
     cancel: &CancellationToken,
 ) -> FileResult<Vec<(GuestPath, FileKind)>> {
     let dir = match sys::descend(root, &path.parent().as_str()[1..]) {
-        // Another process has moved it.
+        // Another process has moved or removed the parent directory.
         Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(Vec::new()),
         dir => dir?,
     };

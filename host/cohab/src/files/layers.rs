@@ -19,7 +19,7 @@ use super::walk::names_in;
 
 pub(super) const OPAQUE: &str = "user.overlay.opaque";
 
-/// One directory of the image: that of each layer that shows through, the highest first.
+/// One directory of the image, as its copies in the layers that show through, the highest first.
 #[derive(Clone, Default)]
 pub(super) struct Merged(Vec<Handle>);
 

@@ -135,8 +135,8 @@ impl<'a> Named<'a> {
         })
     }
 
-    /// Refuses a path that a guest could have redirected, for a reset or the next sandbox to follow:
-    /// out of a directory where guests write or, to make it writable, into a read-only one.
+    /// Refuses a path that a guest could have redirected before a reset or the next sandbox follows
+    /// it: one that leaves a writable directory, or that would mount a read-only one as writable.
     fn refuse_detour(&self, all: &[Self]) -> Result<()> {
         let route = &self.route;
         let used_as = |usage| {
@@ -256,13 +256,14 @@ pub(super) fn protect_read_only(volumes: &mut Vec<Volume>) {
     }
 }
 
-/// If `outer` is writable and holds `inner`, marks the directories on the way, and says where it is.
+/// If `outer` is writable and contains `inner`, marks the directories that lead to `inner` as
+/// protected, and returns its guest path.
 fn protect(outer: &mut Volume, inner: &HostDir) -> Option<GuestPath> {
     let outer_id = outer.host_dir().filter(|_| !outer.read_only)?.id;
     let way = inner.ancestry.iter().zip(&inner.path);
     let mut at = outer.at.clone();
     for (id, name) in way.skip_while(|(id, _)| **id != outer_id).skip(1) {
-        // No guest can name what is not UTF-8.
+        // A name that is not UTF-8 needs no protection, since no guest can refer to it.
         at = at.join(name.to_str()?);
         outer.protected.push((*id, at.clone()));
     }

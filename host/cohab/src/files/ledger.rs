@@ -26,7 +26,7 @@ use crate::limits::{Limit, Limits};
 /// One block, so that small directories cost the same on every file system.
 pub(super) const FREE_DIR_BYTES: u64 = 4096;
 
-/// Net growth. Unlike a budget it goes below zero, when files that were there at the start go.
+/// Net growth. Unlike a budget it can go below zero, when the original files are deleted.
 #[derive(Debug)]
 pub(super) struct Quota {
     limit: Limit,

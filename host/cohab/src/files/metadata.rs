@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{FileType, Mode, Stat, Timespec, Timestamps};
 
-/// That of a directory that is there before anyone has made it.
+/// The mode of an implied directory, which guests see before it exists on disk.
 pub(super) const IMPLIED_DIR_MODE: Mode = Mode::from_raw_mode(0o755);
 
 /// What a directory entry is.
@@ -117,7 +117,7 @@ pub(crate) struct FileId {
 }
 
 impl FileId {
-    /// For what need not be on disk. No real device has the number 0.
+    /// An id for something that may not be on disk. Its device is 0, which no real device is.
     pub(super) fn of_path(path: &str) -> Self {
         Self {
             device: 0,

@@ -70,10 +70,11 @@ impl WritePermit<'_> {
     ) -> FileResult<()> {
         let status = sys::status(file)?;
         let mode = match status.file_type {
-            // Their modes guard more of the host than their contents.
+            // Refuse files in `/proc`, whose modes protect more of the host than their own
+            // contents.
             _ if sys::is_procfs(file)? => return Err(Errno::PERM.into()),
             FileType::RegularFile => allowed(mode),
-            // A shared directory goes on giving new files its group.
+            // Keep the set-group-id bit, so a shared directory still gives new files its group.
             FileType::Directory => allowed(mode) | (status.mode & Mode::SGID),
             FileType::Fifo | FileType::Socket if volume.is_temporary() => allowed(mode),
             _ => return Err(Errno::PERM.into()),
@@ -103,7 +104,7 @@ impl WritePermit<'_> {
     }
 }
 
-/// A set-id bit would let the host's other users run a guest's file as the host's user.
+/// Strips the set-id bits, which would let other users run a guest's file as the host's user.
 fn allowed(mode: u32) -> Mode {
     Mode::from_raw_mode(mode as _) & sys::PLAIN_BITS
 }

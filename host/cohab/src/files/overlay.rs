@@ -31,7 +31,7 @@ pub(super) struct Overlay {
     pub host_directories: Vec<PathBuf>,
     pub copy_owned: CopyOwned,
     pub upper: Handle,
-    /// The upper directory when the sandbox started.
+    /// A scan of the upper directory from when the sandbox started.
     pub start: Scan,
     pub recount: Recount,
     pub home: StorageDir,

@@ -1,7 +1,7 @@
 //! Whom a snapshot names as a file's owner.
 //!
-//! Only root can keep every owner on disk. For anyone else, a file that is theirs on disk may be
-//! another user's in the image.
+//! Only root can store every owner on disk. For any other user, a file that they own on disk may
+//! belong to someone else in the image.
 
 use std::collections::HashMap;
 use std::io;
@@ -23,19 +23,19 @@ pub(super) type Archive = fn(&Path, &[&str], OwnedFd) -> io::Result<()>;
 
 /// How the owners on disk relate to those in the sandbox.
 pub(crate) enum Owners {
-    /// The sandbox has no users, so all is root's.
+    /// The sandbox has no users, so root owns every file.
     None,
-    /// They are the same.
+    /// The owners on disk are the owners in the sandbox.
     OnDisk,
-    /// All on disk is the host's. A path keeps the owner that it has in the image, and a new one
-    /// gets the default user.
+    /// The host's user owns every file on disk. A path keeps the owner that it has in the image,
+    /// and a new one gets the default user.
     Single {
         default: Ids,
-        /// The image's paths that are not root's.
+        /// The owners of the image's paths that root does not own.
         in_image: HashMap<PathBuf, Ids>,
     },
-    /// The host's files on disk are the default user's, or else are root's in the image. Only
-    /// `archive` can read the other users', and it gives the host's the id `host`.
+    /// Files that the host's user owns on disk belong to the default user, or to root if they do in
+    /// the image. Only `archive` can read other users' files. It reports the host's user as `host`.
     Subordinate {
         default: Ids,
         in_image: HashMap<PathBuf, Ids>,
@@ -55,7 +55,7 @@ impl OwnerRules {
         Ok(Self { owners, image })
     }
 
-    /// There is one if the host cannot read every file itself.
+    /// The helper that archives the files, if the host cannot read all of them itself.
     pub fn archiver(&self) -> Option<Archive> {
         match self.owners {
             Owners::Subordinate { archive, .. } => Some(archive),

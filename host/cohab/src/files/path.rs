@@ -85,7 +85,7 @@ impl GuestPath {
     }
 }
 
-/// Lets a map of paths be asked about [`GuestPath::parents`].
+/// Lets a map keyed by path be searched with the strings from [`GuestPath::parents`].
 impl Borrow<str> for GuestPath {
     fn borrow(&self) -> &str {
         &self.0

@@ -20,7 +20,7 @@ use super::metadata::{FileId, Status};
 use super::sys;
 use super::walk::{Step, Walk};
 
-/// A count is followed by a pause of this many times its own length.
+/// After a count, the next must wait this many times as long as that one took.
 const PAUSE: u32 = 4;
 
 #[derive(Debug)]
@@ -30,9 +30,9 @@ pub(super) struct Recount {
     started: Timespec,
     /// The bytes that guests have asked for since the last count.
     asked: AtomicU64,
-    /// Locked while counting.
+    /// The earliest time for the next count. Locked while counting.
     not_before: Mutex<Instant>,
-    /// These count even once they have no name.
+    /// The open files, which still count after they are deleted.
     open: Mutex<Vec<Weak<File>>>,
 }
 
@@ -76,7 +76,7 @@ impl Recount {
         let Some(mut not_before) = self.not_before.try_lock().filter(|time| **time <= start) else {
             return;
         };
-        // A native process can move a directory from under the count. The old figures then stand.
+        // A count fails if a native process moves a directory during it. The old figures then stay.
         if let Ok(totals) = self.count() {
             ledger.bytes.set_used(totals.bytes);
             ledger.names.set_used(totals.names);

@@ -27,13 +27,13 @@ type At<'a> = (&'a Dir, &'a str);
 #[derive(PartialEq)]
 enum Attempt {
     Done,
-    /// Nothing was done, since the directory's contents must be gone through first.
+    /// Nothing was done, because the directory's contents must first be listed for the journal.
     NeedsContents,
-    /// Nothing was done, since the directory came from the image.
+    /// Nothing was done, because the directory came from the image and must be copied instead.
     NeedsCopy,
 }
 
-/// What was got ready for renaming a directory.
+/// What has been prepared for renaming a directory.
 #[derive(Clone, Copy, Default)]
 struct Prepared<'a> {
     /// All that it holds, parents first.
@@ -90,7 +90,8 @@ impl ExclusivePermit<'_> {
             let found = inventory(dir, &old.path, cancel)?;
             prepared.contents = Some(contents.get_or_init(|| found));
         };
-        // The copy is made of hard links, and nothing is deleted until it has its name.
+        // The copy is made of hard links, and the original is deleted only once the copy is in
+        // place.
         let copy = Staging::create(new.dir()?)?;
         copy_contents_of(dir.clone(), copy.dir.clone(), Style::Linked, cancel)?;
         copy_attributes(&dir, &copy.dir, ".".as_ref())?;
@@ -153,13 +154,13 @@ impl WritePermit<'_> {
             volume.count_dir_move();
         }
         match &replaced {
-            // Two names of one file: nothing happened.
+            // Both names were links to the same file, so the rename did nothing.
             Some(replaced) if replaced.id == moved.id => return Ok(Attempt::Done),
             Some(replaced) => ledger.removed(records, replaced),
             None => {}
         }
         if volume.is_workspace() {
-            // The journal needs a directory after what it holds.
+            // In reverse, because the journal must be told of a directory after its contents.
             for (path, kind) in prepared.contents.unwrap_or_default().iter().rev() {
                 records.journal.note_removal(path, *kind);
             }

@@ -16,19 +16,19 @@ use super::shared::Files;
 use super::sys::{self, MAX_LINKS, MAX_PATH};
 use crate::error::{Error, Result};
 
-/// The bytes of the whole path to a directory, which every handle on it keeps.
+/// The longest full path of a directory, in bytes. Every handle on a directory stores its path.
 const MAX_FULL_PATH: usize = 64 << 10;
-/// The names that one call may look up, so that it stays short whatever links it meets.
+/// The most names that one call may look up, so that no chain of links makes it slow.
 const MAX_LOOKUPS: usize = 40_000;
 
 pub(super) enum Place {
-    /// A directory that the path gives no removable name for: it is implied, or ends in dots.
+    /// A directory that cannot be removed by this path: it is implied, or the path ends in dots.
     Dir(Dir),
     Entry(Entry),
     Device(Device),
 }
 
-/// A name in a directory, which may be free.
+/// A name in a directory, which may not exist yet.
 pub(super) struct Entry {
     pub parent: Dir,
     pub path: GuestPath,
@@ -41,7 +41,7 @@ impl Entry {
         self.path.name()
     }
 
-    /// Makes `path` true, even if a parent was renamed. It stays so while the ledger is locked.
+    /// Updates `path` if a parent was renamed. It stays correct while the ledger is locked.
     pub fn update_path(&mut self) -> FileResult<()> {
         if self.parent.update_path()? {
             self.path = self.parent.path.join(self.name());
@@ -81,7 +81,7 @@ pub(super) enum Last {
     /// Look it up, and follow it if it is a link with a slash after it.
     Seen,
     Followed,
-    /// A file may be made there. That cannot be if a slash follows, so then it is not looked at.
+    /// A file may be created there. A trailing slash rules that out, so then it is not looked up.
     ToCreate {
         follow: bool,
     },
@@ -154,7 +154,8 @@ impl Files {
             None => Status::synthetic(dir.path.as_str(), FileType::Directory, self.created),
         };
         if dir.implied {
-            // It must not seem to be another directory once it is on disk.
+            // Derive the id from the path, so that it does not change when the directory is made on
+            // disk.
             status.id = FileId::of_path(dir.path.as_str());
             status.mode = dir.shown_mode().unwrap_or(status.mode);
         }
@@ -163,7 +164,7 @@ impl Files {
 
     pub fn read_link(&self, base: &Dir, path: &str) -> FileResult<String> {
         let (place, seen) = self.resolve(base, path, Last::Seen)?;
-        // `realpath` asks this of each parent of a device.
+        // `realpath` reads each parent of a device as a link, so `/dev` must say "not a link".
         if seen.is_none()
             && matches!(&place, Place::Entry(entry) if entry.path.as_str() == DEVICES_DIR)
         {
@@ -215,7 +216,8 @@ impl Files {
                 "" => return Ok(Reached::End(Place::Dir(dir), None)),
                 "." => continue,
                 ".." => {
-                    // Never the kernel's `..`, which would not stop at the volume's root.
+                    // Resolve `..` by path, because the kernel's `..` would not stop at the
+                    // volume's root.
                     dir.update_path()?;
                     dir.path.pop();
                     dir = self.dir_at(dir.path);
@@ -241,7 +243,8 @@ impl Files {
                 return Err(Errno::NAMETOOLONG.into());
             }
 
-            // A protected directory may have other names, so there each name must be looked at.
+            // A protected directory may be reachable by other names, so in its volume check every
+            // name.
             let checks_each_name = !dir.volume.protected.is_empty();
 
             // Most paths have no links or dots, so try all of the parents in one call.
@@ -306,7 +309,7 @@ impl Files {
                     }
                 }
             }
-            // Something else has just taken this name, so look again.
+            // Something else has just replaced this name, so look it up again.
             (dir, rest) = (entry.parent, ahead);
         }
     }
@@ -330,7 +333,8 @@ pub(super) fn check_path(path: &str) -> FileResult<()> {
     }
 }
 
-/// The device that the rest of a path names. They exist whatever the workspace has at `/dev`, even nothing.
+/// The device that the rest of a path names. Devices exist whether or not the workspace has a
+/// `/dev`.
 fn device_at(dir: &str, child: &str, in_dir: &str, in_child: &str) -> Option<Device> {
     match (dir, child) {
         (DEVICES_DIR, _) => Device::named(in_dir),

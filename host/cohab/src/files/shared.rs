@@ -32,16 +32,17 @@ pub(crate) struct Files {
     /// The workspace comes first.
     pub(super) volumes: Vec<Arc<Volume>>,
     pub(super) ledger: Ledger,
-    /// A read guard stands behind each write permit, and the write guard behind the exclusive one.
+    /// Each write permit holds a read guard of this lock, and the exclusive permit the write guard.
     pub(super) permits: Arc<RwLock<()>>,
     pub(super) created: SystemTime,
-    /// The host's, if guests write to a directory of the user's.
+    /// The host process's umask, if guests can write to one of the user's own directories.
     host_umask: Option<u32>,
-    /// Disposal waits for it, so that even a short-lived process finishes its sweep.
+    /// The sweep of old workspaces. Disposal waits for it, so even a short-lived process finishes
+    /// it.
     sweep: Mutex<Sweep>,
-    /// There is one with a jail.
+    /// The overlay's state, if the sandbox has a jail.
     pub(super) overlay: Option<Overlay>,
-    /// There is one if the workspace is an overlay, without a jail.
+    /// The overlay's state, if the workspace is an overlay but the sandbox has no jail.
     pub(super) bare_overlay: Option<Box<BareOverlay>>,
 }
 
@@ -79,14 +80,14 @@ impl Files {
         }
     }
 
-    /// That of the owner and of the guests that it launches. New files in the user's directories
-    /// are as private as the user's own, but an image's users must be able to read each other's.
+    /// The umask of the owner and the guests that it launches. It is the host's if guests write to
+    /// the user's directories, except with an image, whose users must read each other's files.
     pub(super) fn first_umask(&self) -> u32 {
         let of_host = self.host_umask.filter(|_| self.overlay.is_none());
         of_host.unwrap_or(DEFAULT_UMASK)
     }
 
-    /// There is one if native processes write here too.
+    /// What corrects the ledger for native processes' writes. None if the sandbox has no jail.
     pub(super) fn recount(&self) -> Option<&Recount> {
         Some(&self.overlay.as_ref()?.recount)
     }
@@ -164,8 +165,8 @@ impl Files {
         sweeping || has_storage || self.volumes.iter().any(|volume| volume.needs_deleting())
     }
 
-    /// Whether a guest can change what `host_path` holds, or where it leads. It need not exist.
-    /// If that cannot be told, the answer is yes.
+    /// Whether a guest can change what `host_path` holds, or where it leads. The path need not
+    /// exist. Returns true if that cannot be determined.
     pub fn guests_can_write(&self, host_path: &Path) -> bool {
         Route::of(host_path).map_or(true, |route| self.guests_control(&route))
     }

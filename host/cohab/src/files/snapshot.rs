@@ -76,7 +76,7 @@ fn pack(
     }
 
     let workspace = &files.volumes[0];
-    // A directory that is used in place can hold a read-only mount.
+    // A workspace that is used in place can contain a read-only mount, which must be left out.
     let is_in_place = workspace.host_dir().is_some();
     let is_left_out = |path: &Path| {
         let is_there = |volume: &Volume| volume.at.as_str()[1..] == *path.as_os_str();
@@ -99,7 +99,8 @@ fn pack(
         let path = Path::new(SCRATCH);
         let added = packer.layer.add(path, SCRATCH_INFO, Content::Directory);
         added.map_err(Error::from_store)?;
-        // With no layer below there is no mark, which some file systems could not store.
+        // Mark `/tmp` opaque only if a layer lies below, as some file systems cannot store the
+        // mark.
         if files.bare_overlay.is_some() {
             packer.layer.clear(path).map_err(Error::from_store)?;
         }
@@ -108,10 +109,10 @@ fn pack(
     Ok(())
 }
 
-/// What a directory is to the sandbox.
+/// Which of the sandbox's trees is being packed.
 #[derive(Clone, Copy, PartialEq)]
 enum Tree {
-    /// An overlay's, with its marks for what was deleted.
+    /// An overlay's upper directory, with its marks for what was deleted.
     Upper,
     Workspace,
     Scratch,
@@ -189,7 +190,8 @@ impl Packer<'_> {
                 self.layer.add(path, info, Content::Symlink(&target))
             }
             FileType::Fifo if is_upper => self.layer.add(path, info, Content::Fifo),
-            // No layer can hold a socket, but it still hides what the image has there.
+            // A layer cannot hold a socket, but a socket still hides what the image has at its
+            // path.
             _ if is_upper
                 && (is_whiteout(status) || self.owners.image_has(path).map_err(failed)?) =>
             {

@@ -40,7 +40,8 @@ impl TempDir {
             fs::mkdir(&path, Mode::RWXU)?;
             match Self::claim(&path) {
                 Ok(dir) => return Ok(dir),
-                // Another process's sweep came between the two steps, and deletes it.
+                // Another process's sweep claimed the directory first and will delete it, so try
+                // again.
                 Err(Errno::NOENT | Errno::WOULDBLOCK) => {}
                 Err(errno) => {
                     fs::rmdir(&path)?;
@@ -74,7 +75,7 @@ impl TempDir {
     }
 }
 
-/// The name carries a checksum, so that no directory of anyone else's has one like it by chance.
+/// The name includes a checksum, so that no unrelated directory is mistaken for one of ours.
 fn name_for(number: u64) -> String {
     let checksum = blake3::hash(&number.to_le_bytes()).to_hex();
     format!("cohab-{number:016x}-{}", &checksum[..8])

@@ -32,7 +32,7 @@ pub(super) fn pack(
         let archived = helper
             .join()
             .unwrap_or_else(|it| std::panic::resume_unwind(it));
-        // The helper fails too when its reader does, so the reader's error is the cause.
+        // If the reader fails, so does the helper, so report the reader's error first.
         translated.and(archived)
     });
     packed.map_err(|cause| match cause.downcast() {
@@ -47,7 +47,7 @@ fn translate(
     layer: &mut LayerWriter,
     cancel: &CancellationToken,
 ) -> io::Result<()> {
-    // The overlay makes its whiteouts as hard links to one.
+    // Overlayfs hard-links all its whiteouts to one file, so a link to a whiteout is one too.
     let mut whiteouts = HashSet::new();
     let mut archive = tar::Archive::new(reader);
     for entry in archive.entries()? {
@@ -82,7 +82,7 @@ fn translate(
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
 }
 
-/// Also says whether it is an opaque directory.
+/// Returns the entry's owner, mode and time, and whether it is an opaque directory.
 fn describe(
     entry: &mut tar::Entry<impl Read>,
     path: &Path,
@@ -93,7 +93,7 @@ fn describe(
     let (mode, is_dir) = (header.mode()?, header.entry_type().is_dir());
     let (mut mtime, mut is_opaque) = ((header.mtime()?.cast_signed(), 0), false);
     for record in entry.pax_extensions()?.into_iter().flatten() {
-        // The library cannot parse a record that holds a newline, and would cut the name short.
+        // The `tar` crate cannot parse a record that holds a newline, and would cut the name short.
         let unreadable =
             |_| io::Error::other(format!("the name that starts {path:?} has a line break"));
         let record = record.map_err(unreadable)?;

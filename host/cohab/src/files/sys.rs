@@ -45,7 +45,7 @@ pub(crate) fn survive_file_size_limit() {
     });
 }
 
-/// This process's umask, where the system tells it. `umask(2)` would change it for a moment.
+/// This process's umask, if `/proc` shows it. Reading it with `umask(2)` would briefly change it.
 pub(super) fn host_umask() -> Option<u32> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
@@ -128,9 +128,9 @@ pub(super) fn make_dir_exactly(dir: &Handle, name: impl AsRef<OsStr>, mode: Mode
     Ok(())
 }
 
-/// Gives a new file the bits of `mode` that this process's umask took.
+/// Restores the bits of `mode` that this process's umask removed from a new file.
 fn restore_masked(file: impl AsFd, made: &Status, mode: Mode) {
-    // Some file systems have no modes, and the file is no less usable there.
+    // Ignore a failure: some file systems have no modes, and the file is still usable there.
     if !made.mode.contains(mode)
         && let Err(error) = set_mode(file, made.mode | mode)
     {
@@ -138,7 +138,7 @@ fn restore_masked(file: impl AsFd, made: &Status, mode: Mode) {
     }
 }
 
-/// Says whether the mode was another. `file` may have been opened only to refer to it.
+/// Sets the mode, and returns whether it changed. `file` may be an `O_PATH` descriptor.
 pub(super) fn set_mode(file: impl AsFd, mode: Mode) -> Result<bool> {
     let _widening = WIDENING.lock();
     if status(&file)?.mode == mode {
@@ -235,7 +235,8 @@ pub(super) fn open_file(
 ) -> Result<(File, Status)> {
     let name = name.as_ref();
     let file = if dir.rules().has_native_writers {
-        // The name may just have been given to a FIFO, so see what it is before opening it.
+        // A native process may just have put a FIFO at this name, so check before really opening
+        // it.
         let located = open(&dir, name, LOCATE | CAREFUL)?;
         regular_status(&located)?;
         let flags = (flags | CAREFUL) - OFlags::NOFOLLOW;
@@ -263,7 +264,7 @@ pub(super) fn open_new_file(
 
 fn regular_status(file: &OwnedFd) -> Result<Status> {
     let status = status(file)?;
-    // Only a file without blocks or a disk can be of `/proc`, which spares the others a call.
+    // Files in `/proc` have no blocks and no disk, so other files can skip the `fstatfs` call.
     let is_virtual = status.allocated == 0 && fs::major(status.id.device as _) == 0;
     match status.file_type {
         FileType::RegularFile if is_virtual && is_procfs(file)? => Err(Errno::ACCESS),

@@ -24,9 +24,9 @@ use crate::error::{Error, Result};
 
 /// How a copy returns from a directory that it has entered.
 enum WayBack {
-    /// To the parent, which has this identity.
+    /// Go up to the parent, which has this id.
     Up(FileId),
-    /// To where the link was that it followed.
+    /// Go back to the directory that held the link that was followed.
     To(Dir),
 }
 
@@ -66,7 +66,8 @@ impl FileAccess {
                 return Ok(());
             };
             let root = dir.path();
-            // An image has a directory under the scratch space, and wherever something is mounted.
+            // Leave out mount points: an image has a real directory under `/tmp` and under each
+            // mount.
             let is_overlay = dir.volume.is_overlay();
             let mut is_mount_point = |_: &Handle, path: &Path| {
                 let is_there =
@@ -94,7 +95,8 @@ impl FileAccess {
 }
 
 impl ExclusivePermit<'_> {
-    /// The host's own path rules would follow a link that a guest put on the way.
+    /// Refuses a host path that guests control, since the kernel would follow a link that a guest
+    /// put in it.
     fn refuse_exposed(&self, host_path: &Path) -> Result<()> {
         let route = Route::of(host_path).map_err(|errno| {
             Error::io(
@@ -189,7 +191,8 @@ impl ExclusivePermit<'_> {
         Ok(())
     }
 
-    /// Such a link, as from `/bin` to `/usr/bin`, is followed and not replaced. No guest made it.
+    /// Whether `name` is the image's own link to a directory, as from `/bin` to `/usr/bin`. No
+    /// guest made such a link, so a copy follows it instead of replacing it.
     fn is_images_link_to_dir(&self, dir: &Dir, name: &str) -> FileResult<bool> {
         let files = self.files();
         let Some(overlay) = files.overlay.as_ref().filter(|_| dir.volume.is_overlay()) else {
@@ -217,7 +220,8 @@ impl ExclusivePermit<'_> {
         Ok(parent)
     }
 
-    /// A source may hold the sandbox's own directories, which must not be copied into themselves.
+    /// Whether `id` is the root of a writable volume. The source of a copy may contain such a root,
+    /// which must not be copied into itself.
     fn is_writable_root(&self, id: FileId) -> bool {
         let writable = self.files().volumes.iter().filter(|v| !v.read_only);
         let mut roots = writable.filter_map(|volume| sys::status(volume.handle()?).ok());
@@ -250,7 +254,7 @@ fn export_file(entry: &Entry, to: &Path) -> FileResult<()> {
             copy_file(from, (&parent, name), Style::Writable)
         }
         Some(FileType::Directory) => Err(Errno::ISDIR.into()),
-        // Such as the host's `/dev/null`, which must not be replaced.
+        // Never replace a special file, such as the host's `/dev/null`.
         Some(_) => Err(Errno::NXIO.into()),
     }
 }

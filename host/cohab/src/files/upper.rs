@@ -26,7 +26,7 @@ use super::walk::{Step, Walk};
 pub(super) struct Lower {
     /// The lowest comes first.
     pub layers: Vec<PathBuf>,
-    /// What the jail adds to them, which is on no disk.
+    /// The files that the jail adds to the layers, which are not stored on disk.
     pub generated: BTreeMap<GuestPath, FileKind>,
 }
 
@@ -40,7 +40,7 @@ enum Node {
     Directory {
         is_opaque: bool,
     },
-    /// No process can write to a file and leave its time of change as it was.
+    /// `changed` is the ctime, which every write updates and no process can set back.
     File {
         kind: FileKind,
         inode: u64,
@@ -180,7 +180,8 @@ impl Scan {
     }
 }
 
-/// A path that both scans hold alike has not changed, whatever became of the image's under it.
+/// Filters out paths that are identical in both scans. They have not changed, whatever happened to
+/// the image's files beneath them.
 fn differs_or_is_absent<'a>(one: &'a Scan, other: &'a Scan) -> impl Fn(&GuestPath) -> bool + 'a {
     |path| {
         one.0

@@ -25,12 +25,12 @@ pub(super) const SCRATCH: &str = "tmp";
 pub(super) struct Volume {
     pub at: GuestPath,
     pub read_only: bool,
-    /// It is the sandbox's own `/tmp`, and not a mount there.
+    /// Whether this is the sandbox's own `/tmp`, and not a mount there.
     pub is_scratch: bool,
-    /// It comes with an image, and the owner did not ask for it.
+    /// Whether it comes with an image, rather than from the owner's settings.
     is_of_image: bool,
-    /// The directories in here that are, or hold, a read-only mount. By whatever name a guest
-    /// reaches one, it is taken to have used this path.
+    /// The directories in here that are, or contain, a read-only mount. Whatever name a guest
+    /// reaches one by, it resolves to the path given here.
     pub protected: Vec<(FileId, GuestPath)>,
     /// How often a directory in here has been renamed.
     dir_moves: AtomicU64,
@@ -45,7 +45,7 @@ enum Root {
     Temporary(TempDir),
     /// The user's directory, used in place.
     Host(HostDir),
-    /// The sandbox's own, in storage that is deleted apart from this.
+    /// A directory of the sandbox's own, in storage that is deleted separately.
     Private(Handle),
     /// One of the host's system directories. Few guests look there, so it is opened on first use.
     System(PathBuf, Option<Handle>),
@@ -98,8 +98,8 @@ impl Volume {
         self
     }
 
-    /// From now on native processes work here too. Their root can change only what belongs to the
-    /// directory's owner, so a host that is root gives that owner what it creates.
+    /// Prepares the volume for native processes. The jail's root can change only files of the
+    /// directory's owner, so a host that is root gives its new files to that owner.
     pub fn share_with_jail(&mut self) -> FileResult<()> {
         let (Root::Private(handle) | Root::Host(HostDir { handle, .. })) = self.root.get_mut()
         else {
@@ -145,13 +145,13 @@ impl Volume {
         self.at.below(&GuestPath::ROOT) == Some(SCRATCH)
     }
 
-    /// Whether what it holds goes when the sandbox does.
+    /// Whether its contents are deleted with the sandbox.
     pub fn is_temporary(&self) -> bool {
         matches!(*self.root.lock(), Root::Temporary(_) | Root::Private(_))
     }
 
-    /// The mode that guests see and change, where it is not the one on disk: there, that of a
-    /// temporary root keeps the host's other users out.
+    /// The mode that guests see and change for a temporary root. Its mode on disk stays private, to
+    /// keep the host's other users out. None for any other root.
     pub fn shown_root_mode(&self) -> Option<Mode> {
         let is_hidden = matches!(*self.root.lock(), Root::Unmade | Root::Temporary(_));
         is_hidden.then(|| *self.shown_root_mode.lock())
@@ -161,12 +161,12 @@ impl Volume {
         *self.shown_root_mode.lock() = mode;
     }
 
-    /// None while nothing is open.
+    /// The root directory, if it is already open.
     pub fn handle(&self) -> Option<Handle> {
         self.root.lock().handle()
     }
 
-    /// None while nothing is on disk.
+    /// The root directory, opened now if need be. None if it is not on disk.
     pub fn open_handle(&self) -> rustix::io::Result<Option<Handle>> {
         let mut root = self.root.lock();
         if let Root::System(path, handle @ None) = &mut *root {

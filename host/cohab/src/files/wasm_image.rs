@@ -92,7 +92,8 @@ fn open(
     Ok((volumes, overlay))
 }
 
-/// Scratch space is saved with the sticky bit, which a project's own `tmp` does not have.
+/// Whether the image's `/tmp` is saved scratch space. That has the sticky bit, which a project's
+/// own `tmp` does not.
 fn has_scratch(image: &WasmImage) -> bool {
     let mut layers = image.layers.iter().rev();
     let saved = layers.find_map(|layer| rustix::fs::lstat(layer.join(SCRATCH)).ok());
