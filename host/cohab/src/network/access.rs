@@ -21,7 +21,7 @@ use crate::limits::Allowance;
 /// For each of a lookup, connecting and the TLS handshake.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The addresses kept of one answer.
+/// The most addresses kept from one DNS answer.
 const MAX_ANSWER: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -60,14 +60,15 @@ impl Access {
 
     /// Admits a lookup now. The future gives the addresses that the name may lead to.
     ///
-    /// The work is a task, so that a lookup that the guest neglects still makes room for the next.
+    /// The lookup runs as a task, so that it finishes and frees its place even if the guest never
+    /// polls it.
     pub fn look_up(
         &self,
         name: &str,
     ) -> Result<impl Future<Output = Result<Vec<IpAddr>, Failure>> + use<>, Failure> {
         let host = Host::parse(name).map_err(|_| Failure::BadDestination)?;
-        // A private loopback needs no rule, and neither does its name.
-        // A server looks that name up before it binds, and so before there is such a loopback.
+        // A private loopback's name needs no rule. Servers look it up before they bind, when no
+        // such loopback exists yet, so a name that the policy denies counts as private too.
         let is_private = host.is_loopback()
             && (self.network.loopback.lock().is_some()
                 || self
@@ -102,7 +103,7 @@ impl Access {
         }
     }
 
-    /// At least one address. Only for a host that the gate has admitted.
+    /// Resolves `host` to at least one address. Call it only for a host that the gate has admitted.
     pub(super) async fn resolve(
         &self,
         host: &Host,

@@ -31,7 +31,7 @@ struct Shared {
     deadline: OnceLock<Weak<dyn Deadline>>,
 }
 
-/// A deadline, which may have passed before anyone has ended the guest for it.
+/// A guest's deadline, which may have passed before anything has stopped the guest.
 pub(crate) trait Deadline: Send + Sync {
     /// Once true, it stays true.
     fn has_passed(&self) -> bool;
@@ -39,9 +39,9 @@ pub(crate) trait Deadline: Send + Sync {
 
 #[derive(Debug)]
 enum State {
-    /// With the time of the last `resume`. Leads to `Suspended` or `Ended`.
+    /// Holds the time of the last `resume`. Leads to `Suspended` or `Ended`.
     Running(Option<Instant>),
-    /// With the tasks that wait. Leads to `Running` or `Ended`.
+    /// Holds the wakers of the tasks that wait. Leads to `Running` or `Ended`.
     Suspended(Vec<Waker>),
     Ended,
 }
@@ -96,7 +96,7 @@ impl Activity {
         }
     }
 
-    /// As `suspend`, for good.
+    /// Like `suspend`, but permanent.
     pub fn end(&self) {
         let _dropped_unlocked = std::mem::replace(&mut *self.0.state.lock(), State::Ended);
         drop(self.0.steps.write());
@@ -106,7 +106,8 @@ impl Activity {
         EndOnDrop(self.clone())
     }
 
-    /// A step for a call that cannot wait. It fails for a guest that runs on after it was stopped.
+    /// Starts a step for a call that cannot wait. Fails if the guest is suspended or has been
+    /// stopped.
     pub(super) fn step(&self) -> Result<Step<'_>, Failure> {
         if self.is_late() {
             return Err(Failure::Suspended);
@@ -159,7 +160,7 @@ impl Activity {
         }
     }
 
-    /// A timeout that starts again after a suspension, which is no fault of the peer's.
+    /// A timeout that restarts after a suspension, since the peer is not to blame for that time.
     pub(super) async fn timeout<F: Future>(
         &self,
         limit: Duration,
@@ -168,7 +169,7 @@ impl Activity {
         self.timeout_since(limit, || None, work).await
     }
 
-    /// As `timeout`, and it also starts again from each time that `progress` gives.
+    /// Like `timeout`, but it also restarts from the latest time that `progress` returns.
     pub(super) async fn timeout_since<F: Future>(
         &self,
         limit: Duration,

@@ -107,7 +107,8 @@ impl Access {
         gate.admit_tunnel_dial(&self.recorder, name, port, answer, &|| pool.close_oldest())
     }
 
-    /// The proxy resolves the names that it is asked for, which the host often cannot.
+    /// Resolves `host` unless it is proxied. The proxy resolves names itself, and the host often
+    /// cannot.
     async fn resolve_unless(
         &self,
         is_proxied: bool,
@@ -173,7 +174,8 @@ impl Access {
         dialled.await.unwrap_or(Err(Failure::ConnectTimedOut))
     }
 
-    /// A guest that waits for its own server to start expects a refused connection, not a denial.
+    /// Turns a denial on the private loopback into a refused connection, which is what a guest that
+    /// waits for its own server to start expects.
     fn explain(&self, host: &Host, port: u16, failure: Failure) -> Failure {
         match failure {
             Failure::Denied(denial) if self.network.private_loopback(host, port).is_some() => {

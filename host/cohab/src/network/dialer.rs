@@ -17,7 +17,7 @@ use super::gate::Slot;
 use super::loopback::Peer;
 use super::stream::Stream;
 
-/// How long one address has to itself before the next is tried beside it.
+/// How long one address is tried alone before the next is tried in parallel.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 /// A TCP connection that the gate admitted.
@@ -67,7 +67,8 @@ impl Dialer for System {
         );
         let name = name.to_owned();
         let (reply, answer) = oneshot::channel();
-        // Not the runtime's blocking pool, whose shutdown would wait for a silent name server.
+        // Use a plain thread: tokio's blocking pool would make shutdown wait for a silent name
+        // server.
         std::thread::Builder::new()
             .name("cohab-lookup".to_owned())
             .spawn(move || {
@@ -96,7 +97,8 @@ impl Dialer for System {
 fn look_up(name: &str) -> Result<Vec<IpAddr>, Failure> {
     const WHAT: &str = "look up a name";
     let found = (name, 0).to_socket_addrs().map_err(|error| {
-        // A resolver that cannot open a socket says that the name is unknown, so try one too.
+        // A resolver that cannot open a socket reports an unknown name. Open one here to detect
+        // that.
         let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None);
         Failure::shortage(&error, WHAT)
             .or_else(|| Failure::shortage(&socket.err()?.into(), WHAT))
@@ -131,7 +133,8 @@ pub(super) async fn dial_any(
             biased;
             dialled = dialling.next() => match dialled {
                 Some(Ok(connected)) => return Ok(connected),
-                // The address that the host could not try might have worked.
+                // A host fault overrides other errors, since the address that was not tried might
+                // have worked.
                 Some(Err(shortage @ Failure::Host(_))) => failure = Some(shortage),
                 Some(Err(other)) => _ = failure.get_or_insert(other),
                 None => return Err(failure.unwrap_or(Failure::BadDestination)),

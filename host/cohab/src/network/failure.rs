@@ -13,7 +13,7 @@ use crate::error::Error;
 pub(crate) enum Failure {
     #[error("{0}")]
     Denied(Denial),
-    /// No guest listens on this loopback port, and the policy denies the host's.
+    /// No guest listens on this loopback port, and the policy denies the same port on the host.
     #[error("nothing in the sandbox listens there, and the host's port is denied: {0}")]
     NotListening(Denial),
     #[error(transparent)]

@@ -13,7 +13,7 @@ use super::loopback::{ForwardedPort, PrivateLoopback};
 use super::target::Host;
 use crate::error::{Error, Result};
 
-/// How long to wait after `accept` fails, which it does at once while the host is short of something.
+/// The pause after `accept` fails. While the host is short of a resource, it fails at once.
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Lets the host reach one port of a sandbox's private loopback, until this is dropped or the sandbox

@@ -140,7 +140,7 @@ impl Gatekeeper {
         })
     }
 
-    /// Keeps the addresses that a socket may be told of, and remembers that `name` gave them.
+    /// Filters a DNS answer to the addresses that a socket may use, and remembers them for `name`.
     pub fn admit_answer(
         &self,
         by: &Recorder,
@@ -157,8 +157,8 @@ impl Gatekeeper {
         Ok(usable)
     }
 
-    /// If `may_be_guests`, a guest may be listening at `origin`, which needs no rule. The policy
-    /// then has its say in `admit_dial`, if none is.
+    /// If `may_be_guests`, a guest may be listening at `origin`, which needs no rule. If none turns
+    /// out to be, `admit_dial` checks the policy.
     pub fn admit_request(
         &self,
         by: &Recorder,
@@ -372,8 +372,8 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// The names that this sandbox resolved, by address. Under a wildcard rule there is no end to
-/// them, so only two generations are kept.
+/// The names that this sandbox resolved, by address. A wildcard rule allows unlimited names, so
+/// only two generations are kept.
 #[derive(Default)]
 struct Resolved {
     newer: HashMap<IpAddr, BTreeSet<String>>,

@@ -18,7 +18,7 @@ use super::tcp::TcpConnection;
 
 const JAIL_BACKLOG: u32 = 128;
 
-/// An address that a guest has taken, and where nothing can connect yet.
+/// An address that a guest has bound, but is not listening on yet.
 pub(crate) struct Bound {
     socket: BoundSocket,
     lease: Lease,
@@ -92,7 +92,7 @@ impl Access {
         })
     }
 
-    /// None if no connection is waiting. One that would pass a limit is closed.
+    /// None if no connection is waiting. A connection that would exceed a limit is closed.
     pub fn accept(&self, listener: &mut Listener) -> Result<Option<Arc<TcpConnection>>, Failure> {
         listener.ready().now_or_never();
         let Some(next) = listener.next.take() else {
@@ -118,12 +118,12 @@ async fn bind_in_jail(
     local: SocketAddr,
 ) -> io::Result<(SocketAddr, BoundSocket)> {
     let socket = jail.socket(local.is_ipv6()).await?;
-    // WASI asks for both.
+    // WASI requires both `SO_REUSEADDR` and `IPV6_V6ONLY`.
     socket.set_reuseaddr(true)?;
     if local.is_ipv6() {
         sockopt::set_ipv6_v6only(&socket, true)?;
     }
-    // Accepted sockets inherit it.
+    // Accepted sockets inherit this option.
     socket.set_nodelay(true)?;
     socket.bind(local)?;
     Ok((socket.local_addr()?, BoundSocket::Jail(socket)))

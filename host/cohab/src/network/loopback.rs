@@ -29,7 +29,7 @@ pub(crate) trait Loopback: Send + Sync {
 }
 
 pub(super) enum Sockets {
-    /// Native processes share these.
+    /// The jail's real sockets, which native processes share.
     Jail(Arc<dyn Loopback>),
     Table(Arc<PortTable>),
 }
@@ -72,7 +72,8 @@ pub(super) enum Peer {
     /// A guest's listener, in this sandbox or behind a forwarded port.
     Guest,
     Outside(IpAddr),
-    /// Whoever the upstream proxy leads to. It is never trusted as loopback, wherever it runs.
+    /// A destination behind the upstream proxy. It never counts as loopback, wherever the proxy
+    /// runs.
     Proxy,
 }
 

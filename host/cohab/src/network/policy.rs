@@ -203,7 +203,7 @@ impl Policy {
     }
 
     fn socket_rules(&self, port: Option<u16>) -> impl Iterator<Item = &Rule> {
-        // Through `*`, a socket could dial the address of a blocked name.
+        // If any name is blocked, `*` allows no sockets, as one could dial that name's address.
         let blocks_names = self.block.iter().any(|rule| rule.hosts.is_by_name());
         self.allow.iter().filter(move |rule| {
             rule.applies(None, port) && !(blocks_names && rule.hosts == Hosts::Any)
@@ -212,7 +212,7 @@ impl Policy {
 
     /// With no `port`, only a rule that blocks every port counts.
     fn check_unblocked(&self, host: &Host, port: Option<u16>) -> Verdict {
-        // The system would connect this to loopback, past any rule that blocks loopback.
+        // The system connects an unspecified address to loopback, which would bypass a block rule.
         if matches!(host, Host::Address(address) if address.is_unspecified()) {
             return Err(Denial::outright(format!("{host} is no destination")));
         }

@@ -52,7 +52,8 @@ impl Access {
         if request.method().as_str().eq_ignore_ascii_case("CONNECT") {
             return Err(Failure::BadMethod);
         }
-        // A buffer each way, and the frame that the guest has yet to read.
+        // Reserve a buffer for each direction, and one for the frame that the guest has yet to
+        // read.
         let reservation = self.reserve(3 * BUFFER)?;
         let _step = self.activity.step()?;
         let private = self.network.private_loopback(&origin.host, origin.port);
@@ -75,7 +76,8 @@ impl Access {
             is_repeatable(&request) && idle.as_ref().is_some_and(Connection::is_ready);
         let response = exchange.run(request, idle, log);
         if in_one_step {
-            // Out of budget, tokio would put off the first step.
+            // Without `unconstrained`, tokio would delay the first step if the task is out of
+            // budget.
             return Ok(unconstrained(self.activity.run(response)).boxed());
         }
         let task = self.activity.spawn(response);
@@ -100,7 +102,8 @@ fn in_origin_form(mut request: Request<Upload>) -> Request<Upload> {
     request
 }
 
-/// Whether the request changes nothing and has no body. Without a length, hyper sends none for these.
+/// Whether the request is a GET or HEAD with no body, and so is safe to repeat. hyper sends no body
+/// for these methods unless there is a `Content-Length`.
 fn is_repeatable(request: &Request<Upload>) -> bool {
     matches!(*request.method(), Method::GET | Method::HEAD)
         && !request.headers().contains_key(CONTENT_LENGTH)
@@ -159,7 +162,8 @@ impl Exchange {
                 let (head, body) = request.into_parts();
                 // The secrets go into a copy, since another connection may have another peer.
                 let copy = Request::from_parts(head.clone(), body);
-                // A server may close an idle connection just as a request sets out.
+                // A server may close an idle connection just as a request is sent, so retry if that
+                // is safe.
                 let body = match self.send_on(&mut connection, copy).await? {
                     Sent::Answered(response, upload) => {
                         return Ok((response, upload, connection));
@@ -187,7 +191,7 @@ impl Exchange {
         mut request: Request<Upload>,
     ) -> Result<Sent, Failure> {
         self.reveal_secrets(&mut request, connection.peer)?;
-        // Only now, since a name can spell a placeholder.
+        // Set `Host` after the secrets are revealed, since a host name could contain a placeholder.
         let host = HeaderValue::try_from(self.origin.authority());
         let host = host.map_err(|_| Failure::BadDestination)?;
         request.headers_mut().insert(HOST, host);

@@ -115,7 +115,8 @@ impl Hosts {
         if let IpAddr::V6(base) = range.addr()
             && let Some(mapped) = base.to_ipv4_mapped()
         {
-            // The mapping's marker ends at bit 96, and it survived truncation.
+            // The IPv4-mapped marker ends at bit 96 and survived truncation, so `prefix` is at
+            // least 96.
             range = Ipv4Net::new_assert(mapped, prefix - 96).into();
         }
         Ok(if range.prefix_len() == range.max_prefix_len() {
@@ -129,7 +130,7 @@ impl Hosts {
         matches!(self, Self::One(Host::Name(_)) | Self::Below(_))
     }
 
-    /// Whether they spell out any loopback address.
+    /// Whether these hosts explicitly include a loopback address.
     pub fn include_loopback(&self) -> bool {
         let gives = |address: IpAddr| self.give(address);
         match self {
@@ -153,7 +154,8 @@ impl Hosts {
         }
     }
 
-    /// Whether the rule spells out `address`, as it must for one that is not public.
+    /// Whether these hosts explicitly include `address`, as they must to allow one that is not
+    /// public.
     pub fn give(&self, address: IpAddr) -> bool {
         match self {
             Self::One(Host::Address(own)) => *own == address,

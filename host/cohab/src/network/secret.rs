@@ -64,7 +64,7 @@ impl Secret {
         if name.is_empty() || name.contains(['=', '\0']) {
             return Err(unusable(name, "needs a name that a variable can have"));
         }
-        // A key that was read from a file often brings its line ending along.
+        // Trim it, because a key that was read from a file often ends in a newline.
         let value = value.0.trim();
         if value.is_empty() {
             return Err(unusable(name, "is empty"));

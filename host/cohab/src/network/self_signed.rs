@@ -30,7 +30,8 @@ fn verify_name(server: &CertificateDer<'_>, name: &ServerName<'_>) -> Result<(),
     }
 }
 
-/// In DER, that is its identifier, then a string's type, its length in one byte, and the string.
+/// Searches the subject's DER for the common name's identifier, followed by a string type, a
+/// one-byte length and `name`.
 fn has_common_name(server: &CertificateDer<'_>, name: &str) -> bool {
     let is_it = |field: &[u8]| match field {
         [0x06, 0x03, 0x55, 0x04, 0x03, _, length, text @ ..] => {

@@ -45,7 +45,8 @@ pub(crate) struct Network {
     pub(super) trust: Trust,
     pub(super) upstream: Upstream,
     pub(super) dialer: Box<dyn Dialer>,
-    /// A jail's, or else none until a guest binds a port or the owner forwards one.
+    /// The jail's loopback. Without a jail, none until a guest binds a port or the owner forwards
+    /// one.
     pub(super) loopback: Mutex<Option<Arc<PrivateLoopback>>>,
     /// Dropping it closes the forwarded ports of a sandbox that has no jail.
     forwards: Mutex<Option<DropGuard>>,
@@ -119,7 +120,7 @@ impl Network {
         loopback.get_or_insert_with(|| Arc::new(new())).clone()
     }
 
-    /// For a sandbox that has no jail.
+    /// Forwards a port of a sandbox that has no jail.
     pub async fn forward(&self, port: u16) -> Result<Forward> {
         let stop = (self.forwards.lock())
             .get_or_insert_with(|| CancellationToken::new().drop_guard())

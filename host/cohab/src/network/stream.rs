@@ -12,7 +12,7 @@ use tokio::net::{TcpStream, UnixStream};
 
 pub(crate) enum Stream {
     Tcp(TcpStream),
-    /// On a loopback without a jail. The system knows nothing of these addresses.
+    /// A connection on the loopback of a sandbox with no jail. Its addresses exist only in cohab.
     Paired {
         socket: UnixStream,
         local: SocketAddr,

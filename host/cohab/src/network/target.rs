@@ -59,7 +59,8 @@ impl Host {
         Self::Name(LOCALHOST.to_owned())
     }
 
-    /// Whether it is `localhost` or a loopback address. Another name is not, whatever it resolves to.
+    /// Whether it is `localhost` or a loopback address. No other name counts, whatever it resolves
+    /// to.
     pub fn is_loopback(&self) -> bool {
         match self {
             Self::Name(name) => name == LOCALHOST,
@@ -67,7 +68,8 @@ impl Host {
         }
     }
 
-    /// The addresses of a host that `is_loopback`. A name server has no say in them.
+    /// The addresses of a host that `is_loopback`. They are fixed, and never come from a name
+    /// server.
     pub fn loopback_addresses(&self) -> Vec<IpAddr> {
         match self {
             Self::Name(_) => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
@@ -115,7 +117,8 @@ impl Host {
 
 pub(super) fn split_port(text: &str) -> Result<(&str, Option<u16>), Flaw> {
     match text.rsplit_once(':') {
-        // Without brackets, every colon of an IPv6 address is its own.
+        // In an IPv6 address without brackets, every colon is part of the address, so there is no
+        // port.
         Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
             let digits = port.bytes().all(|byte| byte.is_ascii_digit());
             let port = port.parse().ok().filter(|port| digits && *port != 0);

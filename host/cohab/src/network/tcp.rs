@@ -33,13 +33,13 @@ pub(crate) struct TcpConnection {
 
 #[derive(Default)]
 struct Sending {
-    /// A task is still writing, so a shutdown is left to it.
+    /// Whether a task is still writing. If so, that task carries out any shutdown when it finishes.
     in_background: bool,
     shut_down: bool,
 }
 
 impl Access {
-    /// Admits a connection now, unless it may lead to a guest. The future dials it.
+    /// Asks the gate now, unless `peer` may be a guest's listener. The future dials the connection.
     pub fn connect(
         &self,
         peer: SocketAddr,
@@ -153,7 +153,8 @@ impl TcpConnection {
     async fn write_rest(&self, mut bytes: Bytes) -> io::Result<()> {
         while !bytes.is_empty() {
             self.stream.writable().await?;
-            // A suspension may begin in the middle of this task's poll, and must not make it spin.
+            // Wait for a step, or a suspension that begins during this poll would make the loop
+            // spin.
             poll_fn(|cx| self.activity.poll_step(cx).map(drop)).await;
             self.write_what_fits(&mut bytes)?;
         }

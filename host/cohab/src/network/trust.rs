@@ -122,7 +122,7 @@ impl Trust {
         let builder = builder
             .with_safe_default_protocol_versions()
             .map_err(Failure::Tls)?;
-        // webpki builds no verifier without roots.
+        // With no roots, webpki refuses to build a verifier, so use the plain configuration.
         let builder = if roots.is_empty() {
             builder.with_root_certificates(roots)
         } else {

@@ -55,9 +55,9 @@ impl Upstream {
         Ok(Self(Some(Arc::new(matcher.build()))))
     }
 
-    /// A socket takes the proxy for HTTPS.
+    /// The proxy for a destination, if any. Raw sockets use the one for HTTPS.
     pub(super) fn proxy_for(&self, scheme: Scheme, host: &Host) -> Option<UpstreamProxy> {
-        // A proxy's loopback is not the host's.
+        // Never proxy loopback, since the proxy would reach its own and not the host's.
         let matcher = self.0.as_ref().filter(|_| !host.is_loopback())?;
         UpstreamProxy::of(
             matcher,
@@ -74,7 +74,7 @@ impl Upstream {
         let proxy = self.proxy_for(origin.scheme, &origin.host);
         let proxy = proxy.ok_or(Failure::BadDestination)?;
         let target = request.uri().to_string();
-        // Anything else could run on from the host's name, and so change it.
+        // A target that does not start with a slash would extend the host's name, and so change it.
         if !target.starts_with('/') {
             return Err(Failure::BadDestination);
         }
@@ -82,7 +82,7 @@ impl Upstream {
         *request.uri_mut() = url.map_err(|_| Failure::BadDestination)?;
         request.headers_mut().remove(PROXY_AUTHORIZATION);
         if let Some(credentials) = proxy.settings.basic_auth() {
-            // The proxy itself may answer it, with a copy of the credentials.
+            // Refuse `TRACE`: the proxy itself may answer it, and echo the credentials.
             if request
                 .method()
                 .as_str()
@@ -115,7 +115,8 @@ fn answered(status: StatusCode) -> Failure {
     Failure::Upstream(format!("it answered {status}"))
 }
 
-/// `NO_PROXY` as curl reads it. The matcher takes only commas, and its `*` covers only names.
+/// Rewrites `NO_PROXY` so that the matcher reads it as curl does. The matcher splits only at
+/// commas, and its `*` covers only names.
 fn exceptions(no_proxy: &str) -> String {
     let entries = no_proxy.split([',', ' ', '\t']).map(|entry| match entry {
         "*" => "*,0.0.0.0/0,::/0",
@@ -157,7 +158,7 @@ impl UpstreamProxy {
         }
         stream.write_all((request + "\r\n").as_bytes()).await?;
 
-        // A byte at a time, because what follows is the destination's, which may speak first.
+        // Read a byte at a time, so as not to consume data from a destination that speaks first.
         let mut head = Vec::new();
         while !head.ends_with(b"\n\r\n") && !head.ends_with(b"\n\n") {
             if head.len() == MAX_HEAD {

@@ -102,7 +102,8 @@ impl Connection {
         self.control.poll_sent(cx)
     }
 
-    /// Frees it for the next guest, unless it has closed or still holds bytes of the last one's.
+    /// Frees the connection for the next guest. None if it has closed, or still holds unsent bytes
+    /// from the last guest.
     pub fn release(self) -> Option<Self> {
         let is_reusable = self.is_sent() && !self.sender.is_closed();
         is_reusable.then(|| {
@@ -121,7 +122,7 @@ async fn drive(
         .max_headers(MAX_HEADERS)
         .handshake(TokioIo::new(stream))
         .await?;
-    // An error also reaches the request or body that it breaks.
+    // The error can be ignored here, because it also reaches the request or body that it breaks.
     let driver = tokio::spawn(async move { _ = connection.await });
     Ok((sender, AbortOnDropHandle::new(driver)))
 }

@@ -1,4 +1,4 @@
-//! A response's body on its way in. It owns the connection until the last byte, either way.
+//! An incoming response body. It owns the connection until the last byte is sent and received.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -37,10 +37,11 @@ pub(crate) struct Download {
     body: Option<Incoming>,
     trailers: Option<Frame<Bytes>>,
     lease: Option<Lease>,
-    /// Whether the server wants the rest of an upload that it has answered early.
+    /// Whether the status is a success, in which case an unfinished upload is still sent.
     accepted: bool,
     timeout: Duration,
-    /// Runs only while the guest waits, so a slow reader is never taken for a silent server.
+    /// The timer for a silent server. It runs only while the guest waits, so a slow reader never
+    /// trips it.
     silence: Option<Pin<Box<Sleep>>>,
     log: RequestLog,
 }
@@ -69,7 +70,8 @@ impl Download {
         download
     }
 
-    /// Keeps the connection only if an accepted upload still needs it.
+    /// Called once the whole body has arrived. Keeps the connection only if an accepted upload
+    /// still needs it.
     fn arrived(&mut self) {
         self.body = None;
         self.log = RequestLog::default();
@@ -99,7 +101,8 @@ impl Download {
                 }
             }
         }
-        // A guest takes the response's end for the exchange's, and may then end itself.
+        // Hold back the end of the response until the upload is sent, since the guest may then
+        // exit.
         if let Some(lease) = &self.lease {
             ready!(lease.connection.poll_sent(cx));
             self.arrived();
@@ -112,7 +115,7 @@ impl Download {
         failure
     }
 
-    /// Ready once nothing has gone either way for too long.
+    /// Ready once nothing has been sent or received for `timeout`.
     fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let timer = || Box::pin(tokio::time::sleep(self.timeout));
         let silence = self.silence.get_or_insert_with(timer);

@@ -85,7 +85,8 @@ impl Pool {
 }
 
 async fn reap(pool: Weak<Pool>) {
-    // The pool is often empty for a moment, which is no reason to start a task per request.
+    // Sleep first: the pool is often empty for a moment, and exiting then would mean a new task per
+    // request.
     tokio::time::sleep(IDLE_TIMEOUT).await;
     while let Some(next) = pool.upgrade().and_then(|pool| pool.expire()) {
         tokio::time::sleep_until(next).await;

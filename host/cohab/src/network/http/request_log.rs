@@ -9,12 +9,12 @@ use crate::network::activity::Activity;
 use crate::network::failure::Failure;
 use crate::network::target::Origin;
 
-/// Any other method is a guest's own text, which events do not hold.
+/// The methods that events name. Any other is text that a guest chose, so it is logged as `_OTHER`.
 const METHODS: [&str; 8] = [
     "GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "TRACE", "PATCH",
 ];
 
-/// Logs the event when it is dropped. It is empty if nobody listens.
+/// Logs the event when it is dropped. It holds nothing if the log has no subscriber.
 #[derive(Default)]
 pub(in crate::network) struct RequestLog(Option<Box<Entry>>);
 

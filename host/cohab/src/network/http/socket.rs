@@ -18,7 +18,7 @@ pub(super) struct Socket {
     control: Control,
 }
 
-/// Tells a [`Socket`] whose it is, and hears when that guest's request has gone out.
+/// Tells a [`Socket`] which guest is using it, and reports when that guest's request has been sent.
 #[derive(Clone)]
 pub(super) struct Control(Arc<Mutex<State>>);
 
@@ -50,7 +50,8 @@ impl Socket {
         cx: &mut Context<'_>,
         io: impl FnOnce(Pin<&mut Stream>, &mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
-        // If the user changes while this waits, the next one's request wakes the driver.
+        // If another guest takes over the connection while this waits, its request wakes the
+        // driver.
         let user = self.control.0.lock().user.clone();
         let _step = match &user {
             Some(user) => Some(ready!(user.poll_step(cx))),
@@ -68,7 +69,8 @@ impl Control {
         state.unsent = Some(upload.clone());
     }
 
-    /// Only once `is_sent`, or else the rest would go out whatever becomes of the guest.
+    /// Call this only once `is_sent`, or the rest of the request would be sent even if its guest is
+    /// suspended or has ended.
     pub fn release(&self) {
         self.0.lock().user = None;
     }
@@ -141,7 +143,8 @@ impl AsyncWrite for Socket {
         true
     }
 
-    /// hyper and rustls flush what is below them only once their own buffers are empty.
+    /// hyper and rustls flush the socket only once their own buffers are empty, so a flush after
+    /// the body has ended means that the request is sent.
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.control
             .update(|state| _ = state.unsent.take_if(|upload| upload.is_over()));

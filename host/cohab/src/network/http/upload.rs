@@ -24,7 +24,7 @@ pub(in crate::network) struct Progress(Arc<Mutex<State>>);
 
 struct State {
     last_sent: Instant,
-    /// The connection drops a body once it has no more use for it.
+    /// Set when the connection drops the body, which it does once it has finished with it.
     is_over: bool,
 }
 

@@ -1,5 +1,5 @@
-//! The certificate authority of one sandbox, with which the host opens its native guests' TLS.
-//! Its key never leaves the host's memory.
+//! One sandbox's certificate authority, with which the host intercepts its native guests' TLS. Its
+//! key never leaves the host's memory.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,7 +25,8 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
-    /// Also gives the files that guests must be able to read in `dir`, each with its path.
+    /// Makes an authority. Also returns the path and contents of each file that guests must be able
+    /// to read in `dir`.
     pub async fn generate(
         network: &Network,
         dir: &Path,
@@ -38,7 +39,8 @@ impl Authority {
         let issuer = KeyPair::generate().and_then(|key| CertifiedIssuer::self_signed(params, key));
         let issuer = issuer.map_err(cannot_certify)?;
 
-        // A guest sees a server's own certificate only in a tunnel.
+        // Guests need the system's roots only for tunnels, where they see a server's own
+        // certificate.
         let with_system_roots = network.policy().allows_sockets();
         let trusted = network.trust.to_pem(with_system_roots).await?;
         let files = TrustFiles::in_dir(dir);

@@ -21,11 +21,11 @@ pub(super) const USER: &str = "cohab";
 /// A command and the jobs that it leaves behind, as the proxy knows them.
 pub(super) struct Client {
     pub access: Access,
-    /// What the loopback calls it. Its processes may connect just before this is set.
+    /// The jail's id for the command. Its processes may connect just before this is set.
     pub command: SetOnce<u64>,
-    /// Cancelled, which closes the client's connections, when it loses the network.
+    /// Cancelled when the client loses the network, which closes its connections.
     pub cut_off: CancellationToken,
-    /// Told when the host is at fault, so that the guest's result is not taken for its own.
+    /// Called on a host fault, so that the guest is not blamed for the result.
     pub on_fault: Box<dyn Fn(Error) + Send + Sync>,
 }
 
@@ -61,7 +61,7 @@ impl Clients {
         self.0.lock().values().cloned().collect()
     }
 
-    /// A fault of the host that may have hit any client.
+    /// Reports a host fault to every client, since it may have hit any of them.
     pub fn report(&self, failure: Failure) {
         self.all().iter().for_each(|client| client.report(&failure));
     }
@@ -114,12 +114,13 @@ impl ProxyClient {
         self.variables.clone()
     }
 
-    /// Says which of the [`Loopback`](crate::network::loopback::Loopback)'s commands it is.
+    /// Records the id by which the [`Loopback`](crate::network::loopback::Loopback) knows this
+    /// command.
     pub fn set_command(&self, command: u64) {
         _ = self.client.command.set(command);
     }
 
-    /// From now on its placeholders are sent as they are.
+    /// From now on this launch's placeholders are sent as they are, not replaced with secrets.
     pub fn revoke_secrets(&self) {
         self.client.access.grants.lock().clear();
     }

@@ -26,7 +26,7 @@ pub(super) fn refusal(status: StatusCode, message: impl Display) -> Reply {
     let headers = reply.headers_mut();
     let text = HeaderValue::from_static("text/plain; charset=utf-8");
     headers.insert(CONTENT_TYPE, text);
-    // The request's body has not been read.
+    // Close the connection, because the request's body has not been read.
     headers.insert(CONNECTION, HeaderValue::from_static("close"));
     if let Ok(reason) = ReasonPhrase::try_from(message) {
         reply.extensions_mut().insert(reason);

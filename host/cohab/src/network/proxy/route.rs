@@ -8,7 +8,7 @@ use crate::network::target::{Host, Origin, Scheme};
 pub(super) enum Route {
     /// The bytes pass unread, as on a wasm guest's socket.
     Tunnel(Dialled),
-    /// The host takes the server's part, and sends each request on as a wasm guest's.
+    /// The host acts as the server, and forwards each request as it would a wasm guest's.
     Intercept(Host, u16),
 }
 
@@ -18,7 +18,8 @@ pub(super) async fn route(access: &Access, hosts: &[Host], port: u16) -> Result<
         return Ok(Route::Tunnel(guest));
     }
     let policy = access.network.policy();
-    // `*` admits the name `localhost` but none of its addresses, so it must not hide a rule that does.
+    // `*` admits the name `localhost` but none of its addresses, so such a match must not be chosen
+    // over a rule that does admit them.
     let leads_somewhere = |host: &Host, scheme| {
         let (name, addresses) = (host.to_string(), host.loopback_addresses());
         let is_allowed = |ip: &_| policy.check_answer(&name, *ip, scheme, Some(port)).is_ok();

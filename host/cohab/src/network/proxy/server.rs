@@ -45,9 +45,9 @@ pub(crate) struct ProxySettings {
     pub loopback: Arc<dyn Loopback>,
     /// The sandbox's name for itself, for which clients skip the proxy.
     pub hostname: String,
-    /// The sandbox's budgets, which pay for connections, since those do not start with a name.
+    /// The sandbox's budgets. They pay for connections, whose guest is not known when they open.
     pub allowance: Allowance,
-    /// The sandbox's own, for a connection whose command is not known.
+    /// The sandbox's own recorder, for a connection whose command is not known.
     pub log: Recorder,
     pub takes_turns: bool,
 }
@@ -240,7 +240,8 @@ impl Shared {
         }
     }
 
-    /// Such a connection has no credentials, so it is traced to the command that holds its other end.
+    /// Serves a connection to a reserved port. It has no credentials, so it is traced to the
+    /// command that holds its other end.
     async fn serve_reserved(&self, stream: TcpStream, port: u16) -> io::Result<()> {
         let (from, to) = (stream.peer_addr()?, stream.local_addr()?);
         let client = match self.jail.command_holding(from, to).await? {
@@ -254,7 +255,8 @@ impl Shared {
         Ok(())
     }
 
-    /// For a client that has sent all it had and closed already. It has no name and no secrets.
+    /// A stand-in for a client that closed before it could be traced. It has no name and no
+    /// secrets.
     fn untraced_client(&self, destination: SocketAddr) -> Option<Arc<Client>> {
         if self.takes_turns {
             let denial = Denial::outright("it was closed before its turn could be checked");

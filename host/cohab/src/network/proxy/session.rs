@@ -90,7 +90,8 @@ pub(super) async fn serve_direct(
     client: &Client,
     authority: &Authority,
 ) {
-    // A client that tries each address of `localhost` stops at the first, since all of them accept.
+    // Allow for every name of loopback: all of `localhost`'s addresses accept here, so a client
+    // never tries more than the first.
     let localhost = Host::localhost();
     let addresses = localhost.loopback_addresses();
     let mut hosts = vec![Host::address(destination.ip())];
@@ -201,7 +202,8 @@ async fn intercept(
 
     let host = &host;
     let service = service_fn(move |request: Request<Incoming>| {
-        // The client's `Host` picks no server, but it may say which name for loopback it meant.
+        // The `Host` header cannot change the server, but it may say which name for loopback was
+        // meant.
         let named = request.headers().get(header::HOST);
         let named = named.and_then(|named| Host::parse_with_port(named.to_str().ok()?).ok());
         let host = match named {
@@ -243,7 +245,7 @@ async fn pass_on(client: &Client, origin: &Origin, request: Request<Incoming>) -
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    // The chunks decide the length of a message that gives both.
+    // If a message has both headers, `Transfer-Encoding` decides its length.
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 const PROXY: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
 const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
 
-/// The first serves OpenSSL, Go, uv and httpx. npm's own overrides a `cafile` in an npmrc.
+/// `SSL_CERT_FILE` serves OpenSSL, Go, uv and httpx. `npm_config_cafile` overrides a `cafile` in an
+/// npmrc.
 const CA_BUNDLE: [&str; 8] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
