@@ -7,7 +7,7 @@ use crate::error::{Error, Result, excerpt};
 /// Variables, in the order that they were first set.
 pub(crate) type Env = IndexMap<String, String>;
 
-/// Refuses variables that a guest would see as something else.
+/// Refuses names and values that a guest would misread, such as a name with `=` in it.
 pub(crate) fn check_variables(env: &Env) -> Result<()> {
     let is_malformed = |(key, value): &(&String, &String)| {
         key.is_empty() || key.contains(['=', '\0']) || value.contains('\0')

@@ -148,8 +148,8 @@ impl Error {
         }
     }
 
-    /// Whether this ends every guest that waits on the one that met it. A full host does not,
-    /// since a guest may go on with fewer others.
+    /// Whether this error also ends every guest that waits on the one that met it. A host at
+    /// capacity does not, since a guest may carry on with fewer others.
     pub(crate) fn ends_callers(&self) -> bool {
         self.is_infrastructure() && !matches!(self, Self::Limit { .. })
     }
@@ -237,7 +237,7 @@ fn shortage(errno: Errno) -> Option<&'static str> {
     }
 }
 
-/// As much of a guest's text as an error repeats.
+/// The start of a guest's text, short enough to quote in an error.
 pub(crate) fn excerpt(text: &str) -> &str {
     &text[..text.floor_char_boundary(128)]
 }

@@ -13,28 +13,28 @@ use crate::network::{Grant, Policy};
 use crate::streams::{Streams, TerminalSize};
 use crate::supervisor::{AgentDirectory, AgentHandle, Guest, Naming, ProcessHandle};
 
-/// Each process below inherits a copy of a guest's descriptors, so there must be few.
+/// The most extra descriptors for a guest. Few, because every descendant process inherits a copy.
 const MAX_DESCRIPTORS: usize = 256;
 
-/// All about a new guest but its program.
+/// Everything about a new guest except its program.
 pub(crate) struct LaunchRequest {
     pub name: Option<String>,
-    /// Whether `name` may go without a number.
+    /// Whether the owner chose `name`, so that it may be used without a number.
     pub is_named_by_owner: bool,
     pub parent: Option<Arc<Guest>>,
     pub args: Vec<String>,
-    /// Complete, placeholders included.
+    /// All of the guest's variables, including the placeholders for its secrets.
     pub env: Env,
     pub grants: Vec<Grant>,
     pub cwd: Option<String>,
-    /// None for the sandbox's.
+    /// None to use the sandbox's default umask.
     pub umask: Option<u32>,
     /// Who runs a native process, in place of the image's user.
     pub user: Option<String>,
     /// If a native process is to have a terminal, its size from now on.
     pub terminal: Option<watch::Receiver<TerminalSize>>,
-    /// Whether it and its descendants count as idle, as a guest's shell does. Its commands are
-    /// covered by the guest that waits for them.
+    /// Whether it and its descendants count as idle, as a guest's shell does. While such a shell
+    /// runs a command, the guest that waits for it counts as busy.
     pub is_background: bool,
     pub timeout: Duration,
     pub streams: Streams,
@@ -104,7 +104,7 @@ impl LaunchRequest {
     }
 }
 
-/// What the host holds for `text` in a list.
+/// The bytes that the host needs to store `text` in a list.
 pub(crate) fn weight(text: &str) -> u64 {
     (text.len() + 2 * size_of::<String>()) as u64
 }

@@ -23,7 +23,7 @@ mod scheduled {
         EXPLORING.set(false);
     }
 
-    /// Must not be locked while another is held, since the holder could be switched out.
+    /// Never lock one of these while holding another, since shuttle could switch out the holder.
     #[derive(Debug, Default)]
     pub(crate) struct Mutex<T>(parking_lot::Mutex<T>);
 

@@ -9,10 +9,10 @@ use crate::error::{Error, Result, excerpt};
 
 const VARIABLE: &str = "COHAB_IMAGE_ALIASES";
 
-/// They are not read until an image is needed.
+/// The image aliases. They are not parsed until an image is needed.
 #[derive(Default)]
 pub(crate) struct Aliases {
-    /// The embedder's, which win over the variable's.
+    /// The embedder's aliases, which override those in the environment variable.
     pub given: Vec<(String, String)>,
     parsed: OnceLock<Result<HashMap<Reference, Source>>>,
 }

@@ -17,7 +17,7 @@ use crate::network::Policy;
 use crate::sandbox::{NetworkSpec, ResolveImage, SandboxBuilder};
 use crate::state::HostState;
 
-/// How many builds may wait for each other through `FROM`. It ends a circle of them.
+/// How deeply builds may nest through `FROM`. This also stops a cycle of them.
 const DEEPEST_NESTING: usize = 8;
 
 #[derive(Clone)]
@@ -106,7 +106,7 @@ impl ImageBuilder {
     /// If `source` has to be built, `spec` says how.
     async fn find(&self, source: Source, mut spec: ImageBuild, depth: usize) -> Result<Image> {
         let alias = self.aliases.find(&source)?;
-        // An alias is the owner's choice, whoever uses it.
+        // The owner chose the alias, so its target is not confined even if the Dockerfile is.
         spec.confined &= alias.is_none();
         let source = alias.unwrap_or(source);
         if let Some(context) = source.build_context() {

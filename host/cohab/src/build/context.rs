@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 const LARGEST_FILE: u64 = 1 << 20;
 
 pub(super) struct Context {
-    /// It passes through no link.
+    /// The context's directory, as a path with no links in it.
     root: PathBuf,
     is_confined: bool,
     ignore: String,

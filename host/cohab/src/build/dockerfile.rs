@@ -56,7 +56,8 @@ impl Dockerfile {
             escape,
             read: Vec::new(),
         };
-        // The parser is started again wherever it would lose its way.
+        // Where the parser would misread what follows an instruction, it is restarted on the rest
+        // of the file.
         let mut part = Some(Part {
             text: text.to_owned(),
             first_line: 1,
@@ -112,11 +113,11 @@ fn read_directives(text: &str) -> Result<char> {
     Ok(directives.escape.map_or('\\', |it| it.value.value))
 }
 
-/// The end of the file, in a form that parses by itself.
+/// The rest of the file, in a form that parses by itself.
 struct Part {
     text: String,
     first_line: usize,
-    /// Whether it starts with a `FROM` that is not the file's.
+    /// Whether `text` starts with a dummy `FROM`, added so that it parses.
     is_resumed: bool,
 }
 
@@ -127,7 +128,7 @@ struct Reader {
 }
 
 impl Reader {
-    /// Reads instructions to the end, or else returns what is left.
+    /// Reads the instructions of `part`. Returns the rest if the parser must be restarted.
     fn read_part(&mut self, part: &Part) -> Result<Option<Part>> {
         let (whole, escape) = (part.text.as_str(), self.escape);
         let parser = parse_dockerfile::parse_iter(whole);

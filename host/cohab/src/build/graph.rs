@@ -70,7 +70,7 @@ impl Graph<'_> {
     }
 }
 
-/// Accepts this machine's, by Docker's name for its processor or by the kernel's.
+/// Accepts only this machine's platform, by Docker's name for its processor or by the kernel's.
 fn check_platform(platform: &str) -> Result<()> {
     let (ours, lower) = (cohab_images::architecture(), platform.to_lowercase());
     let named = lower.strip_prefix("linux/").unwrap_or(&lower);

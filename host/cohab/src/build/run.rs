@@ -64,8 +64,8 @@ impl From<cohab_images::Error> for NotShared {
 }
 
 impl Runner<'_> {
-    /// A step that got all it asked of the network is cached for any policy, so an image that was
-    /// built with a network can be used without one. Any other is cached for its own policy.
+    /// A step that was denied nothing is cached for any network policy, so an image built with a
+    /// network can be used without one. Any other step is cached only for its own policy.
     pub async fn run(&self, step: &Step<'_>) -> Result<Image> {
         let Step { settings, run, .. } = step;
         let mut env = Vec::from_iter(settings.env.iter().chain(&step.args));

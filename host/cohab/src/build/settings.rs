@@ -33,7 +33,8 @@ pub struct ImageConfig {
     pub working_dir: Option<String>,
     /// `USER` or `USER:GROUP`.
     pub user: Option<String>,
-    /// The program that a container would start, with its first arguments. A sandbox does not.
+    /// The program that a container would start, with its first arguments. A sandbox does not run
+    /// it.
     pub entrypoint: Vec<String>,
     /// The default arguments of the entry point, or without one the default command.
     pub cmd: Vec<String>,

@@ -33,7 +33,7 @@ pub(super) struct Build<'a> {
 /// A stage, as far as it has been built.
 #[derive(Clone)]
 struct Stage {
-    /// Only its files count. Its settings may be those of an earlier step.
+    /// The image that has the stage's files. Its own settings may be stale, so use `settings`.
     files: Image,
     settings: Settings,
     args: Env,

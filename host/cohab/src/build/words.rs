@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::env::Env;
 use crate::error::{Error, Result, excerpt};
 
-/// Each `ENV A=$A$A` would double the memory that a build takes.
+/// The most bytes that a build may expand. Without a limit, each `ENV A=$A$A` would double its
+/// memory.
 const MOST_EXPANDED: usize = 4 << 20;
 const DEEPEST_NESTING: usize = 32;
 const LARGEST_PATTERN: usize = 256;

@@ -8,7 +8,7 @@ pub(crate) fn logged_text(text: &str) -> String {
     cut(text, MAX_TEXT)
 }
 
-/// The first arguments, which together take as much as one text.
+/// The arguments to log, cut so that together they are no longer than one logged text.
 pub(crate) fn logged_arguments(args: &[String]) -> Vec<String> {
     let (mut logged, mut room) = (Vec::new(), MAX_TEXT);
     for (count, arg) in args.iter().enumerate() {

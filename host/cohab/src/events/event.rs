@@ -36,7 +36,8 @@ pub struct Event {
 }
 
 impl Event {
-    /// Its place in the sandbox's order, from 1. A `lost` event has that of the first one lost.
+    /// Its place in the sandbox's order, from 1. A `lost` event has the number of the first event
+    /// lost.
     pub fn seq(&self) -> u64 {
         self.seq
     }

@@ -174,7 +174,7 @@ impl Queue {
             backlog.entries.push_back(Entry::Lost { first, count: 1 });
         }
         drop(backlog);
-        // The subscriber waits only when it has found nothing.
+        // The subscriber waits only on an empty queue, so it needs waking only then.
         if was_empty {
             self.changed.notify_one();
         }

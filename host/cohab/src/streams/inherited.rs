@@ -45,7 +45,7 @@ pub(crate) fn is_host_output_merged() -> bool {
     identity(stdio::stdout()).is_ok_and(|stdout| identity(stdio::stderr()) == Ok(stdout))
 }
 
-/// A regular file. What comes before `start` was not given to the guest.
+/// A regular file behind the host's stdio. The bytes before `start` are hidden from the guest.
 struct HostFile {
     fd: BorrowedFd<'static>,
     start: u64,
@@ -88,7 +88,7 @@ struct HostStream {
 enum Channel {
     /// A regular file never waits.
     File,
-    /// A socket takes a flag with each call.
+    /// A socket is given `MSG_DONTWAIT` with each call.
     Socket,
     /// A pipe or terminal, opened again in non-blocking mode.
     Reopened(OwnedFd),
@@ -161,7 +161,7 @@ fn is_ready(fd: BorrowedFd<'_>, flags: PollFlags) -> bool {
 
 async fn until_ready(fd: BorrowedFd<'_>, flags: PollFlags, interest: Interest) {
     while !is_ready(fd, flags) {
-        // A duplicate, since a runtime watches each descriptor number only once.
+        // Watch a duplicate, since tokio can register each descriptor number only once.
         let watch = |duplicate: OwnedFd| {
             // SAFETY: an `OwnedFd` keeps one descriptor open for as long as it lives.
             Ok(unsafe { AsyncFd::register_with_interest(duplicate, interest) }?)
@@ -207,7 +207,7 @@ impl HostStream {
         if let Some(error) = Error::from_shortage(errno, what).filter(|_| !is_by_design) {
             return StreamError::Fatal(error);
         }
-        // The guest is told only that there was an I/O error.
+        // Warn once with the cause, because the guest is told only that there was an I/O error.
         if !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("cannot {what}: {errno}");
         }

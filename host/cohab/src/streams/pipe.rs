@@ -17,7 +17,7 @@ use crate::limits::{Allowance, Charge};
 /// A pipe is full at one chunk, and a write that found room adds at most another.
 const RESERVED: usize = 2 * CHUNK;
 
-/// Makes a pipe at the expense of `maker`.
+/// Makes a pipe, charged to `maker`.
 pub(crate) fn pipe(maker: &Allowance) -> Result<(ReadEnd, WriteEnd)> {
     let pipe = Arc::new(Pipe {
         state: Mutex::new(State {
@@ -54,7 +54,7 @@ pub(super) struct State {
     bytes: VecDeque<u8>,
     /// One end is gone.
     broken: bool,
-    /// The sandbox's owner holds at most one end, and polls it.
+    /// The waker of the sandbox's owner, which holds at most one end and polls it.
     owner: Option<Waker>,
     memory: Charge,
 }

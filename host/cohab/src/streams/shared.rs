@@ -1,6 +1,7 @@
 //! Shares a stream that expects one owner, such as a file's, a socket's or the host's stdio.
 //!
-//! Whoever waits on the stream holds its lock. Others then find it not ready, which is true.
+//! A guest that waits on the stream holds its lock. Others then see the stream as not ready, which
+//! is correct, or the first would not be waiting.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub(crate) trait Input: Send {
     /// Up to `size` bytes, or none if they have yet to come.
     fn read(&mut self, size: usize) -> StreamResult<Bytes>;
 
-    /// The same, left in place for other processes. None if the stream cannot do that.
+    /// Like `read`, but leaves the bytes for other processes. None if the stream cannot do that.
     fn peek(&mut self, _size: usize) -> Option<StreamResult<Bytes>> {
         None
     }
@@ -52,7 +53,7 @@ pub(crate) trait Output: Send {
 }
 
 pub(crate) struct SharedSource {
-    /// With what has been read from it for a peek.
+    /// The stream, and the bytes that were read from it for a peek and are not yet consumed.
     stream: AsyncMutex<(Box<dyn Input>, Bytes)>,
     terminal: bool,
     file: Option<Arc<dyn FileBehind>>,
@@ -200,7 +201,8 @@ impl Backlog {
         Ok(())
     }
 
-    /// A fault of the host stays, so that it ends every guest whose output it may have lost.
+    /// Takes the error of an earlier write. A host fault is never cleared, so that it ends every
+    /// guest whose output it may have lost.
     fn take_failure(&mut self) -> StreamResult<()> {
         match &self.failure {
             Some(StreamError::Fatal(error)) => Err(StreamError::Fatal(error.clone())),
@@ -236,7 +238,8 @@ impl Sink for SharedSink {
 
     async fn ready(&self) {
         while !self.try_empty() {
-            // A terminal can claim to be ready and then take nothing.
+            // Yield now and then: a terminal can claim to be ready and take nothing, making this
+            // spin.
             tokio::task::coop::consume_budget().await;
             let mut stream = self.stream.lock().await;
             stream.ready().await;

@@ -11,7 +11,7 @@ pub(crate) struct Streams {
     pub stdin: Arc<dyn Source>,
     pub stdout: Arc<dyn Sink>,
     pub stderr: Arc<dyn Sink>,
-    /// Those above 2, which only a component gets.
+    /// The descriptors above 2, which only a component gets.
     pub others: BTreeMap<u32, StreamEnd>,
 }
 
@@ -42,7 +42,7 @@ impl Streams {
     }
 }
 
-/// In characters.
+/// A terminal's size, in characters.
 #[derive(Clone, Copy)]
 pub(crate) struct TerminalSize {
     pub rows: u16,

@@ -30,7 +30,7 @@ impl InputStream for Reader {
         Ok(Source::read(&**self.0, size.min(CHUNK))?)
     }
 
-    // The default gives up after ten tries, which other readers can win.
+    // The default method gives up after ten tries, and other readers could win all ten.
     async fn blocking_read(&mut self, size: usize) -> StreamResult<Bytes> {
         loop {
             self.0.ready().await;
@@ -90,7 +90,7 @@ impl OutputStream for Writer {
         Ok(())
     }
 
-    // The default gives up after ten tries, which other writers can win.
+    // The default method gives up after ten tries, and other writers could win all ten.
     async fn write_ready(&mut self) -> StreamResult<usize> {
         while self.check_write()? == 0 {
             self.sink.ready().await;
@@ -99,7 +99,7 @@ impl OutputStream for Writer {
     }
 
     async fn cancel(&mut self) {
-        // Dropping the last handle drops the stream, and with it what it has yet to pass on.
+        // Dropping the last handle would discard what the stream has yet to pass on, so drain it.
         if Arc::strong_count(&*self.sink) == 1 {
             self.sink.drain().await.ok();
         }

@@ -44,7 +44,8 @@ impl StdioCtx {
         }
     }
 
-    /// Only the stream at `index` may keep `file` alive.
+    /// Records the file behind the stream at `index`. Nothing but that stream may keep `file`
+    /// alive.
     pub fn note_file(&mut self, index: u32, file: Weak<dyn FileBehind>) {
         self.files.insert(index, file);
     }

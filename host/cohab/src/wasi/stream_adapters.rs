@@ -35,7 +35,7 @@ impl From<StreamError> for p2::StreamError {
     }
 }
 
-/// The functions that give a guest an error's code look for its concrete type.
+/// Restores an error's concrete type, which the functions that give a guest its code look for.
 fn unbox(error: Box<dyn std::error::Error + Send + Sync>) -> wasmtime::Error {
     match error.downcast::<WasiError>() {
         Ok(wasi) => wasi.0,

@@ -43,7 +43,7 @@ impl FilesystemView<'_> {
         Ok(self.as_seen(files.status_at(self.dir(fd)?, path, follows(flags))?))
     }
 
-    /// Programs tell by the kind of `/dev/stdin` whether they were given any input.
+    /// Shows `/dev/stdin` as a FIFO if the guest was given input, since programs check its type.
     fn as_seen(&self, mut status: Status) -> Status {
         if status.file_type == FileType::CharacterDevice
             && status.id == Device::Stdin.status().id
@@ -311,7 +311,7 @@ impl types::HostDescriptor for FilesystemView<'_> {
     }
 
     async fn is_same_object(&mut self, a: Fd, b: Fd) -> wasmtime::Result<bool> {
-        // An error that would be only an error number means "no".
+        // An ordinary error means "not the same". Only one that traps the guest is passed on.
         let id = |fd| match self.status(fd) {
             Ok(status) => Ok(Some(status.id)),
             Err(error) => error.downcast().map(|_| None),

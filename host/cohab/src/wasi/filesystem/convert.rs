@@ -93,7 +93,7 @@ pub(super) fn descriptor_stat(status: Status) -> DescriptorStat {
     }
 }
 
-/// The number that guests see. C libraries know no devices, so it must tell those apart.
+/// The inode number that guests see. It mixes in the device, since their C libraries report none.
 pub(crate) fn inode(id: FileId) -> u64 {
     const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
     id.inode ^ id.device.wrapping_mul(SPREAD)

@@ -17,7 +17,7 @@ enum Subject<'a> {
 }
 
 impl FilesystemView<'_> {
-    /// C libraries keep their descriptors to themselves, so `base` is an inode number.
+    /// C libraries do not expose their WASI handles, so `base` identifies one by its inode number.
     fn subject<'a>(&mut self, base: Option<u64>, path: &'a str) -> FileResult<Subject<'a>> {
         let files = self.ctx.access.files();
         let Some(base) = base else {

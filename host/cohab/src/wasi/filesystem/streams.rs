@@ -130,7 +130,7 @@ pub(super) struct Writer {
     cursor: Arc<Cursor>,
     position: Position,
     memory: Budget,
-    /// A write that waits for a permit. No task makes it, so it cannot outlive its guest.
+    /// A write that waits for a permit. It is not run as a task, so it cannot outlive its guest.
     delayed: Option<(Bytes, Charge)>,
     /// Why the delayed write failed, until the guest has been told.
     failure: Option<FileError>,

@@ -1,4 +1,4 @@
-//! Outgoing bodies, with two races of wasmtime-wasi-http's taken out.
+//! Outgoing bodies, with workarounds for two races in wasmtime-wasi-http.
 //!
 //! It ends a body normally when its guest is dropped, so a server could take half an upload for the
 //! whole. And it closes the guest's stream the moment that the connection is done with the body,
@@ -67,7 +67,8 @@ impl Body for Guarded {
 }
 
 impl Drop for Guarded {
-    /// Takes as much more as the guest could have written had it been quicker.
+    /// Keeps reading and discarding up to a buffer's worth, so that a write that the guest makes
+    /// just after the connection has finished with the body does not fail.
     fn drop(&mut self) {
         let guest_may_write = Arc::strong_count(&self.completion.0) > 1;
         if guest_may_write && let Ok(runtime) = tokio::runtime::Handle::try_current() {

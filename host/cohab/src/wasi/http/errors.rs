@@ -22,7 +22,7 @@ pub(super) fn error_code(failure: Failure) -> Result<ErrorCode, Error> {
             limit: Some(Limit::Connections),
             ..
         }) => ErrorCode::ConnectionLimitReached,
-        // The one code that has room to name the limit.
+        // `InternalError` is the only code that carries a message, which can name the limit.
         Failure::Limit(error) => ErrorCode::InternalError(Some(error.to_string())),
         Failure::Upstream(cause) => ErrorCode::InternalError(Some(cause)),
         Failure::BadDestination => ErrorCode::HttpRequestUriInvalid,

@@ -69,7 +69,8 @@ impl outgoing_handler::Host for HttpView<'_> {
 }
 
 fn convert(from: OutgoingRequest) -> Result<Request<WasiBody>, ErrorCode> {
-    // A body checks its own length. Without one, the server would take the next request for it.
+    // Refuse a length without a body, or the server would read the next request as the body. A body
+    // that exists checks its own length.
     let mut lengths = from.headers.get_all(CONTENT_LENGTH).iter();
     if from.body.is_none() && lengths.any(|length| length != "0") {
         return Err(ErrorCode::HttpRequestBodySize(Some(0)));

@@ -14,7 +14,7 @@ use super::{Backed, SocketsView, error_code};
 use crate::error::Error;
 use crate::network::{Failure, Reservation};
 
-/// The task, the name and the answer.
+/// The memory charged for one lookup: its task, the name and the answer.
 const LOOKUP_BYTES: usize = 4 << 10;
 
 pub(super) struct Lookup {

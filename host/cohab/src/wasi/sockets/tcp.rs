@@ -89,7 +89,7 @@ impl Socket {
         }
     }
 
-    /// Takes the state for `step`, which gives it back as its error if it does not apply.
+    /// Runs `step` on the state. If the step does not apply, it returns the old state as its error.
     fn advance(&mut self, step: fn(State) -> Result<State, State>) -> SocketResult<()> {
         let stepped = step(std::mem::replace(&mut self.state, State::Closed));
         let applied = stepped.is_ok();
@@ -98,13 +98,13 @@ impl Socket {
         applied.then_some(()).ok_or(ErrorCode::NotInProgress.into())
     }
 
-    /// Options that are set before there is a connection wait for it.
+    /// Changes the options. Those set before there is a connection are applied once there is one.
     fn configure(&mut self, change: impl FnOnce(&mut Options)) -> SocketResult<()> {
         change(&mut self.options);
         let State::Connected(connection) = &self.state else {
             return Ok(());
         };
-        // A pair of local sockets has no hops, and never loses its peer unnoticed.
+        // A pair of local sockets needs neither a hop limit nor keep-alive.
         let Stream::Tcp(stream) = connection.stream() else {
             return Ok(());
         };

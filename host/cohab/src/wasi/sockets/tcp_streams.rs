@@ -69,7 +69,7 @@ impl OutputStream for Output {
         self.check_write().map(drop)
     }
 
-    /// The guest was told that these bytes were written.
+    /// Finish sending, because the guest was already told that these bytes were written.
     async fn cancel(&mut self) {
         self.0.drained().await;
     }

@@ -231,7 +231,7 @@ impl udp::HostIncomingDatagramStream for SocketsView<'_> {
         let mut datagrams = Vec::new();
         for _ in 0..max.min(BATCH) {
             stream.ready().now_or_never();
-            // An error that follows a datagram keeps until the next call.
+            // An error that follows a datagram is kept for the next call.
             let Some(next) = stream
                 .next
                 .take_if(|next| next.is_ok() || datagrams.is_empty())
