@@ -33,7 +33,7 @@ enum Ending {
 }
 
 fn call_host(arguments: Vec<Bytes>, environment: Vec<Bytes>) -> Result<Ending> {
-    // The socket must not take the place of a closed standard descriptor.
+    // Fill any closed standard descriptor with /dev/null, so the socket does not get its number.
     while let Ok(0..3) = call!(nr::OPENAT, sys::CWD, c"/dev/null".as_ptr(), sys::O_RDWR) {}
     let mut directory = alloc::vec![0; 4096];
     let length = call!(nr::GETCWD, directory.as_mut_ptr(), directory.len())?;
@@ -42,11 +42,11 @@ fn call_host(arguments: Vec<Bytes>, environment: Vec<Bytes>) -> Result<Ending> {
         arguments,
         environment,
         directory,
-        // Setting it is the only way to read it, and this process creates no file.
+        // Setting the umask is the only way to read it. That is harmless, as this creates no file.
         umask: call!(nr::UMASK, 0)? as u32,
     };
 
-    // A refusal closes the socket, which should end in a message and not in SIGPIPE.
+    // Block SIGPIPE: the host refuses a call by closing the socket, which should print a message.
     sys::set_blocked_signals(1 << (SIGPIPE - 1));
     let host = socket::connect_for_call()?;
     send(&host, &call.encode())?;
@@ -74,7 +74,8 @@ fn call_host(arguments: Vec<Bytes>, environment: Vec<Bytes>) -> Result<Ending> {
             match call!(nr::READ, input, bytes.as_mut_ptr(), bytes.len()) {
                 Err(EAGAIN) => continue,
                 Err(_) => return Ok(Ending::ReadFailed),
-                // If the host has finished meanwhile, its last steps are still to be read.
+                // Ignore a failure: if the host has finished, its last steps are still there to be
+                // read.
                 Ok(length) => drop(send(&host, &bytes[..length])),
             }
             wanted = 0;

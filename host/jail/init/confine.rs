@@ -53,8 +53,8 @@ pub fn restrict_jail(setup: &Setup) -> core::result::Result<Option<Fd>, Failure>
             .context("enter a Landlock domain")?;
     }
     install_filter(&setup.filter).context("install the seccomp filter")?;
-    // A domain must forbid something. Nobody can make block devices anyway, and this right is
-    // not checked when a file is opened, so it costs nothing.
+    // A Landlock domain must forbid something, so forbid making block devices. Nobody can do that
+    // anyway, and the right is not checked when a file is opened, so it costs nothing.
     (setup.landlock_abi >= 2)
         .then(|| ruleset(LANDLOCK_MAKE_BLOCK))
         .transpose()
@@ -104,7 +104,8 @@ fn set_capabilities(set: u32) -> Result<()> {
     .map(drop)
 }
 
-/// A ruleset that forbids `access`. It allows renames between directories, as none does by default.
+/// A ruleset that forbids `access`. It allows renames between directories, which Landlock would
+/// otherwise refuse.
 fn ruleset(access: u64) -> Result<Fd> {
     const PATH_BENEATH: usize = 1;
     let handled = access | LANDLOCK_REFER;

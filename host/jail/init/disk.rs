@@ -11,7 +11,7 @@ use crate::walk::walk;
 
 /// What an empty file counts as, so that the limit bounds inodes too.
 const SMALLEST_FILE: u64 = 512;
-/// A walk this quick is never put off, so that the next command is not blamed for the last one.
+/// A walk this quick is never postponed, so that a command is not blamed for the previous one.
 const QUICK_WALK: Micros = 5_000;
 
 /// A directory to which commands can write.
@@ -68,13 +68,13 @@ impl Disk {
         self.growth = growths.fold(self.growth, u64::saturating_add);
         self.stale |= busy;
         let waited = sys::now() - self.measured_at;
-        // Half, because space that others free hides some of the growth.
+        // Use half of the room left, because space that others free hides some of the growth.
         let could_be_over = self.growth > self.limit.saturating_sub(self.used) / 2;
         (could_be_over && (self.measuring_took < QUICK_WALK || waited >= 4 * self.measuring_took))
             || (self.stale && waited > (100 * self.measuring_took).max(1_000_000))
     }
 
-    /// Whether the jail is over its limit and has grown. One that shrinks is left to do so.
+    /// Whether the jail is over its limit and has grown. A jail that is shrinking is left alone.
     pub fn measure(&mut self, open_files: impl Iterator<Item = Status>) -> bool {
         let began = sys::cpu_time();
         let mut used = 0u64;

@@ -209,7 +209,7 @@ fn set_owner(overlay: &Fd, owner: &Owner) -> sys::Result<()> {
         return Ok(());
     }
     sys::chown(parent.raw(), name, owner.uid, owner.gid)?;
-    // A change of owner clears the set-id bits.
+    // Set the mode again, because a change of owner clears the set-id bits.
     if status.is_link() {
         Ok(())
     } else {
@@ -246,7 +246,7 @@ fn mount_dev(root: &Fd, devices: &[Fd], memory: Option<u64>) -> sys::Result<()> 
     )?;
     let dev = mount_point(root, b"dev")?;
     for (name, device) in DEVICES.iter().zip(devices) {
-        // Read-only stops changes to the host's node, and not writes to the device.
+        // A read-only mount protects the host's device node, but still allows writes to the device.
         set_attributes(device, MS_RDONLY)?;
         attach(
             device,
@@ -260,7 +260,7 @@ fn mount_dev(root: &Fd, devices: &[Fd], memory: Option<u64>) -> sys::Result<()> 
     let options = "newinstance,ptmxmode=666,mode=620,max=256";
     mount("devpts", "root/dev/pts", MS_NOSUID | MS_NOEXEC, options)?;
     mount_point(&dev, b"shm")?;
-    // Half, so that a full /dev/shm leaves room for the command that empties it.
+    // Half of the memory limit, so that a full /dev/shm leaves room for a command to empty it.
     let size = memory.map_or(String::new(), |bytes| {
         format!(",size={}", (bytes / 2).max(1))
     });

@@ -38,7 +38,7 @@ pub fn command_holding(ipv4: Option<&[u8]>, ipv6: &[u8]) -> Option<u64> {
     };
     let inode = (ipv4.and_then(|addresses| find("/proc/net/tcp", addresses)))
         .or_else(|| find("/proc/net/tcp6", ipv6))?;
-    // All sockets are on one device.
+    // All sockets share one device number, so any socket reveals it.
     let any_socket = crate::socket::tcp(false).ok()?;
     let device = sys::Status::of(any_socket.raw(), b"", 0).ok()?.device;
     let holders = all()
@@ -118,7 +118,7 @@ pub struct Process {
 impl Process {
     pub fn read(pid: i32) -> Option<Self> {
         let leader = Self::read_at(pid, format!("/proc/{pid}"))?;
-        // The first thread can end alone, and then shows no memory.
+        // The main thread can exit before the others and then shows no memory, so use a live one.
         if leader.state == b'Z' && leader.threads > 1 {
             return Self::threads(pid)
                 .find(|thread| thread.state != b'Z')
@@ -151,7 +151,8 @@ impl Process {
 
     fn shares_memory_with_parent(&self) -> bool {
         const KCMP_VM: usize = 1;
-        // Two first threads that have ended have no memory, and so compare equal.
+        // Two main threads that have exited also compare equal, as neither has memory. Rule that
+        // out.
         call!(nr::KCMP, self.pid, self.parent, KCMP_VM) == Ok(0)
             && Self::read_at(self.pid, format!("/proc/{}", self.pid))
                 .is_some_and(|first| first.state != b'Z')
@@ -252,7 +253,7 @@ impl Pause {
                 return false;
             }
             sys::sleep(500);
-            // A process may have continued another just before it stopped.
+            // Stop them all again: one process may have continued another just before it stopped.
             sys::kill(-1, sys::SIGSTOP);
         }
     }

@@ -41,7 +41,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     sys::exit(125)
 }
 
-// The precompiled `alloc` names these two, though nothing unwinds.
+// The precompiled `alloc` crate links to these two symbols, though nothing unwinds.
 #[unsafe(no_mangle)]
 extern "C" fn rust_eh_personality() {}
 

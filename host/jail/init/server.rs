@@ -15,7 +15,7 @@ use crate::wire::{CONTROL_FD, Exit, Failure, Reply, Request, Setup, Spawn, Spawn
 
 /// How long a pause waits for a process that is busy in the kernel.
 const PAUSE_PATIENCE: Micros = 10_000_000;
-/// Reaping stops after this many, so that a tree that makes orphans without end can be killed.
+/// The most processes reaped in one go, so that a tree that makes endless orphans can be killed.
 const REAP_BATCH: usize = 1024;
 const ETIMEDOUT: u32 = 110;
 
@@ -38,7 +38,7 @@ struct Paused {
 
 pub struct Server<'a> {
     control: &'a Control,
-    /// A pidfd. The socket alone would not do, because a fork of the host keeps that open.
+    /// A pidfd of the host, to see it exit. The socket would stay open if the host had forked.
     host: Fd,
     child_signals: Fd,
     calls: Fd,
@@ -271,7 +271,8 @@ impl<'a> Server<'a> {
             sys::kill(1, sys::SIGCHLD);
         }
         let gone = self.remove_finished(any_left);
-        // The host hears of an empty tree first, so that it knows of jobs as soon as it has the exit.
+        // Send `Gone` before `Exited`, so that on seeing the exit the host knows whether jobs
+        // remain.
         gone.into_iter()
             .for_each(|id| self.control.send(&Reply::Gone(id), &[]));
         for (id, exit) in exits {
@@ -318,7 +319,7 @@ impl<'a> Server<'a> {
                     continue;
                 };
                 alive.insert(id);
-                // A fork that was under way when its tree was killed.
+                // Kill a process that was still being forked when its tree was killed.
                 if self
                     .commands
                     .get(&id)

@@ -50,7 +50,7 @@ pub fn accept(listener: &Fd) -> Result<Fd> {
     call!(nr::ACCEPT4, listener.raw(), 0, 0, O_CLOEXEC | O_NONBLOCK).map(Fd::own)
 }
 
-/// Asks `about` the process that connected, and checks that its id has not passed to another.
+/// Calls `about` with the connecting process's id, then checks that the id has not been reused.
 pub fn ask_about_peer<T>(connection: &Fd, about: impl Fn(i32) -> Option<T>) -> Option<T> {
     const SO_PEERCRED: usize = 17;
     const SO_PEERPIDFD: usize = 77;
@@ -73,7 +73,7 @@ pub fn ask_about_peer<T>(connection: &Fd, about: impl Fn(i32) -> Option<T>) -> O
         Ok(peer) => call!(nr::PIDFD_SEND_SIGNAL, peer.raw(), 0, 0, 0)
             .ok()
             .and(answer),
-        // Before Linux 6.5 the id is all that there is.
+        // Before Linux 6.5 there is no `SO_PEERPIDFD`, so the id cannot be checked.
         Err(ENOPROTOOPT) => answer,
         Err(_) => None,
     }

@@ -14,13 +14,13 @@ pub type Refusal = (SpawnStep, Errno);
 
 /// A child that may not have reached its `exec`.
 pub struct Starting {
-    /// Closed by the `exec`, or given the step that failed.
+    /// A pipe that the child closes by its `exec`, or on which it reports the step that failed.
     pub report: Fd,
     pub terminal: Option<Fd>,
 }
 
 impl Starting {
-    /// Call it once `report` is readable.
+    /// Why the child failed to start, if it did. Call this once `report` is readable.
     pub fn refusal(&self) -> Option<Refusal> {
         let mut bytes = Vec::new();
         sys::read_more(&self.report, &mut bytes).ok()?;

@@ -31,7 +31,7 @@ pub fn walk(top: &Fd, mut visit: impl FnMut(&Fd, &[u8], &Status)) -> Result<()> 
     let mut levels = Vec::from([enter(inode, &current)]);
     while let Some(level) = levels.last_mut() {
         if let Some(name) = level.unvisited.pop() {
-            // A directory that cannot be searched has no way back up.
+            // Enter only a directory that can be searched, or `..` could not lead back out of it.
             if let Ok((inode, child)) = open(&current, &name)
                 && Status::of(child.raw(), b"..", 0).is_ok()
             {

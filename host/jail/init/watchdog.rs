@@ -45,7 +45,7 @@ impl Watchdog {
             processes: setup.processes,
             disk: setup.disk.map(|limit| Disk::new(limit, writable)),
             shm: sys::open(sys::CWD, b"/dev/shm", sys::O_PATH).ok(),
-            // The init runs from one.
+            // The init itself runs from a memfd, so its executable reveals that device.
             memfd_device: sys::Status::of(sys::CWD, b"/proc/self/exe", 0)
                 .ok()
                 .map(|status| status.device),
@@ -92,7 +92,7 @@ impl Watchdog {
     ) -> Option<Breach> {
         let began = sys::cpu_time();
         let mut trees = read_trees();
-        // What a killed command still holds must not get a second one killed.
+        // Leave out commands that are being killed, so that their usage gets no other one killed.
         trees.retain(|&id, _| !is_dying(id));
         let ticks = trees.values().flatten().map(|process| process.ticks).sum();
         let busy = ticks != core::mem::replace(&mut self.ticks, ticks);
@@ -200,7 +200,7 @@ impl Watchdog {
             let written: u64 = tree.iter().map(Process::written).sum();
             let ticks: u64 = tree.iter().map(|process| process.ticks).sum();
             self.activity.insert(id, (written, ticks));
-            // `fallocate` writes nothing and takes no time, so being new is a suspicion too.
+            // `fallocate` writes nothing and takes no time, so a new command is a suspect too.
             let (old_written, old_ticks) = before.get(&id).copied().unwrap_or_default();
             let increase = (written.abs_diff(old_written), ticks.abs_diff(old_ticks));
             if increase != (0, 0) || !before.contains_key(&id) {

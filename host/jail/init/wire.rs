@@ -225,7 +225,7 @@ structs! {
         arguments: Vec<Bytes>,
         environment: Vec<Bytes>,
         directory: Bytes,
-        /// In place of the init's own.
+        /// The command's umask, in place of the init's.
         umask: Option<u32>,
         /// The ids to change to, where the jail has more than one.
         credentials: Option<Credentials>,
@@ -263,7 +263,7 @@ structs! {
 enums! {
     /// From the host to the client.
     CallStep {
-        /// Read from stdin once, and send the bytes. None means the end.
+        /// Read from stdin once, and send the bytes. An empty message means the end of the input.
         0 Read(most: u32),
         1 Write(descriptor: u8, bytes: Bytes),
         2 Exit(code: u8),
@@ -315,7 +315,7 @@ enums! {
         4 Exited(id: u64, exit: Exit),
         /// The last process of the command's tree has been reaped.
         5 Gone(id: u64),
-        /// Success is 0.
+        /// An `errno` of 0 means success.
         6 Answer(id: u64, errno: u32, value: u64),
         /// Comes with a connection from a client in this command's tree.
         7 Called(id: u64),

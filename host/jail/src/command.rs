@@ -27,7 +27,7 @@ pub struct Command {
     pub env: Vec<(OsString, OsString)>,
     /// The working directory. It is `/` by default.
     pub directory: PathBuf,
-    /// The bits that its new files lack, in place of `0o022`.
+    /// The command's umask, in place of `0o022`.
     pub umask: Option<u32>,
     /// `USER[:GROUP]`, by name or number, in place of the jail's default.
     pub user: Option<String>,

@@ -32,6 +32,6 @@ pub struct Report {
 pub struct Finding {
     /// A word or two, such as `memory`.
     pub subject: &'static str,
-    /// How it is here.
+    /// What was found on this machine.
     pub detail: String,
 }

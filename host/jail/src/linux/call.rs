@@ -40,9 +40,9 @@ pub struct Call {
     pub args: Vec<OsString>,
     /// The caller's variables.
     pub env: Vec<(OsString, OsString)>,
-    /// The caller's working directory, by its own word.
+    /// The caller's working directory, as the caller reports it.
     pub directory: PathBuf,
-    /// The caller's umask, by its own word.
+    /// The caller's umask, as the caller reports it.
     pub umask: u32,
     /// What the caller has read from its stdin.
     pub input: CallInput,

@@ -52,7 +52,7 @@ impl Cgroup {
         enable_controllers(parent)?;
         remove_abandoned(parent)?;
         let path = parent.join(format!("cohab-{init}"));
-        // An init that is gone may have had the same id.
+        // Remove any cgroup left by an earlier init with the same process id.
         let _ = fs::remove_dir(&path);
         fs::create_dir(&path)?;
         let cgroup = Self {
@@ -66,7 +66,7 @@ impl Cgroup {
             let _ = set("memory.swap.max", 0);
         }
         if let Some(processes) = limits.processes {
-            // The kernel refuses more than its most processes.
+            // The kernel refuses a value above its own maximum number of processes.
             set(
                 "pids.max",
                 (u64::from(processes) + SPARE_PROCESSES).min(1 << 22),

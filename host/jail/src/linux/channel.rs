@@ -92,7 +92,7 @@ pub fn ended() -> io::Error {
     io::Error::new(io::ErrorKind::BrokenPipe, "the jail has ended")
 }
 
-/// The kernel drops a descriptor that the receiver has no room for.
+/// Fails with `EMFILE` if `handle` is missing: the kernel drops one that we have no room for.
 pub fn expected(handle: Option<OwnedFd>) -> io::Result<OwnedFd> {
     handle.ok_or(rustix::io::Errno::MFILE.into())
 }

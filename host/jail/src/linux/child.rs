@@ -36,13 +36,13 @@ impl Child {
         CommandId(self.id)
     }
 
-    /// The terminal, the first time, if the command has one.
+    /// Takes the command's terminal, if it has one. Later calls return `None`.
     pub fn take_terminal(&mut self) -> Option<Terminal> {
         self.terminal.take()
     }
 
-    /// The next call from its tree, or `None` once that is gone. The kernel says which tree a
-    /// caller is in, and not the caller.
+    /// The next call from its tree, or `None` once the tree is gone. Which tree a caller is in
+    /// comes from the kernel, so a caller cannot forge it.
     pub async fn next_call(&self) -> Option<Call> {
         let (call, _place) = self.calls.lock().await.recv().await?;
         Some(call)

@@ -65,7 +65,7 @@ impl Link {
         handles: Vec<OwnedFd>,
         waiter: Option<(u64, Waiter)>,
     ) -> io::Result<()> {
-        // If the jail has ended, dropping the waiter says so.
+        // If the jail has ended, the waiter is dropped, which tells its receiver so.
         let _ = self.queue.send(Outgoing {
             packets: channel::packets(request, handles)?,
             waiter,
@@ -138,7 +138,8 @@ impl Driver {
         tokio::select! {
             () = self.write(&mut outgoing) => {}
             () = self.read() => {}
-            // A fork of the host can keep the init's end of the socket open.
+            // Watch the init too, since a fork of the host can keep the init's end of the socket
+            // open.
             _ = self.exit.readable() => {}
         }
         let init = self.exit.get_ref();
@@ -148,7 +149,7 @@ impl Driver {
         {
             ready.clear_ready();
         }
-        // Commands that ended before the jail did keep their own exits.
+        // Read the last replies, so that commands that ended before the jail keep their own exits.
         while let Ok((reply, handle)) = channel::receive(self.control.as_fd()) {
             self.dispatch(reply, handle);
         }

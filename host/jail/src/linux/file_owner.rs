@@ -45,7 +45,7 @@ impl FileOwner {
         if let Some(ids) = self.0 {
             let sets = capabilities(None)?;
             guard.before = Some((set_file_ids(ids), sets));
-            // Leaving root's id took away its rights over files.
+            // Restore the capabilities over files, which the kernel drops on leaving root's id.
             set_capabilities(None, sets)?;
         }
         Ok(guard)
@@ -64,7 +64,7 @@ impl Drop for FileOwnerGuard {
     fn drop(&mut self) {
         if let Some((ids, sets)) = self.before {
             set_file_ids(ids);
-            // The thread had these sets, so it may have them again.
+            // This cannot fail, since the thread had these capabilities before.
             let _ = set_capabilities(None, sets);
         }
     }

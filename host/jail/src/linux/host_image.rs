@@ -1,4 +1,4 @@
-//! What `Root::Host` shows of the machine. All else is left out, and not hidden.
+//! What `Root::Host` shows of the machine. Everything else is never added, so needs no hiding.
 
 use std::fs;
 use std::os::unix::ffi::OsStringExt;

@@ -103,7 +103,7 @@ impl Mapping {
         let users = IdMap::single(user.uid, geteuid().as_raw());
         let groups = IdMap::single(user.gid, getegid().as_raw());
         if !single_id && let Some((users, groups)) = with_subordinate_ids(users, groups) {
-            // Each takes milliseconds, so they run at once.
+            // Each helper takes milliseconds, so run both in parallel.
             let helpers = [
                 start_helper("newuidmap", pid, &users),
                 start_helper("newgidmap", pid, &groups),
@@ -116,9 +116,11 @@ impl Mapping {
                         groups,
                     });
                 }
-                // They are missing on many machines, and cannot gain their privileges on some others.
+                // Fall back to one id: the helpers are often missing, or cannot gain their
+                // privileges.
                 [Err(_), Err(_)] => {}
-                // A map can be written only once.
+                // A map can be written only once, so there is no falling back if only one
+                // succeeded.
                 [Err(error), Ok(())] | [Ok(()), Err(error)] => return Err(error.into()),
             }
         }

@@ -73,7 +73,7 @@ impl InitProcess {
             pid
         }?;
         if pidfd < 0 {
-            // The kernel ignored the flag. The child exits when the socket closes.
+            // The kernel is too old for `CLONE_PIDFD`. The child exits when the socket closes.
             return Err(Errno::NOSYS.into());
         }
         // SAFETY: the kernel has just made this descriptor for us.
@@ -85,7 +85,7 @@ impl InitProcess {
         }
     }
 
-    /// The kernel kills every process of the jail with it.
+    /// Kills the init. The kernel then kills every other process of the jail.
     pub fn kill(&self) {
         // It fails only if the init has been reaped.
         let _ = rustix::process::pidfd_send_signal(&self.pidfd, Signal::KILL);
@@ -121,7 +121,8 @@ impl Drop for InitProcess {
         if !self.try_reap()
             && let Ok(pidfd) = self.pidfd.try_clone()
         {
-            // Without a thread it stays a zombie until the host exits, which harms nothing.
+            // If no thread can start, the init stays a zombie until the host exits, which is
+            // harmless.
             let _ = std::thread::Builder::new()
                 .spawn(move || reap(pidfd.as_fd(), WaitIdOptions::empty()));
         }
@@ -141,7 +142,7 @@ fn program() -> io::Result<BorrowedFd<'static>> {
         )
     };
     let mut file = File::from(match create(MemfdFlags::EXEC) {
-        // Linux 6.3 added the flag.
+        // Kernels before Linux 6.3 do not know `MFD_EXEC`.
         Err(Errno::INVAL) => create(MemfdFlags::empty()),
         result => result,
     }?);

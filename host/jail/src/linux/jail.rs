@@ -130,8 +130,8 @@ impl Jail {
             .is_some())
     }
 
-    /// Spares most launches a round trip to the init. It never waits for the disk, so a "no" may
-    /// be wrong.
+    /// Looks for a program in the kernel's caches, which spares most launches a round trip to the
+    /// init. It never waits for the disk, so a "no" may be wrong.
     fn is_cached_program(&self, path: &Path) -> bool {
         let is_plain = path.starts_with("/usr") && path.iter().all(|name| name != "..");
         let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;

@@ -1,4 +1,4 @@
-//! The jail, where there can be one.
+//! The jail's implementation, on the systems that support one.
 
 mod advice;
 pub mod call;

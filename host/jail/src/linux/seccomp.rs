@@ -98,7 +98,7 @@ const NEW_NAMESPACES: c_int = CLONE_NEWCGROUP
     | CLONE_NEWUTS;
 
 const ALLOW: u32 = SECCOMP_RET_ALLOW;
-/// Succeeds, and does nothing.
+/// Makes a call return success without running it.
 const PRETEND: u32 = fail(0);
 
 const fn fail(errno: c_int) -> u32 {
@@ -106,7 +106,8 @@ const fn fail(errno: c_int) -> u32 {
 }
 
 pub struct Options {
-    /// With one id, changing a user or an owner must seem to work, for package managers.
+    /// Whether the jail has one id. Changing a user or owner must then seem to work, for package
+    /// managers.
     pub single_id: bool,
     /// Keeps commands on the processors that the jail was given.
     pub pinned: bool,

@@ -84,7 +84,7 @@ impl Sources {
             .namespace(usage, &status)
             .context("make a user namespace for a mount")?;
         match set_up(&tree, Some(namespace)) {
-            // Commands can still read what every user can.
+            // Fall back to an unmapped mount, where commands can still read world-readable files.
             Err(_) if usage == (Usage::Mount { read_only: true }) => {
                 set_up(&tree, None).context("prepare a mount")
             }
@@ -97,8 +97,8 @@ impl Sources {
     fn namespace(&mut self, usage: Usage, status: &Stat) -> io::Result<&File> {
         let open = |pid| File::open(format!("/proc/{pid}/ns/user"));
         let owner = (status.st_uid, status.st_gid);
-        // Root's directory in root's hands needs no map of its own, and other users' files in it
-        // then stay writable.
+        // A directory that root owns needs no map of its own if the default user is root. Other
+        // users' files in it then stay writable.
         let is_plain =
             usage == Usage::Private || (owner == (0, 0) && self.mapping.default_is_root());
         let owner = (!is_plain).then_some(owner);
@@ -109,7 +109,7 @@ impl Sources {
         let Some((uid, gid)) = owner else {
             return Ok(place.insert(open(self.init)?));
         };
-        // A namespace can be made only with a process, and then lasts without it.
+        // Making a namespace takes a process, but an open handle keeps it alive afterwards.
         let (holder, _socket) = InitProcess::spawn(USER_NAMESPACE)?;
         let Mapping { users, groups, .. } = self.mapping;
         ids::write_maps(holder.pid, &users.mount_text(uid), &groups.mount_text(gid))?;

@@ -190,7 +190,8 @@ fn admit(handle: &OwnedFd, ids: Ids) -> io::Result<bool> {
     Ok(match FileType::from_raw_mode(status.st_mode) {
         FileType::Fifo if rustix::fs::fstatfs(handle)?.f_type as u64 == PIPEFS_MAGIC => {
             if ids.has_other_users() {
-                // Opening /dev/stdout checks the pipe's mode. Another user's pipe stays as it is.
+                // Let any user reopen the pipe as /dev/stdout. This fails harmlessly on another
+                // user's pipe.
                 let _ = rustix::fs::fchmod(handle, Mode::from(0o666));
             }
             true

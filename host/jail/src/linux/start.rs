@@ -18,7 +18,7 @@ use super::{advice, channel, host_image, seccomp, users};
 use crate::error::{Context, StartError};
 use crate::spec::{Ids, JailSpec, Root, User};
 
-/// The kernel allows 500, and the jail adds two.
+/// The kernel allows 500 layers in an overlay, and the jail adds two of its own.
 const MAX_LAYERS: usize = 498;
 /// The jail mounts its own things on these.
 const RESERVED: [&str; 4] = ["proc", "sys", "dev", ".cohab"];
@@ -55,7 +55,8 @@ pub fn start(spec: &JailSpec) -> Result<Started> {
             user,
         }),
         Err(error) => {
-            // The caller may remove the directories as soon as this returns.
+            // Wait for the init to end, since the caller may remove the directories once this
+            // returns.
             init.end();
             Err(advice::explain(error))
         }
@@ -277,7 +278,8 @@ fn mounts(spec: &JailSpec, sources: &mut Sources) -> Result<Vec<wire::Mount>> {
     Ok(mounts)
 }
 
-/// Mount points go under the image, so that they change none of its directories, nor the upper one.
+/// The layer below the image. Mount points go here, so that they change neither the image's
+/// directories nor the upper one.
 fn below(spec: &JailSpec, mounts: &[wire::Mount], ids: Ids) -> Vec<Entry> {
     let mut entries = if spec.root.has_host() {
         host_image::entries()
@@ -289,7 +291,7 @@ fn below(spec: &JailSpec, mounts: &[wire::Mount], ids: Ids) -> Vec<Entry> {
             .iter()
             .map(|mount| Entry::Directory(mount.path.clone(), 0o755)),
     );
-    // Before the others, whose modes then stand.
+    // Put these first, so that the other entries' modes override theirs.
     let directories = spec
         .directories
         .iter()

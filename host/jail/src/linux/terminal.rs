@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::command::WindowSize;
 
-/// Reads what a command shows and writes what it is typed. Dropping every clone hangs up.
+/// Reads a command's terminal output, and writes its typed input. Dropping every clone hangs up.
 ///
 /// One task at a time may read, and one may write.
 ///

@@ -109,7 +109,7 @@ async fn input_and_extra_descriptors_arrive_and_nothing_else_does() {
     );
     let mut text = String::new();
     ours.read_to_string(&mut text).unwrap();
-    // The last is the directory that `ls` reads.
+    // The last descriptor is the directory that `ls` itself has open.
     assert_eq!(text, "fed\n0\n1\n2\n3\n4\n");
 }
 

@@ -26,7 +26,8 @@ fn run_tests(ranges: &str, expected_ids: &str) {
     let scratch = Scratch::new();
     fs::set_permissions(&*scratch, Permissions::from_mode(0o755)).unwrap();
     scratch.write("ranges", ranges);
-    // Another thread's child could hold the file open for writing if this process copied it.
+    // Copy with `cp`: if this process did it, another thread's child could inherit the file open
+    // for writing.
     let copied = Command::new("cp")
         .arg(std::env::current_exe().unwrap())
         .arg(scratch.join("tests"))
