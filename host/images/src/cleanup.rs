@@ -17,7 +17,7 @@ use crate::names::Name;
 use crate::source::Source;
 
 const MIN_DIGEST_PREFIX: usize = 6;
-/// Each lock is an open file.
+/// The most locks held at once, since each is an open file.
 const LOCKS_AT_ONCE: usize = 64;
 
 /// What was removed from the store.
@@ -41,7 +41,8 @@ pub struct Removed {
     pub bytes: u64,
 }
 
-/// Forgets a name, and deletes its image unless that has another. A digest takes all its names.
+/// Forgets a name, and deletes its image unless it has another name. Given a digest, deletes the
+/// image with all its names.
 pub(crate) fn remove(layout: &Layout, value: &str) -> Result<Removed> {
     let names = Name::all(layout)?;
     let wanted = stored_name(value);

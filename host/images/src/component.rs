@@ -17,7 +17,7 @@ use crate::tar_reader::copy_to_store;
 
 pub(crate) const SCHEME: &str = "oci://";
 const FILE: &str = "component.wasm";
-/// The second is what tools wrote before the layout was agreed.
+/// The second type is what tools wrote before the layout was agreed.
 const LAYER_TYPES: [&str; 2] = [
     "application/wasm",
     "application/vnd.wasm.content.layer.v1+wasm",

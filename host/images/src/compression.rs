@@ -21,7 +21,7 @@ fn sniff(reader: impl Read) -> Result<(Vec<u8>, Option<Format>)> {
     read.map_err(Error::reading)?;
     let format = match start[..] {
         [0x1f, 0x8b, 8, ..] => Some(Format::Gzip),
-        // The second is a frame for readers to skip, which pzstd writes first.
+        // The second pattern is a skippable zstd frame, which pzstd writes first.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Format::Zstd),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Format::Xz),
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y'] => Some(Format::Bzip2),

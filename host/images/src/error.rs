@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-/// Messages quote archives and registries, which can say anything.
+/// Messages are bounded, because they quote arbitrary text from archives and registries.
 const MAX_MESSAGE_CHARS: usize = 1_000;
 const MAX_QUOTE_CHARS: usize = 200;
 

@@ -116,7 +116,8 @@ impl<'a> Exporter<'a> {
         archive.into_inner()?.flush()
     }
 
-    /// Sends the blobs that the registry lacks, and then the manifest. Returns that one's digest.
+    /// Sends the blobs that the registry lacks, and then the manifest. Returns the manifest's
+    /// digest.
     pub fn push(&self, repository: &Repository) -> Result<Digest> {
         let staging = self.layout.stage()?;
         let (path, mut buffer) = (staging.path().join("blob"), vec![0; BUFFER_BYTES]);

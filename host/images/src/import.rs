@@ -26,7 +26,7 @@ pub(crate) type Reader<'a> = Box<dyn Read + 'a>;
 /// A layer as its origin holds it, perhaps compressed.
 pub(crate) struct Blob<'a> {
     pub size: u64,
-    /// An archive from `docker save` gives none. The diff id still checks the content.
+    /// None for an archive from `docker save`. The diff id still checks the content.
     pub digest: Option<Digest>,
     pub open: Box<dyn Fn() -> Result<Reader<'a>> + Sync + 'a>,
 }

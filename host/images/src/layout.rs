@@ -57,7 +57,7 @@ impl Layout {
             return Err(refuse(&root, "it belongs to another user"));
         }
         check_format(&root)?;
-        // This is what keeps an image's set-id files from the machine's other users.
+        // Mode 0700 is what keeps the machine's other users from running an image's set-id files.
         if metadata.mode() & 0o7777 != 0o700 {
             fs::set_permissions(&root, Permissions::from_mode(0o700)).in_store(&root)?;
         }
@@ -99,7 +99,7 @@ impl Layout {
         let tmp = self.tmp();
         loop {
             let path = tempfile::tempdir_in(&tmp).in_store(&tmp)?.keep();
-            // A sweep can remove it before it is locked.
+            // Try again if a sweep removed the directory before it was locked.
             if let Some(lock) = Lock::shared(&path)? {
                 let tree = Tree(Some(path.clone()));
                 return Ok(Staging { path, tree, lock });

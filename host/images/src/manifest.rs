@@ -128,7 +128,7 @@ fn choose(entries: &[Descriptor], wanted: fn(&Platform) -> bool) -> Result<Diges
     let fits = |entry: &&Descriptor| entry.platform.as_ref().is_none_or(wanted);
     let fitting: Vec<_> = entries.iter().filter(fits).collect();
 
-    // Entries with names are the tags of a layout, where the first would be an arbitrary choice.
+    // Named entries are the tags of a layout. Refuse several, since picking one would be arbitrary.
     let named = fitting.iter().filter_map(|entry| {
         let name = entry.annotations.as_ref()?.get(NAME_ANNOTATION)?;
         Some((entry.digest, name.as_str()))

@@ -13,10 +13,10 @@ use crate::lock::if_present;
 
 /// How long `prune` spares a cached image after its last use.
 const CACHE_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-/// How long it spares a snapshot that has no name, so that its maker can start a sandbox from it.
+/// How long `prune` spares an unnamed snapshot, so that its maker can start a sandbox from it.
 const UNNAMED_LIFE: Duration = Duration::from_secs(60 * 60);
 
-/// How an image came by a name.
+/// How an image got a name.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Origin {
@@ -33,8 +33,8 @@ pub(crate) enum Origin {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Name {
-    /// A whole reference, an absolute path, or `oci://` and a reference. One that users do not see
-    /// holds a space, unlike any reference.
+    /// A whole reference, an absolute path, or `oci://` and a reference. Internal names contain a
+    /// space, which no reference can.
     pub name: String,
     pub digest: Digest,
     /// For a path, a hash of its files' sizes, times and inodes when it was imported.
@@ -88,7 +88,7 @@ impl Name {
         used.is_ok_and(|used| used.elapsed().is_ok_and(|age| age > life))
     }
 
-    /// Notes a use, in the time of the record's file.
+    /// Records a use, by updating the modification time of the name's file.
     pub fn touch(&self, layout: &Layout) -> Result<()> {
         let path = self.path(layout);
         let touched = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));

@@ -16,7 +16,7 @@ use crate::layout::Area;
 use crate::lock::Lock;
 use crate::manifest::parse_json;
 
-/// Each layer slows a sandbox's start, so a snapshot that would have more merges its highest.
+/// Each layer slows a sandbox's start, so a snapshot with more than this merges its highest layers.
 const MOST_LAYERS: usize = 64;
 /// These lowest layers are never merged, so that a large base is not copied.
 const KEPT_LAYERS: usize = 32;
@@ -59,7 +59,7 @@ impl Importer<'_> {
         let Value::Object(mut document) = document else {
             return Err(Error::damaged("the configuration is not an object"));
         };
-        // It has a line for each layer, and would no longer match them.
+        // The history has a line for each layer, and would no longer match the layers.
         document.remove("history");
         let layers = json!({ "diff_ids": diff_ids, "type": "layers" });
         document.insert("rootfs".into(), layers);

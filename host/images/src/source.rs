@@ -12,7 +12,7 @@ const ARCHIVE_ENDINGS: [&str; 9] = [
     ".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst", ".tar.xz", ".txz", ".tar.bz2", ".tbz2",
 ];
 
-/// A value such as `python` means a directory of that name only if it holds one of these.
+/// A value such as `python` means the directory of that name only if it contains one of these.
 const SIGNS_OF_AN_IMAGE: [&str; 3] = ["oci-layout", "bin/sh", "usr/bin"];
 
 /// Where an image comes from.
@@ -29,7 +29,7 @@ const SIGNS_OF_AN_IMAGE: [&str; 3] = ["oci-layout", "bin/sh", "usr/bin"];
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
-    /// The machine's own programs. The store has no part in this one.
+    /// The machine's own programs. This image is never in the store.
     Host,
     /// An archive, or a directory that holds a root filesystem or an OCI layout.
     Path(PathBuf),
@@ -106,7 +106,8 @@ impl Reference {
     }
 }
 
-/// A project may well have a `bin`, and a root filesystem a stray Dockerfile.
+/// Whether `path` has a Dockerfile and is not itself an image. The test is `bin/sh`, since a
+/// project may have a `bin`, and a root filesystem may have a stray Dockerfile.
 pub(crate) fn is_build_context(path: &Path) -> bool {
     let holds = |name| path.join(name).symlink_metadata().is_ok();
     holds("Dockerfile") && !holds("bin/sh") && !holds("oci-layout")

@@ -1,4 +1,4 @@
-//! Reading a tar stream that nobody vouches for.
+//! Reading an untrusted tar stream.
 
 use std::cell::Cell;
 use std::ffi::OsStr;
@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, InStore, Result, quote};
 use crate::limits;
 
-/// Watches what the tar library reads between entries. It holds a header's extensions in memory
-/// whatever their size, and takes a stream that stops there for one that has ended properly.
+/// Watches what the `tar` crate reads between entries. The crate buffers a header's extensions
+/// whatever their size, and treats a stream that is cut off there as complete.
 #[derive(Default)]
 pub(crate) struct HeaderGuard {
     /// The bytes that the header being read may still take, or `None` within an entry's content.
@@ -98,7 +98,8 @@ pub(crate) fn entry_path(name: &[u8]) -> Result<PathBuf> {
     Ok(parts.map(OsStr::from_bytes).collect())
 }
 
-/// Copies image data to the file at `path` in the store, and blames the right side for a failure.
+/// Copies image data to the file at `path` in the store. A read error blames the image, and a write
+/// error the store.
 pub(crate) fn copy_to_store(
     mut from: impl Read,
     mut to: impl Write,

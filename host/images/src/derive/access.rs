@@ -34,7 +34,8 @@ fn id(name: &str, what: &str, table: &str, image: &impl Files) -> Result<u32> {
         fields.next().filter(|first| *first == name)?;
         fields.nth(1)?.parse().ok()
     });
-    // An image that was made from `host` has these, though no layer of it has the tables.
+    // Defaults for an image that was made from `host`, which has these users but no layer with the
+    // tables.
     let usual = match name {
         "root" => Some(0),
         "nobody" | "nogroup" if bytes.is_empty() => Some(65_534),

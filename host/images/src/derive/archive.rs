@@ -34,7 +34,7 @@ pub(super) fn unpack(file: impl Read, to: &Path, plan: &mut Plan) -> Result<()> 
     let guard = HeaderGuard::default();
     let mut archive = guard.archive(decompress(file)?);
     let mut entries = archive.entries().map_err(Error::reading)?;
-    // For the hard links.
+    // The entries so far, which later hard links can refer to.
     let mut earlier = HashMap::<PathBuf, (Node, Option<Spooled>)>::new();
     while let Some(mut entry) = guard.next(&mut entries)? {
         let (name, entry_type) = (
@@ -42,7 +42,7 @@ pub(super) fn unpack(file: impl Read, to: &Path, plan: &mut Plan) -> Result<()> 
             entry.header().entry_type(),
         );
         let link = entry.link_name_bytes().unwrap_or_default().into_owned();
-        // The destination keeps its own mode.
+        // Skip the entry for the archive's root, so that the destination keeps its own mode.
         if entry_type != EntryType::XGlobalHeader && !name.as_os_str().is_empty() {
             let (node, spooled) = if entry_type == EntryType::Link {
                 earlier.get(&entry_path(&link)?).cloned().ok_or_else(|| {
@@ -64,7 +64,7 @@ pub(super) fn unpack(file: impl Read, to: &Path, plan: &mut Plan) -> Result<()> 
     if guard.was_cut_short() {
         return Err(Error::damaged("the archive is cut short"));
     }
-    // A compressed stream has its checksum at the end.
+    // Read to the end, where a compressed stream has its checksum.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(Error::reading)?;
     Ok(())
 }

@@ -16,7 +16,7 @@ use crate::lock::if_present;
 pub(super) struct Context {
     root: PathBuf,
     ignore: Ignore,
-    /// Left out if it is inside, since copying changes it.
+    /// The image store. It is left out if it is inside the context, since copying changes it.
     store: PathBuf,
 }
 

@@ -68,7 +68,7 @@ pub(super) trait Files {
 
 /// Files that can be copied from.
 pub(super) trait Listable: Files {
-    /// The names in a directory, sorted. [`Files::node`] may deny some of them.
+    /// The names in a directory, sorted. [`Files::node`] may return `None` for some of them.
     fn names(&self, directory: &Path) -> Result<Vec<OsString>>;
 }
 
@@ -187,7 +187,7 @@ impl Files for ImageFiles {
         if !matches!(entry.kind, Kind::File | Kind::Symlink) {
             return Ok(Some(Node::bare(entry)));
         }
-        // No layer above the file's own has a link among its parents, or the file would be hidden.
+        // This follows no link: one among the file's parents in a higher layer would hide the file.
         for layer in self.image.layers().iter().rev() {
             match layer.join(path).symlink_metadata() {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}

@@ -11,7 +11,7 @@ pub(super) fn has_wildcard(text: &str) -> bool {
 }
 
 pub(super) fn glob(pattern: &str) -> Result<Glob> {
-    // Docker has no alternatives in braces.
+    // Escape braces, which are literal in Docker's patterns.
     let escaped = pattern.replace('{', "[{]").replace('}', "[}]");
     let mut builder = GlobBuilder::new(&escaped);
     let built = builder

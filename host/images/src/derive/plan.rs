@@ -28,7 +28,7 @@ pub(super) struct Plan<'a> {
     owner: Option<(u32, u32)>,
     chmod: Option<&'a str>,
     has_changes: bool,
-    /// Holds the contents that have no file of their own.
+    /// A temporary file for contents that have no file of their own, such as an archive's entries.
     spool: File,
     last_spooled: Spooled,
     buffer: Vec<u8>,
@@ -141,7 +141,7 @@ impl<'a> Plan<'a> {
             node.is_directory(),
         ) {
             (Some(true), false) => return Err(clash(&real, "is")),
-            // A `bin` joins what the image's link leads to, and does not replace the link.
+            // A directory such as `bin` is merged into the target of the image's link, which stays.
             (Some(false), true) => return self.make_directories(&real).map(drop),
             _ => {}
         }
@@ -202,7 +202,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Root's, and made now.
+/// A node that root owns, with the current time.
 pub(super) fn new_node(kind: Kind, mode: u32) -> Node {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     Node::bare(Entry {

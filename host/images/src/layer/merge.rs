@@ -74,11 +74,11 @@ impl Merged {
         if self.counted.insert(diff_id) {
             self.bytes += listing.bytes;
         }
-        // The overlay ignores the attribute on a layer's root.
+        // Overlayfs ignores the opaque mark on a layer's root, so drop the lower layers instead.
         if listing.opaque.iter().any(|path| path.is_empty()) {
             self.layers.clear();
         }
-        // It refuses a directory that is given twice. The higher copy covers all of the lower.
+        // Overlayfs refuses a layer that is given twice. Keep the higher, which covers the lower.
         self.layers.retain(|lower| *lower != diff_id);
         self.layers.push(diff_id);
 

@@ -66,7 +66,7 @@ impl Recorder {
         finished.map(drop).in_store(&self.path)
     }
 
-    /// For a layer that no longer has all that was left out.
+    /// Deletes the skeleton, for a layer that has lost some of the files that it refers to.
     pub fn discard(self) -> Result<()> {
         fs::remove_file(&self.path).in_store(&self.path)
     }

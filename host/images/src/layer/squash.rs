@@ -20,7 +20,7 @@ struct Stack {
     hidden: BTreeMap<PathBuf, ()>,
 }
 
-/// Gives `writer` the sum of `layers`, which are their directories in the store, lowest first.
+/// Writes the merge of `layers` to `writer`. They are directories in the store, lowest first.
 pub(crate) fn squash(layers: &[PathBuf], writer: &mut LayerWriter) -> Result<()> {
     let mut stack = Stack::default();
     for (position, layer) in layers.iter().enumerate() {
@@ -70,7 +70,7 @@ impl Stack {
         self.hidden.insert(path, ());
     }
 
-    /// Writes all that shows of one layer, but for its directories.
+    /// Writes the entries of one layer that are still visible, except its directories.
     fn copy_files(&self, position: usize, layer: &Path, writer: &mut LayerWriter) -> Result<()> {
         let shown = |path: &Path| self.shown.get(path).filter(|(from, _)| *from == position);
         // A file whose first name is gone takes the first of its other names that is left.

@@ -170,7 +170,8 @@ impl Tree {
         opaque.retain(|path| self.kind(path) == Some(Kind::Directory));
 
         for path in whiteouts {
-            // Below an opaque directory there is nothing to hide, and the overlay would list it.
+            // Skip a whiteout below an opaque directory: it hides nothing, and overlayfs would list
+            // it.
             let has_effect = !path.ancestors().any(|above| opaque.contains(above));
             let parent = path.parent().and_then(|parent| self.kind(parent));
             if has_effect && parent == Some(Kind::Directory) {
@@ -260,7 +261,8 @@ impl Tree {
         // The owner comes first, since changing it clears the set-id bits.
         if self.is_root && (1..MAPPED_IDS).contains(&entry.uid.max(entry.gid)) {
             match lchown(on_disk, Some(entry.uid), Some(entry.gid)) {
-                // Root in a container may lack the id or the right. The listing has the owner.
+                // Root in a container may lack the id or the right. The listing still records the
+                // owner.
                 Err(it) if matches!(it.kind(), IoKind::InvalidInput | IoKind::PermissionDenied) => {
                 }
                 changed => changed.in_store(on_disk)?,

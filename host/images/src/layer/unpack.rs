@@ -90,7 +90,7 @@ fn add(
         EntryType::Directory => tree.directory(path, metadata(entry, Kind::Directory)?),
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
             let metadata = metadata(entry, Kind::File)?;
-            // The skeleton keeps what the store's owner could not read from the disk.
+            // A file that the store's owner could not read back from disk stays in the skeleton.
             if !entry_type.is_gnu_sparse() && tree.would_be_readable(&path, metadata.mode) {
                 skeleton.leave_out(&path, entry.size())?;
             }
@@ -130,7 +130,7 @@ pub(crate) fn metadata(entry: &mut tar::Entry<impl Read>, kind: Kind) -> Result<
         }),
         implied: false,
     };
-    // The library cannot parse a record that holds a newline, so such an attribute is left out.
+    // The `tar` crate cannot parse a record that holds a newline, so such an attribute is left out.
     let extensions = entry.pax_extensions().map_err(Error::reading)?;
     for record in extensions.into_iter().flatten().flatten() {
         let key = record.key().unwrap_or_default();

@@ -194,7 +194,7 @@ fn append(
     content: Content<'_>,
 ) -> io::Result<()> {
     let (seconds, nanoseconds) = (info.mtime.0.max(0).cast_unsigned(), info.mtime.1);
-    // `make` compares these, and the header holds only whole seconds.
+    // Keep the nanoseconds in a PAX record: `make` compares them, and the header has only seconds.
     if nanoseconds != 0 {
         let time = format!("{seconds}.{nanoseconds:09}");
         builder.append_pax_extensions([("mtime", time.as_bytes())])?;

@@ -17,7 +17,7 @@ use crate::limits;
 use crate::local::saved::{self, Files};
 use crate::tar_reader::{HeaderGuard, copy_to_store, entry_path};
 
-/// A saved image has a few files for each layer. Members past this many are not looked for.
+/// The most members that are indexed. A saved image has only a few files for each layer.
 const MAX_MEMBERS: usize = 20_000;
 const MAX_LINKS: usize = 8;
 

@@ -77,7 +77,7 @@ pub(crate) fn import(importer: Importer, root: &Path) -> Result<Image> {
         let packed = packing
             .join()
             .unwrap_or_else(|it| std::panic::resume_unwind(it));
-        // A packer that fails between files ends its stream properly, so both results count.
+        // Check both results: a packer that fails between files still ends its stream properly.
         unpacked.and_then(|unpacked| packed.map(|()| unpacked))
     })?;
     if survey(importer, root)? != before {

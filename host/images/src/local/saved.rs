@@ -51,7 +51,8 @@ fn require<'a>(files: &'a dyn Files, name: &str) -> Result<(u64, Reader<'a>)> {
 }
 
 pub(crate) fn import(importer: Importer, files: &dyn Files) -> Result<Image> {
-    // Newer Dockers write both indexes, and only their own says which platforms were saved.
+    // Prefer Docker's index. Newer Dockers write both, but only theirs says which platforms were
+    // saved.
     let Some((_, docker)) = files.open(Path::new(DOCKER_INDEX))? else {
         let index = read_json(require(files, OCI_INDEX)?.1, OCI_INDEX)?;
         return import_by_digests(importer, files, index, "blobs/sha256/");

@@ -17,7 +17,8 @@ pub(crate) struct Credentials {
     pub advice: String,
 }
 
-/// Credentials that cannot be read fail no pull of a public image, only explain a refusal.
+/// Never fails, so that unreadable credentials cannot stop the pull of a public image. The reason
+/// goes into the advice for a refusal.
 pub(crate) fn find(registry: &str) -> Credentials {
     let anonymous = |why: &str| Credentials {
         auth: RegistryAuth::Anonymous,

@@ -48,7 +48,7 @@ fn kind_of_status(status: u16) -> ErrorKind {
     }
 }
 
-/// The innermost cause is the telling one, and holds no signed URL.
+/// The innermost cause, which says the most and never contains a signed URL.
 fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;

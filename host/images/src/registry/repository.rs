@@ -32,7 +32,7 @@ const MAX_INTERRUPTIONS: usize = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The longest wait for a manifest, or for the next bytes of a blob.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
-/// Each is a request of its own, which has that long to be answered.
+/// The size of an upload's chunks. Each is a separate request, with its own `ANSWER_TIMEOUT`.
 const UPLOAD_CHUNK: u64 = 4 << 20;
 
 const MANIFEST_TYPES: [&str; 4] = [
@@ -119,7 +119,7 @@ impl<'a> Repository<'a> {
             reference,
             credentials,
         };
-        // Later calls would log in by themselves, but they hide the reason for a failure.
+        // Log in now. Later calls would do so themselves, but they hide the reason for a failure.
         let auth = &this.credentials.auth;
         this.request(|| this.client.auth(&this.reference, auth, operation))?;
         Ok(this)
@@ -158,7 +158,7 @@ impl<'a> Repository<'a> {
     pub fn upload(&self, path: &Path, digest: Digest) -> Result<()> {
         let (client, reference, digest) = (&self.client, &self.reference, digest.to_string());
         self.retrying(|| async {
-            // Whatever keeps the registry from answering this, the upload reports it better.
+            // Ignore an error from this check, since the upload will report the cause better.
             if client
                 .blob_exists(reference, &digest)
                 .await
@@ -271,7 +271,7 @@ impl Download<'_> {
             Some(Err(failure)) => failure,
             None => io::ErrorKind::UnexpectedEof.into(),
         };
-        // The client reports a digest only once the server has sent all that it meant to.
+        // A digest error means that the server ended the blob on purpose, so do not retry.
         if failure
             .get_ref()
             .is_some_and(|it| it.is::<oci_client::errors::DigestError>())

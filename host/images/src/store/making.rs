@@ -78,7 +78,7 @@ impl Store {
             return Ok(image);
         }
         let _turn = self.shared.queue(&name).lock_owned().await;
-        // Opened afresh, since a cache may be deleted under a process that runs for long.
+        // Reopen the store, since a cache directory may be deleted while a long-lived process runs.
         self.blocking(|_| Ok(())).await?;
         let _claim = loop {
             match layout.try_claim(&name)? {

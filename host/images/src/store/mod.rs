@@ -1,4 +1,4 @@
-//! The public handle on a store: the quick way to what it has, and the slow way to the rest.
+//! The public handle on a store: quick lookups of what it has, and imports of what it lacks.
 
 mod deriving;
 mod making;
@@ -64,7 +64,7 @@ struct Shared {
     imports: Semaphore,
 }
 
-/// Whether what the store has for a name will do.
+/// Whether the stored image for a name is good enough, or the latest must be fetched.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Freshness {
     Stored,
@@ -200,7 +200,7 @@ impl Store {
     }
 
     async fn local_image(&self, path: &Path, freshness: Freshness) -> Result<Image> {
-        // Making the store can change the directory, if the store is inside it.
+        // Create the store first, since that changes the directory if the store is inside it.
         self.shared.layout()?;
         let local = LocalImage::inspect(path)?;
         let name = local.path.display().to_string();
@@ -293,7 +293,7 @@ impl Store {
         &self,
         work: impl FnOnce(&Layout) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        // Opened afresh, since a cache may be deleted under a process that runs for long.
+        // Reopen the store, since a cache directory may be deleted while a long-lived process runs.
         let path = self.shared.path.clone();
         let working = tokio::task::spawn_blocking(move || work(&Layout::open(&path)?));
         working.await.in_store(self.path())?
@@ -363,7 +363,7 @@ impl Shared {
     }
 }
 
-/// These maps are whole after every step, so a panic elsewhere cannot spoil them.
+/// Ignores poisoning: these maps are consistent after every step, so a panic cannot corrupt them.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

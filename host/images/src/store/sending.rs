@@ -45,7 +45,8 @@ impl Store {
         pushing.await.map_err(context)
     }
 
-    /// A mistyped name must not fetch a stranger's image and pass it on.
+    /// Finds an image without pulling, so that a mistyped name cannot fetch and pass on a
+    /// stranger's.
     async fn without_pulling(&self, source: &Source) -> Result<Image> {
         let Some(name) = reference_of(source).map(|it| it.to_string()) else {
             return self.resolve(source).await;
