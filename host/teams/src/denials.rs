@@ -8,7 +8,7 @@ use cohab::Event;
 
 use crate::text::excerpt;
 
-/// A guest can make up destinations without end.
+/// The most destinations that get a hint, since a guest can make up any number of them.
 const MOST_DESTINATIONS: usize = 100;
 
 /// Turns the first denial of each destination into a hint for the user. Share one between the
@@ -80,7 +80,7 @@ impl fmt::Debug for Denials {
     }
 }
 
-/// Such a request is still sent.
+/// Whether only a secret was withheld. The request itself is still sent in that case.
 fn is_about_a_secret(event: &Event) -> bool {
     event.field("action") == "secret"
 }

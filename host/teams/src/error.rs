@@ -15,7 +15,7 @@ const INFRASTRUCTURE: &str = "infrastructure error: ";
 /// The result of an operation on a team or a batch.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a team or a batch could not be read, run or recorded. What an agent does is never one.
+/// Why a team or a batch could not be read, run or recorded. An agent's failure is never an error.
 ///
 /// ```
 /// let text = format!("agents.a = {{ program = 'sh', after = ['{}'] }}", "b".repeat(100_000));
@@ -128,7 +128,8 @@ fn is_shortage(error: &io::Error) -> bool {
         )
 }
 
-/// A record that was open could not be written. Whatever the cause, it is not the user's mistake.
+/// The error for a failed write to a batch's or a run's records. Whatever the cause, it is the
+/// host's fault and not the user's.
 pub(crate) fn lost_write(path: &std::path::Path, what: &str, cause: io::Error) -> Error {
     let message = format!("cannot write {what}{}: {cause}", path.display());
     Error::new(ErrorKind::Infrastructure, message)

@@ -11,7 +11,7 @@ use walkdir::{DirEntry, WalkDir};
 
 /// Every bit of a file's mode.
 pub const WHOLE_MODE: u32 = u32::MAX;
-/// Its kind, and whether its owner may run it. A checkout's umask decides the rest.
+/// Only a file's kind, and whether its owner may run it. A checkout's umask decides the rest.
 pub const PORTABLE_MODE: u32 = 0o170_100;
 
 /// Hashes files and whole directories, with the bits of their modes that are in `mask`. Where they

@@ -32,13 +32,13 @@ impl ImageCache {
         }
     }
 
-    /// An image that no sandbox uses can be pruned at any time.
+    /// Whether the store still has the image. One that no sandbox uses can be pruned at any time.
     pub async fn is_stored(&self, digest: &str) -> bool {
         Box::pin(self.host.resolve_image(digest)).await.is_ok()
     }
 
-    /// The image that `make` gave for `key`. Those who waited for a failure share it, and the next
-    /// to ask tries again.
+    /// The image that `make` gave for `key`. If it fails, the callers that were waiting get that
+    /// error, and the next caller tries again.
     pub async fn get(
         &self,
         key: &str,

@@ -12,7 +12,7 @@ use crate::stop::Stop;
 
 type EventHandler = Arc<dyn Fn(&Event) + Send + Sync>;
 
-/// How a run is watched and stopped. By default, nothing does either.
+/// How a run is watched and stopped. By default, nothing watches or stops it.
 ///
 /// ```
 /// let mut options = cohab_teams::RunOptions::default();

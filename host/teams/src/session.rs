@@ -61,7 +61,7 @@ impl Session {
             }
         };
         let (subscribe, subscriptions) = mpsc::unbounded();
-        // The receiver is right here.
+        // This cannot fail, since the receiver is still in scope.
         let _ = subscribe.unbounded_send(sandbox.events());
         let mut options = options.clone();
         options.stop = options.stop.child();

@@ -31,7 +31,7 @@ impl Stop {
         self.token.cancel();
     }
 
-    /// One that is requested when this one is, and can also be requested alone.
+    /// A stop that is requested whenever this one is, and can also be requested alone.
     pub fn child(&self) -> Self {
         Self {
             token: self.token.child_token(),

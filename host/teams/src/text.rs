@@ -31,8 +31,8 @@ pub fn excerpt(text: &str, width: usize) -> String {
     printable(&shown)
 }
 
-/// `text`, or its start and its end if it has more than `most` characters. A message names its
-/// subject first and its remedy last.
+/// `text`, or its start and its end if it has more than `most` characters. Both ends are kept
+/// because a message names its subject first and its remedy last.
 pub fn shorten(text: &str, most: usize) -> String {
     let starts = || text.char_indices().map(|(at, _)| at);
     match (starts().nth(most / 2), starts().nth_back(most / 2)) {

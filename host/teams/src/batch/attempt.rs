@@ -139,7 +139,7 @@ impl<'a> Attempt<'a> {
         self.work(session, &stage.sandbox, entries).await
     }
 
-    /// `last` follows the agent's files from one sandbox to the next.
+    /// Runs a Harbor trial. `last` is kept pointing at the sandbox that has the agent's files.
     async fn play_trial(
         &mut self,
         trial: &Trial<'_>,

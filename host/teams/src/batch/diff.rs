@@ -14,7 +14,8 @@ use crate::session::Session;
 
 const LARGEST_FILE: u64 = 1 << 20;
 const LARGEST_DIFF: usize = 8 << 20;
-/// After this, the rest of a file is shown as replaced, which is correct but longer.
+/// The time allowed to diff one file. The rest is then shown as replaced, which is correct but
+/// longer.
 const TIME_FOR_A_FILE: Duration = Duration::from_secs(1);
 
 /// The files as they were before the entries started.
@@ -40,7 +41,7 @@ impl Baseline {
         })
     }
 
-    /// Guests decide what there is to read, so what cannot be read is noted, and is no error.
+    /// Guests control these files, so one that cannot be read is noted in the diff and is no error.
     pub async fn diff(self, sandbox: &Sandbox) -> Result<String> {
         let changes = match sandbox.changes().await {
             Err(error) if !error.is_infrastructure() => {
@@ -136,7 +137,7 @@ fn compare(path: &str, old: &Content, new: &Content) -> String {
     }
 }
 
-/// Only `\n` ends a line for `patch`, where the library's own lines also end at `\r`.
+/// Splits lines itself, since `patch` ends them only at `\n` and the diff library also at `\r`.
 fn hunks(old: &str, new: &str) -> String {
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
     let diff = TextDiff::configure()

@@ -1,4 +1,4 @@
-//! The output directory: its layout, its lock, and whose it is.
+//! The output directory: its layout, its lock, and the check that it belongs to a batch.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, ErrorKind, Read, Write};
@@ -25,7 +25,7 @@ pub const DIFFS: &str = "diffs";
 pub const ARTIFACTS: &str = "artifacts";
 const MANIFEST: &str = "batch.json";
 
-/// A batch's `batch.json`, which says what its results are results of.
+/// A batch's `batch.json`, which records the team and the tasks that its results belong to.
 ///
 /// ```
 /// # use cohab_teams::{Ledger, Manifest, Team};
@@ -125,7 +125,7 @@ impl Directory {
         &self.path
     }
 
-    /// A batch replaces and deletes under these names, so they must be its own.
+    /// Refuses a directory that already has any of the names that a batch replaces and deletes.
     fn refuse_foreign_files(&self) -> Result<()> {
         let has_results = self.results.metadata()?.len() > 0;
         let exists = |name: &&str| self.path.join(name).symlink_metadata().is_ok();
@@ -152,7 +152,7 @@ impl Directory {
     pub fn begin(&self, manifest: &Manifest, tasks: &File) -> Result<()> {
         self.write_manifest(manifest)?;
         self.replace(TASKS, tasks)?;
-        // Its rollouts are about to run again.
+        // Delete the last run's infrastructure errors, since those rollouts are about to run again.
         let errors = self.path.join(INFRASTRUCTURE_ERRORS);
         match fs::remove_file(&errors) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -181,7 +181,7 @@ impl Directory {
             .map_err(|cause| lost_write(&path, "", cause))
     }
 
-    /// A crash leaves the old file or the new one.
+    /// Replaces a file atomically, so that a crash leaves either the old file or the new one.
     fn replace(&self, name: &str, mut content: impl Read) -> Result<()> {
         let (path, draft) = (self.path.join(name), self.path.join(format!(".{name}.new")));
         let written = File::create(&draft).and_then(|mut file| {

@@ -46,7 +46,8 @@ pub async fn run_batch(
             let result = joined.context("a rollout did not end")?;
             let before = ledger.summary().infrastructure;
             ledger.record(&result?)?;
-            // On a full host, a rollout that took the free place would fail too, so run fewer.
+            // After a host fault, run fewer at once: on a full host, the next rollout would fail
+            // too.
             at_once = if ledger.summary().infrastructure > before {
                 running.len().max(1)
             } else {
@@ -59,7 +60,7 @@ pub async fn run_batch(
         return ledger.check_host();
     };
 
-    // The others clean up. Any that had ended already are worth recording, if that still works.
+    // Stop the other rollouts and let them clean up. Try to record any that had already ended.
     options.stop.request();
     while let Some(joined) = running.join_next().await {
         if let Some(result) = joined.ok().and_then(Result::ok) {

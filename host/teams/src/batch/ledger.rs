@@ -72,7 +72,7 @@ pub struct Ledger {
     /// The tasks that had a fault in the last run. They do not end this one early, or tasks whose
     /// set-up always fails would keep every resume from reaching the others.
     known_faulty: HashSet<usize>,
-    /// How many of `faulty_tasks` are not among those.
+    /// How many of `faulty_tasks` are not in `known_faulty`.
     newly_faulty: usize,
 }
 
@@ -177,7 +177,8 @@ impl Ledger {
                 "the team has changed (its file, its programs, --oracle or the limit flags); \
                  restore it, or give another --out"
             );
-            // The manual invites people to delete lines, and their editors may add this mark.
+            // Strip a byte-order mark: the manual tells people to delete lines, and editors may add
+            // one.
             let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if !json.trim_ascii().is_empty() {
                 let place = || format!("{RESULTS}, line {number}");
@@ -197,7 +198,7 @@ impl Ledger {
         Ok(self.drop_torn_line()?)
     }
 
-    /// Tasks that have no result yet are free to change, and more may follow.
+    /// Refuses a change to a task that has a result. Other tasks may change, and more may be added.
     fn refuse_changed_tasks(&self, tasks: &File) -> Result<()> {
         let earlier = File::open(self.directory.path().join(TASKS));
         let earlier = BufReader::new(earlier.with_context(|| format!("cannot read {TASKS}"))?);

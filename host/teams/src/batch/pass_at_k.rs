@@ -57,7 +57,7 @@ impl PassAtK {
     }
 }
 
-/// One less the chance that k rollouts, drawn without replacement, all failed.
+/// One minus the chance that k rollouts, drawn without replacement, all failed.
 fn estimate((all, passed): Counts, k: u32) -> f64 {
     let fails = |drawn| f64::from((all - passed).saturating_sub(drawn)) / f64::from(all - drawn);
     1.0 - (0..k).map(fails).product::<f64>()

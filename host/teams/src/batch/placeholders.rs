@@ -36,7 +36,8 @@ impl<'a> Placeholders<'a> {
                 usage.is_meant = true;
             } else {
                 usage.lacking.get_or_insert_with(&describe);
-                // A name that differs only in its capitals was surely meant.
+                // If a field differs from the name only in case, the name was surely meant as a
+                // placeholder.
                 let mut fields = task.field_names();
                 usage.is_meant |= fields.any(|field| field.eq_ignore_ascii_case(name));
             }

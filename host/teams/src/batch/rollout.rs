@@ -25,7 +25,7 @@ use crate::team::{Status, Task, TeamResult};
 pub struct Rollout {
     /// The task's position among the tasks, from 1.
     pub(super) index: u64,
-    /// From 0.
+    /// Which of the task's rollouts this is, from 0.
     pub(super) repeat: u32,
     pub(super) task: Task,
     /// The digest of its image.
@@ -34,7 +34,7 @@ pub struct Rollout {
     /// The set-up's snapshot that the task's earlier results started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) setup: Option<String>,
-    /// It stays in the process that read it.
+    /// The Harbor task, if any. It is not serialised, so only the process that read it has it.
     #[serde(skip)]
     pub(super) harbor: Option<Arc<HarborTask>>,
 }
@@ -119,7 +119,7 @@ impl Rollout {
         })
     }
 
-    /// Says which rollout a span is.
+    /// Adds the attributes that identify this rollout to its span.
     pub(super) fn describe_in(&self, trace: &Trace) {
         if let Some(id) = self.task.id().filter(|_| trace.is_recording()) {
             let id = serde_json::from_str(id.get()).unwrap_or_else(|_| id.get().to_owned());
@@ -129,7 +129,8 @@ impl Rollout {
         trace.set("cohab.repeat", i64::from(self.repeat));
     }
 
-    /// Names its files. An id could be any text, so it plays no part.
+    /// The stem of this rollout's file names. The task's id is not used, since it could be any
+    /// text.
     pub(super) fn file_stem(&self) -> String {
         format!("{}-{}", self.index, self.repeat)
     }

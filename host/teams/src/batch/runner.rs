@@ -80,7 +80,8 @@ impl Runner {
             out,
             result: RolloutResult::default(),
         };
-        // Everything that the attempt changes is its own, and is dropped with it.
+        // A panic is safe to catch: all that the attempt changes is its own, and is dropped with
+        // it.
         let attempt = AssertUnwindSafe(attempt.run(&events, keep, options));
         let panicked = |_| Err(Error::new(ErrorKind::Infrastructure, "cohab panicked"));
         let result = match attempt.catch_unwind().await.unwrap_or_else(panicked) {

@@ -70,7 +70,7 @@ impl Summary {
         }
     }
 
-    /// Takes out the `rollouts` of the tasks that `reasons` has.
+    /// Records the skipped tasks in `reasons`, and subtracts their `rollouts` from the total.
     pub(super) fn skip(&mut self, reasons: &IndexMap<String, String>, rollouts: u64) {
         self.skipped = reasons.len() as u64;
         self.skip_reasons.clone_from(reasons);

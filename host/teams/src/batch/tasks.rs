@@ -30,7 +30,7 @@ pub struct CheckedTasks {
     pub harbor: HarborTasks,
 }
 
-/// It is empty for tasks of any other kind.
+/// The batch's Harbor tasks. Empty if its tasks are of any other kind.
 #[derive(Debug, Default)]
 pub struct HarborTasks {
     /// Each task, or none if it is skipped.

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::config::WrittenArtifact;
 use crate::error::lost_write;
 
-/// It is taken from every task.
+/// The directory that is collected from every task.
 pub const DIRECTORY: &str = "/logs/artifacts";
 
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ impl Artifact {
         if !all.iter().any(|it| Path::new(&it.source) == DIRECTORY) {
             all.insert(0, Self::new(DIRECTORY, None, &[])?);
         }
-        // Of two that overlap, the outer one is then saved, and holds the other.
+        // Outermost first, so that of two that overlap, the one that contains the other is saved.
         all.sort_by_key(|artifact| artifact.copy.components().count());
         Ok(all)
     }
@@ -78,7 +78,8 @@ impl Artifact {
         }
     }
 
-    /// Whether it was copied. One that is missing, empty or unreadable is for the tests to judge.
+    /// Returns whether the artifact was copied. A missing, empty or unreadable one is left for the
+    /// tests to judge.
     async fn save(&self, view: &View, directory: &Path) -> Result<bool> {
         let copy = directory.join(&self.copy);
         let is_directory = match view.metadata(&self.source).await {
@@ -131,7 +132,7 @@ pub async fn save(
 ) -> Result<Vec<Artifact>> {
     let mut saved = Vec::new();
     for artifact in all.iter().map(|artifact| artifact.under(base)) {
-        // One copy is never made inside another, where the agent chose the links.
+        // Never copy into an earlier copy, which may contain links that the agent made.
         let overlaps = |other: &Artifact| {
             other.copy.starts_with(&artifact.copy) || artifact.copy.starts_with(&other.copy)
         };

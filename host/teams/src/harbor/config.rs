@@ -10,7 +10,7 @@ pub type Variables = IndexMap<String, String>;
 /// The keys of a table that cohab does not read.
 type Others = IndexMap<String, IgnoredAny>;
 
-/// Keys that only describe a task, or that matter only beside one for which it is skipped.
+/// Keys that only describe a task, or that matter only together with an unsupported key.
 const DESCRIPTIVE: [&str; 6] = [
     "version",
     "schema_version",

@@ -19,7 +19,7 @@ use crate::text::list;
 
 const LOGS: [&str; 3] = ["/logs/agent", reward::DIRECTORY, artifacts::DIRECTORY];
 const TESTS: &str = "/tests";
-/// What the command that an entrypoint is given prints.
+/// What the command that we pass to an entrypoint prints, to show that it has run.
 const STARTED: &str = "cohab: the entrypoint has run its command";
 /// An entrypoint may never run its command, so the wait for that is short.
 const ENTRYPOINT_PATIENCE: Duration = Duration::from_secs(5);
@@ -39,8 +39,8 @@ pub struct Prepared<'a> {
 }
 
 impl Prepared<'_> {
-    /// Sets the first policy, given that of each phase. Without anything to start, the
-    /// environment's own is never used.
+    /// Sets the first sandbox's policy, given that of each phase. The environment's own policy is
+    /// used only if there is an entrypoint or a healthcheck to run.
     pub fn plan_policy(&mut self, phases: &[&Vec<String>]) {
         let starts_something =
             !self.config.entrypoint.is_empty() || self.plan.healthcheck.is_some();
@@ -56,14 +56,15 @@ pub struct Running<'a> {
     prepared: &'a Prepared<'a>,
     team: &'a LoadedTeam,
     session: &'a Session,
-    /// Dropping it would stop it.
+    /// The image's entrypoint, kept here because dropping it would stop it.
     entrypoint: Option<Process>,
     /// What the image itself has in `/tests`.
     own_tests: Vec<String>,
 }
 
 impl<'a> Running<'a> {
-    /// Readies a new sandbox of `prepared`. A failure here is no agent's, so it is never a result.
+    /// Readies a new sandbox of `prepared`. No agent has run yet, so a failure is an infrastructure
+    /// error.
     pub async fn start(
         prepared: &'a Prepared<'a>,
         sandbox: Arc<Sandbox>,
@@ -127,8 +128,8 @@ impl<'a> Running<'a> {
         let Some((program, args)) = self.prepared.config.entrypoint.split_first() else {
             return Ok(());
         };
-        // Its command idles, as in Harbor. One that did would hold the turn under `per-agent`, and
-        // would count as a lost process when the policy changes. Its jobs live on either way.
+        // The command stays idle, as in Harbor, unless it would hold the turn under `per-agent` or
+        // count as a lost process when the policy changes. Its jobs live on either way.
         let idles = self.prepared.keeps_policy && self.prepared.spec.network.gate != Gate::PerAgent;
         let rest = if idles { "; exec sleep infinity" } else { "" };
         let launch = self.sandbox.view().launch(program).args(args);
@@ -215,7 +216,7 @@ impl<'a> Running<'a> {
         let (view, mut planted) = (self.sandbox.view(), self.names_in_tests().await?);
         planted.retain(|name| !self.own_tests.contains(name));
         if self.own_tests.is_empty() && view.metadata(TESTS).await.is_ok() {
-            // Whole, since it may be a link.
+            // Remove `/tests` itself, since the agent may have made it a link.
             view.remove(TESTS).await?;
         } else {
             for name in planted {

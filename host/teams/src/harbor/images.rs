@@ -11,7 +11,7 @@ use crate::options::RunOptions;
 use crate::team::{LoadedTeam, build_text, resolve_confined};
 use crate::text::shorten;
 
-/// A failed build's message holds the end of its output.
+/// Long, because a failed build's message includes the end of its output.
 const LONGEST_FAILURE: usize = 8000;
 
 pub struct Images<'a> {
@@ -65,7 +65,7 @@ impl Images<'_> {
             .await
     }
 
-    /// `image` with another default user. That is whom an agent's commands run as.
+    /// `image` with another default user, which is the user that an agent's commands run as.
     pub async fn with_user(&self, image: &str, user: &str) -> Result<String> {
         let dockerfile = format!("FROM {image}\nARG NAME\nUSER $NAME\n");
         let name = |build: &mut ImageBuild| build.args.push(("NAME".into(), user.into()));

@@ -36,9 +36,9 @@ pub struct Plan {
     pub separate: Option<Environment>,
     pub verifier: Phase,
     pub verifier_timeout: Duration,
-    /// None if the verifier's image holds them.
+    /// The directory of the tests. None if the verifier's image holds them.
     pub tests: Option<PathBuf>,
-    /// Present only if it runs in place of the team.
+    /// The directory of the solution, if that runs in place of the team.
     pub solution: Option<PathBuf>,
 }
 

@@ -27,7 +27,7 @@ pub struct HarborTask {
 pub struct Found {
     /// What placeholders can use, and a digest by which a batch knows that the task has changed.
     pub fields: Task,
-    /// Or why it is skipped.
+    /// The task, or why it is skipped.
     pub runnable: Result<HarborTask, String>,
     pub unknown_keys: Vec<String>,
 }
@@ -43,7 +43,7 @@ pub fn find_tasks(root: &Path) -> Result<Vec<PathBuf>> {
         paths.collect::<std::io::Result<Vec<_>>>()
     });
     let mut tasks = entries.with_context(|| format!("cannot read {shown}"))?;
-    // One that has lost its settings is reported, where any other directory is passed over.
+    // Keep a directory with only an instruction too, so that its missing settings are reported.
     tasks.retain(|path| path.join(CONFIG).exists() || path.join(INSTRUCTION).exists());
     tasks.sort();
     ensure!(
@@ -98,7 +98,7 @@ impl Found {
     }
 }
 
-/// A date becomes its text, where serialising it would give a private table.
+/// Converts TOML to JSON. A date becomes its text, since serde would give an internal table.
 fn to_json(value: &toml::Value) -> serde_json::Value {
     match value {
         toml::Value::Datetime(date) => date.to_string().into(),

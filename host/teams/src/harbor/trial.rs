@@ -37,7 +37,8 @@ pub struct Verdict {
     rewards: Option<Rewards>,
     /// The policy of each phase that began.
     network: IndexMap<&'static str, Rules>,
-    /// The rollout's status, if the entries are all `ok` and it is not.
+    /// The status that the tests give the rollout if they fail it. It counts only if every entry is
+    /// `ok`.
     #[serde(skip)]
     pub failure: Option<Status>,
 }
@@ -56,8 +57,8 @@ impl Verdict {
 }
 
 impl<'a> Trial<'a> {
-    /// `fixed` and `fixed_setup` are the images of the task's earlier results. Like a set-up, this
-    /// is not to be dropped.
+    /// `fixed` and `fixed_setup` are the images of the task's earlier results. Do not drop the
+    /// future: like a set-up, it must clean up after a stop.
     pub async fn prepare(
         team: &'a LoadedTeam,
         task: &'a HarborTask,
@@ -88,7 +89,8 @@ impl<'a> Trial<'a> {
 
         let mut separate = None;
         if let Some(own) = &plan.separate {
-            // It gets nothing of the team's but its network settings and limits.
+            // The verifier's sandbox gets only the team's network settings, limits and
+            // `log_content`.
             let mut spec = SandboxSpec::default();
             spec.network = environment.spec.network.clone();
             spec.log_content = environment.spec.log_content;
@@ -175,7 +177,7 @@ impl<'a> Trial<'a> {
         for hook in &self.plan.collect {
             let user = hook.user.as_ref().map(User::name);
             let launch = running.command("collect", &hook.command, user.as_deref());
-            // As in Harbor, the tests judge what a hook that failed has left.
+            // As in Harbor, a hook's failure is ignored, and the tests judge whatever it left.
             EntryResult::run(launch.timeout(hook.timeout_sec.0)).await?;
         }
         let (view, base) = (running.sandbox.view(), running.directory());
@@ -234,7 +236,7 @@ impl<'a> Trial<'a> {
         let view = running.sandbox.view();
         let mut command = "/tests/test.sh";
         let placing = async {
-            // An agent that removed it would otherwise get no score in place of a bad one.
+            // Recreate the working directory, or an agent that removed it would escape a bad score.
             view.create_dir(running.directory()).await?;
             match &self.plan.tests {
                 Some(tests) => running.copy_tests(tests).await?,

@@ -46,7 +46,8 @@ fn declared_delimiter(text: &str) -> Option<(u8, &str)> {
     }
 }
 
-/// The one that splits the header. If several do, the one that splits every row alike.
+/// Picks the delimiter that splits the header. If several do, picks the one that splits every row
+/// alike.
 fn find_delimiter(file: &TaskFile, text: &str) -> Result<u8> {
     let sample = |delimiter| rows(text, 1, delimiter).take(SAMPLE).flatten();
     let width = |delimiter| sample(delimiter).next().map_or(0, |row| row.cells.len());
@@ -71,7 +72,7 @@ fn find_delimiter(file: &TaskFile, text: &str) -> Result<u8> {
 
 struct Row<'a> {
     cells: StringRecord,
-    /// As the file has it.
+    /// The row's text as it is in the file.
     written: &'a str,
     line: u64,
 }

@@ -16,12 +16,13 @@ pub struct TaskImage {
     pub source: Source,
     /// How to make it, if it is a directory with a Dockerfile.
     pub build: Option<ImageBuild>,
-    /// Whether a task had a say in it.
+    /// Whether a task's fields chose the image, so that it is trusted less.
     pub is_confined: bool,
 }
 
 impl Team {
-    /// The image that `task` gets. Where a task has a say, it cannot reach the rest of the host.
+    /// The image that `task` gets. One that a task's fields choose cannot reach the rest of the
+    /// host.
     pub(crate) fn image(&self, task: &Task) -> Result<Option<TaskImage>> {
         let Some(template) = &self.sandbox.image else {
             return Ok(None);

@@ -93,7 +93,7 @@ fn parse(text: &str, path: &Path, harbor: Option<HarborSettings>) -> Result<Team
     let mut entries = entries.collect::<Result<Vec<_>>>()?;
     refuse_cycles(&entries)?;
     if is_oracle {
-        // So checking tasks needs neither the agents' programs nor their keys.
+        // Drop the agents, so that checking tasks needs neither their programs nor their keys.
         entries.clear();
         sandbox.spec.secrets.clear();
     }
@@ -111,7 +111,7 @@ fn parse(text: &str, path: &Path, harbor: Option<HarborSettings>) -> Result<Team
     })
 }
 
-/// A part of a table as it is written, for its line. A [`SandboxSpec`] has no lines.
+/// A part of a table as it is written, kept for its line number, which a [`SandboxSpec`] lacks.
 #[derive(Clone, Copy)]
 struct Written<'a>(&'a Spanned<DeValue<'a>>);
 
@@ -368,7 +368,7 @@ impl Checker<'_> {
     }
 }
 
-/// If the rules are refused, tries each alone to give its line.
+/// Parses the rules. If they are refused, tries each alone to find the line at fault.
 fn policy(allow: Vec<(&str, Place)>, block: Vec<(&str, Place)>) -> Result<Policy> {
     let make = |allow: &[(&str, Place)], block: &[(&str, Place)]| {
         let [allow, block] = [allow, block].map(|rules| rules.iter().map(|(rule, _)| *rule));

@@ -32,7 +32,7 @@ pub struct LoadedTeam {
     pub(super) programs: Vec<Option<Program>>,
     pub(crate) host: Host,
     pub(crate) images: ImageCache,
-    /// All of the sandbox that no task can change.
+    /// The sandbox's settings that no task can change.
     spec: SandboxSpec,
     /// One for each of the team's `programs`.
     registered: Vec<Program>,
@@ -197,7 +197,7 @@ async fn load(host: &Host, team: &Team, bundled: &[String], name: &ProgramName) 
         .with_context(|| name.place.clone())
 }
 
-/// An agent without a message is never done, and has no result.
+/// Refuses settings that need a result from an agent without a message, which never has one.
 fn check_peers(team: &Team, programs: &[Option<Program>]) -> Result<()> {
     let is_peer =
         |index: usize| Role::of(&team.entries[index], programs[index].as_ref()) == Role::Peer;

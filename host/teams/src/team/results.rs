@@ -78,13 +78,13 @@ impl Display for Status {
 pub struct EntryResult {
     /// How it ended.
     pub status: Status,
-    /// A process's, if it exited.
+    /// The exit code, if it is a process that exited.
     pub exit_code: Option<u8>,
-    /// An agent's, if it gave one.
+    /// The reply, if it is an agent that gave one.
     pub reply: Option<String>,
     /// What it printed, up to the `output` limit.
     pub stdout: String,
-    /// The same, of stderr.
+    /// What it printed to stderr, up to the `output` limit.
     pub stderr: String,
     /// What cut it short, if anything did.
     pub error: Option<String>,

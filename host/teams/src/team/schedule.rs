@@ -61,7 +61,7 @@ impl LoadedTeam {
                     stop(member, &mut results).await?;
                 }
             }
-            // The result would be discarded, so nothing more is spent on it.
+            // After a host fault the result would be discarded, so start nothing more.
             session.check_host()?;
             let together = Arc::new(Barrier::new(ready.len()));
             for index in ready {

@@ -93,7 +93,8 @@ impl LoadedTeam {
         Ok(hashing.await.context("cannot hash the set-up's files")??)
     }
 
-    /// Asks the store for the image, which runs `make` unless it has one or another process is at it.
+    /// Asks the store for the image. The store runs `make` unless it has the image or another
+    /// process is making it.
     async fn cached(
         &self,
         key: &str,
@@ -109,7 +110,7 @@ impl LoadedTeam {
         let mut asking = Box::pin(self.host.cached_image(key, options.rebuild, make));
         let waiting = async { Result::<_>::Ok(asking.as_mut().await) };
         let answer = match options.stop.guard(waiting).await {
-            // `make` sees the stop too, and has a sandbox to remove.
+            // If `make` has begun, wait for it: it sees the stop too, and must remove its sandbox.
             Err(_) if has_begun.load(Ordering::Relaxed) => asking.await,
             answer => answer?,
         };

@@ -121,7 +121,7 @@ impl<'a> Source<'a> {
             return anyhow!("{path}: {message}");
         };
         let quoted = excerpt(self.text.lines().nth(line - 1).unwrap_or_default(), 100);
-        // Text from a web page has spaces that TOML refuses and that nobody could see here.
+        // Show non-breaking spaces, which come with text from web pages and which TOML refuses.
         let quoted = quoted.replace('\u{a0}', r"\u{a0}");
         anyhow!("{path}, line {line}: {message}\n  {quoted}")
     }

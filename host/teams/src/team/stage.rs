@@ -9,7 +9,7 @@ use cohab::{Launch, Sandbox};
 pub struct Stage {
     pub sandbox: Arc<Sandbox>,
     pub directory: Option<String>,
-    /// When their time began, and how much they have together.
+    /// When the entries' time began, and how much they have in total.
     pub time: Option<(Instant, Duration)>,
 }
 
@@ -28,7 +28,7 @@ impl Stage {
             launch = launch.cwd(directory);
         }
         if let Some((began, time)) = self.time {
-            // In whole seconds, as a timeout's message repeats it.
+            // Round to whole seconds, since a timeout's message prints this value.
             let left = time.saturating_sub(Duration::from_secs(began.elapsed().as_secs()));
             launch = launch.timeout(left.max(Duration::from_millis(1)));
         }

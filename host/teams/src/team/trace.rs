@@ -1,4 +1,4 @@
-//! What a rollout's span says of its end.
+//! Records on a rollout's span how the rollout ended.
 
 use cohab_telemetry::Trace;
 
