@@ -255,9 +255,11 @@ def test_a_redirect_is_under_the_policy_too(cohab, hosts):
 def test_a_secret_passes_from_the_shell_to_a_header(cohab, hosts):
     host = hosts["HOST"]
     flags = ["--allow", host, "--secret", f"TOKEN@{host}"]
-    script = f'curl -s -H "X-Token: $TOKEN" {host}'
+    script = f'curl -s -H "X-Token: $TOKEN" -u "me:$TOKEN" {host}'
     done = cohab.exec("sh", "-c", script, flags=flags, env={"TOKEN": "real"})
-    assert ["x-token", "real"] in json.loads(done.stdout)["headers"]
+    headers = json.loads(done.stdout)["headers"]
+    assert ["x-token", "real"] in headers
+    assert ["authorization", "Basic bWU6cmVhbA=="] in headers
 
 
 def test_https_carries_a_secret_only_to_a_trusted_server(cohab, tmp_path):
