@@ -52,6 +52,20 @@ def rust(docs: Path) -> Iterator[str]:
         yield from (f"{item}: {header}" for header in headers)
 
 
+def reexported(source: Path, body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """The definitions that the module's `__all__` takes from the files beside it."""
+    names: list[str] = []
+    for node in body:
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
+            names = ast.literal_eval(node.value)
+    for node in body:
+        if isinstance(node, ast.ImportFrom) and node.level == 1 and node.module:
+            wanted = [alias.name for alias in node.names if alias.name in names]
+            if wanted:
+                defined = ast.parse(source.with_name(f"{node.module}.py").read_text()).body
+                yield from (item for item in defined if getattr(item, "name", "") in wanted)
+
+
 def python(package: Path) -> Iterator[str]:
     def members(scope: str, body: list[ast.stmt]) -> Iterator[str]:
         for node in body:
@@ -72,7 +86,8 @@ def python(package: Path) -> Iterator[str]:
     for path in package.glob("[!_]*"):
         if path.is_dir() or path.suffix == ".py":
             source = path / "__init__.py" if path.is_dir() else path
-            yield from members(f"cohab.{path.stem} ", ast.parse(source.read_text()).body)
+            body = ast.parse(source.read_text()).body
+            yield from members(f"cohab.{path.stem} ", [*body, *reexported(source, body)])
     for node in ast.walk(ast.parse((package / "__init__.py").read_text())):
         if isinstance(node, ast.ImportFrom) and node.level and node.module != "_cohab":
             names = {alias.name for alias in node.names}
