@@ -164,8 +164,11 @@ def test_the_working_directory_includes_what_git_ignores(cluster, batch, tmp_pat
     agent = 'agents.a = { program = "cat", args = ["data.bin", ".git/HEAD"] }'
     batch.team.write_text(f'score = "a"\nsandbox.files = "start"\n{agent}')
     flags = ["--working-dir", tmp_path, "--address", cluster.address]
-    subprocess.run([sys.executable, "-m", "cohab.ray", *batch.arguments, *flags], check=True)
+    (tmp_path / "start/link").symlink_to("data.bin")
+    on_ray = [sys.executable, "-m", "cohab.ray", *batch.arguments, *flags]
+    ran = subprocess.run(on_ray, check=True, capture_output=True, text=True)
     assert {result["score"] for result in batch.results()} == {42}
+    assert "does not keep symbolic links, such as 'start/link'" in ran.stderr
     # A caller's own `ray.init` has already left them out.
     own = f"""
 import ray, cohab.ray

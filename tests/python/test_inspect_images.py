@@ -7,6 +7,7 @@ import anyio
 import cohab
 import inspect_ai
 import pytest
+from cohab.inspect import CohabEnvironment
 from inspect_ai.agent import agent, sandbox_agent_bridge
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import includes
@@ -143,6 +144,38 @@ async def test_a_service_is_built_and_given_its_settings(compose, tmp_path, monk
 
 
 @pytest.mark.anyio
+async def test_a_compose_files_values_mean_what_they_do_to_docker(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("PASSED", "passed")
+    (tmp_path / ".env").write_text("BESIDE=beside\n")
+    (tmp_path / "more.env").write_text("E=$BESIDE\nF='${BESIDE}'\nG=\"$E!\" # a note\nPASSED\n")
+    (tmp_path / "flag.txt").write_text("flag")
+    (tmp_path / "compose.yaml").write_text(f"""
+x-shared: &shared
+  A: yes
+  B: 12:30
+services:
+  default:
+    image: {BASE_IMAGE}
+    init: yes
+    restart: no
+    cpus: 0.5
+    volumes: [./flag.txt:/secret/flag:ro]
+    env_file: [more.env, {{path: missing.env, required: false}}]
+    environment:
+      <<: *shared
+      C: 2024-01-01
+      D: 3.10
+networks:
+  default:
+    internal: yes
+""")
+    environment = await start(str(tmp_path / "compose.yaml"))
+    shown = await prints(environment, "echo $A $B $C $D $E $F $G $PASSED $(cat /secret/flag)")
+    assert shown == "yes 12:30 2024-01-01 3.10 beside ${BESIDE} beside! passed flag"
+    assert environment.sandbox.policy.allow == []
+
+
+@pytest.mark.anyio
 async def test_a_service_is_ready_before_its_sample_starts(compose):
     serve = "sh -c 'sleep 1.5; exec python3 -m http.server -b 127.0.0.1 8000'"
     check = {"test": "curl -fs localhost:8000/etc/passwd", "interval": "100ms", "retries": 600}
@@ -197,13 +230,19 @@ async def test_cohabs_settings_apply_to_a_dockerfiles_build_and_sandbox(start, t
         ({"build": {"ssh": ["default"]}}, "'ssh'"),
         ({"build": "missing"}, "`build.context`"),
         ({"volumes": [".:/src"]}, "write to the host"),
+        ({"volumes": ["./missing:/data:ro"]}, "volume /data does not exist"),
+        ({"env_file": [{"path": "a", "format": "raw"}]}, "`env_file.format`"),
+        ({"env_file": "Dockerfile"}, "of Dockerfile is not NAME=VALUE"),
         ({"mem_limit": "lots"}, "`mem_limit`"),
         ({"image": "host"}, "not 'host'"),
         ({"image": "/"}, "not '/'"),
         ({"user": "${NO_SUCH_VARIABLE:?say who}"}, "NO_SUCH_VARIABLE needs a value: say who"),
         ({"user": "${OPEN"}, "never closed"),
         ({"top": {"include": ["other.yaml"]}}, "'include'"),
-        ({"top": {"services": {"a": {}, "b": {}}}}, "exactly one of `services`.*a, b"),
+        (
+            {"top": {"services": {"a": {}, "b": {}}}},
+            "one of `services`.*a, b.*empty cohab.toml",
+        ),
     ],
 )
 async def test_what_cannot_be_honoured_is_refused_by_name(compose, keys, named):
@@ -248,6 +287,38 @@ def test_the_manuals_compose_task_runs_with_only_the_provider_changed(evaluate, 
     ]
     log = evaluate(task, calls, sandbox="cohab")
     assert log.samples[0].scores["includes"].value == "C"
+
+
+def test_samples_share_one_build_though_the_log_changes_its_context(evaluate, tmp_path):
+    (tmp_path / "Dockerfile").write_text(
+        f"FROM {BASE_IMAGE}\nCOPY . /app\nRUN cat /proc/sys/kernel/random/uuid > /built"
+    )
+    task = inspect_ai.Task([Sample("Go") for _ in range(3)], solver=[use_tools(bash()), generate()])
+    calls = [("bash", {"command": "cat /built"})]
+    log = evaluate(task, calls, sandbox="cohab", max_samples=1, log_buffer=1)
+    [built] = {sample.output.completion for sample in log.samples}
+    assert len(built.strip()) == 36
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("given", "settings", "warning"),
+    [
+        ("one/Dockerfile", "block = ['example.com']", "cohab.toml does not apply"),
+        ("cohab.toml", "block = ['example.com']", 'add docker = "Dockerfile"'),
+        ("cohab.toml", "docker = 'Dockerfile'", None),
+        ("cohab.toml", "", None),
+    ],
+)
+async def test_a_file_that_inspect_leaves_out_is_named(tmp_path, caplog, given, settings, warning):
+    (tmp_path / "one").mkdir()
+    for name in ("Dockerfile", "one/Dockerfile"):
+        (tmp_path / name).write_text(f"FROM {BASE_IMAGE}")
+    (tmp_path / "cohab.toml").write_text(settings)
+    await CohabEnvironment.task_init("task", str(tmp_path / given))
+    assert warning in caplog.text if warning else not caplog.text
+    await CohabEnvironment.task_cleanup("task", None, cleanup=False)
+    assert "--no-sandbox-cleanup" in caplog.text
 
 
 def test_each_sample_may_bring_a_compose_object(evaluate):

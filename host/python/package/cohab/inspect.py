@@ -5,15 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import logging
 import os
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, Literal, cast, overload
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any, Literal, overload
 
-import tomllib
 from inspect_ai.tool import ToolError
 from inspect_ai.util import (
-    ComposeConfig,
     ExecResult,
     OutputLimitExceededError,
     SandboxEnvironment,
@@ -22,21 +21,20 @@ from inspect_ai.util import (
     SandboxTimeoutError,
     SandboxUnavailableError,
     SandboxUserUnsupportedError,
-    is_compose_yaml,
-    is_dockerfile,
     sandboxenv,
 )
 from inspect_ai.util import concurrency as throttle
 from inspect_ai.util._sandbox._framework_operation import in_framework_sandbox_operation
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from . import _compose
 from ._commands import as_output, raising_host_faults
-from ._container import Container, UserError, is_path, working_dir
+from ._container import Container, UserError, working_dir
 from ._errors import ClosedError, GuestError, InfrastructureError, InvalidError, TimedOutError
 from ._guests import Process
+from ._inspect_plan import DOCKER_FILES, SETTINGS_FILE, CohabConfig, Plan
 from ._sandbox import Sandbox
-from ._values import PIPE, Limits, Mount, Output, Secret
+from ._values import PIPE, Output
 
 __all__ = ["CohabConfig", "CohabEnvironment"]
 
@@ -44,120 +42,9 @@ __all__ = ["CohabConfig", "CohabEnvironment"]
 # here, early enough to leave each one room for a pipeline.
 _GUESTS_PER_COMMAND = 8
 _COMMANDS_IN_ALL_SAMPLES = 512
-_DOCKER_FILES = [
-    "compose.yaml",
-    "compose.yml",
-    "docker-compose.yaml",
-    "docker-compose.yml",
-    "Dockerfile",
-]
-
-
-class CohabConfig(BaseModel, frozen=True, extra="forbid"):
-    """The settings of each sample's sandbox. They mean what they mean to `cohab.Sandbox`."""
-
-    image: str | None = None
-    docker: str | None = None
-    """A Dockerfile or a compose file, to whose service the other settings are added."""
-    env: dict[str, str] = {}
-    files: str | None = None
-    mounts: list[Mount] = []
-    allow: list[str] = []
-    block: list[str] = []
-    ca_files: list[str] = []
-    proxy: str | None = None
-    limits: dict[str, int | float | str] = {}
-    programs: dict[str, str] = {}
-    secrets: dict[str, list[str]] = {}
-    """Names of this process's variables, each with its destinations. Logs never hold the values."""
-
-    @model_validator(mode="after")
-    def _has_one_image(self) -> CohabConfig:
-        if self.image is not None and self.docker is not None:
-            raise ValueError("give `image` or `docker`, not both")
-        return self
-
-    def __hash__(self) -> int:
-        return hash(self.model_dump_json())
-
-
-class _Plan:
-    """What a task's configuration says, in any of its forms."""
-
-    def __init__(self, config: SandboxEnvironmentConfigType | None) -> None:
-        self.base = Path()
-        self.docker: Path | ComposeConfig | None = None
-        if isinstance(config, ComposeConfig):
-            self.docker, config = config, None
-        elif isinstance(config, str) and _is_for_docker(config):
-            self.docker, config = Path(config), None
-        elif isinstance(config, str):
-            self.base = Path(config).parent
-            try:
-                config = CohabConfig(**tomllib.loads(Path(config).read_text("utf-8-sig")))
-            except ValueError as error:
-                raise InvalidError(f"{config}: {error}") from None
-        config = config or CohabConfig()
-        if not isinstance(config, CohabConfig):
-            raise TypeError(
-                "cohab takes a CohabConfig, a ComposeConfig or the path of a file, "
-                f"not {type(config).__name__}"
-            )
-        self.config = config
-        if config.docker is not None:
-            self.docker = self.base / config.docker
-
-    def service(self, metadata: Mapping[str, object]) -> _compose.Service | None:
-        return None if self.docker is None else _compose.read_service(self.docker, metadata)
-
-    def varies_by_sample(self) -> bool:
-        docker = self.docker
-        return isinstance(docker, Path) and b"SAMPLE_METADATA_" in docker.read_bytes()
-
-    async def image(self, service: _compose.Service | None) -> str | None:
-        config = self.config
-        if service is None:
-            image = config.image
-            return os.path.abspath(self.base / image) if image and is_path(image) else image
-        return await _compose.obtain(
-            service.image,
-            allow=config.allow,
-            block=config.block,
-            ca_files=[self.base / path for path in config.ca_files],
-            proxy=config.proxy,
-        )
-
-    async def sandbox(self, service: _compose.Service | None) -> Sandbox:
-        config, base = self.config, self.base
-        if unset := sorted(config.secrets.keys() - os.environ.keys()):
-            raise InvalidError(
-                f"the secret {unset[0]} needs a variable of that name, which is not set"
-            )
-        limits: dict[str, object] = {"output": SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE}
-        env, allow = config.env, config.allow
-        mounts = [Mount(base / mount.host, mount.guest, mount.read_only) for mount in config.mounts]
-        if service is not None:
-            # Docker gives a command all the time that it takes.
-            limits |= {"timeout": "24h", **service.limits}
-            env, mounts = service.env | env, service.mounts + mounts
-            allow = ["*", *allow] if service.online else allow
-        return Sandbox(
-            image=await self.image(service),
-            env=env,
-            files=None if config.files is None else base / config.files,
-            mounts=mounts,
-            allow=allow,
-            block=config.block,
-            ca_files=[base / path for path in config.ca_files],
-            proxy=config.proxy,
-            limits=cast(Limits, limits | config.limits),
-            programs={name: base / path for name, path in config.programs.items()},
-            secrets={name: Secret(os.environ[name], to) for name, to in config.secrets.items()},
-        )
-
-
-def _is_for_docker(path: str) -> bool:
-    return is_dockerfile(path) or is_compose_yaml(path) or path.endswith((".yaml", ".yml"))
+# Inspect gives what `task_init` sets here to the samples of that configuration.
+_IMAGES: ContextVar[_compose.Images] = ContextVar("cohab.inspect.images")
+_log = logging.getLogger("cohab")
 
 
 @sandboxenv(name="cohab")
@@ -176,7 +63,7 @@ class CohabEnvironment(SandboxEnvironment):
 
     @classmethod
     def config_files(cls) -> list[str]:
-        return ["cohab.toml", *_DOCKER_FILES]
+        return [SETTINGS_FILE, *DOCKER_FILES]
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> BaseModel:
@@ -187,18 +74,28 @@ class CohabEnvironment(SandboxEnvironment):
 
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
+        plan, images = Plan(config), _compose.Images()
+        if unused := plan.unused_file():
+            _log.warning("%s", unused)
+        _IMAGES.set(images)
         # A build that fails then does so once, and not in every sample.
-        plan = _Plan(config)
         if not plan.varies_by_sample():
-            await plan.image(plan.service({}))
+            await plan.image(plan.service({}), images)
+
+    @classmethod
+    async def task_cleanup(
+        cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
+    ) -> None:
+        if not cleanup:
+            _log.warning("--no-sandbox-cleanup keeps nothing: cohab's sandboxes end with Inspect")
 
     @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        plan = _Plan(config)
+        plan = Plan(config)
         service = plan.service(metadata)
-        sandbox = await (await plan.sandbox(service)).open()
+        sandbox = await (await plan.sandbox(service, _IMAGES.get(_compose.Images()))).open()
         try:
             self = cls(sandbox)
             if service is not None:

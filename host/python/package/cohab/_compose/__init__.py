@@ -1,7 +1,7 @@
 """What Inspect's Docker provider is given, a Dockerfile or a compose file, as one sandbox."""
 
-from ._images import Build, obtain
+from ._images import Build, Images
 from ._service import Service, read_service
 from ._startup import start
 
-__all__ = ["Build", "Service", "obtain", "read_service", "start"]
+__all__ = ["Build", "Images", "Service", "read_service", "start"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,29 +20,41 @@ class Build:
     target: str | None = None
 
 
-async def obtain(
-    image: str | Build,
-    *,
-    allow: Sequence[str],
-    block: Sequence[str],
-    ca_files: Sequence[Path],
-    proxy: str | None,
-) -> str:
-    """The digest of `image`. A build has the public network, as in Docker, and `allow` too."""
-    host = shared_host()._native
-    if isinstance(image, str):
-        return await finish(host.resolve_image(image))
-    building = host.build_image(
-        {
-            "context": image.context,
-            "file": image.file,
-            "args": image.args,
-            "target": image.target,
-            "allow": ["*", *allow],
-            "block": list(block),
-            "ca_files": ca_files,
-            "proxy": proxy,
-            "timeout": None,
-        }
-    )
-    return await finish(building)
+class Images:
+    """The images of one run. Each is built once, since Inspect's logs may change its context."""
+
+    def __init__(self) -> None:
+        self._digests: dict[str, str] = {}
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def obtain(
+        self,
+        image: str | Build,
+        *,
+        allow: Sequence[str],
+        block: Sequence[str],
+        ca_files: Sequence[Path],
+        proxy: str | None,
+    ) -> str:
+        """The digest of `image`. A build has the public network, as in Docker, and `allow` too."""
+        host = shared_host()._native
+        if isinstance(image, str):
+            return await finish(host.resolve_image(image))
+        key = repr((image, allow, block, ca_files, proxy))
+        async with self._locks[key]:
+            if key not in self._digests:
+                building = host.build_image(
+                    {
+                        "context": image.context,
+                        "file": image.file,
+                        "args": image.args,
+                        "target": image.target,
+                        "allow": ["*", *allow],
+                        "block": list(block),
+                        "ca_files": ca_files,
+                        "proxy": proxy,
+                        "timeout": None,
+                    }
+                )
+                self._digests[key] = await finish(building)
+        return self._digests[key]

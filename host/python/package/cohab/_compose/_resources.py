@@ -8,6 +8,7 @@ from inspect_ai.util import ComposeConfig, ComposeService, ComposeVolumeMount
 from pydantic import BaseModel
 
 from .._values import Mount
+from ._document import is_on
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?")
 # The default `memory` with an image, which is also the size of /dev/shm.
@@ -64,14 +65,14 @@ def is_online(document: ComposeConfig, service: ComposeService) -> bool:
         for key, value in network.items():
             if key != "internal" and (key, value) != ("driver", "bridge"):
                 raise ValueError(f"cohab does not support `networks.{name}.{key}`")
-        online |= network.get("internal") in (None, False, "false")
+        online |= not is_on(network.get("internal"))
     return online
 
 
 def volumes(
     document: ComposeConfig, service: ComposeService, base: Path
 ) -> tuple[list[Mount], list[str]]:
-    """The host's directories, and the paths of the volumes, which are plain directories here."""
+    """What is bound from the host, and the paths of the volumes, which become plain directories."""
     may_write = (document.extensions.get("x-inspect_docker_sandbox") or {}).get(_WRITABLE) is True
     mounts, directories = [], []
     for entry in service.volumes or ():
@@ -86,6 +87,10 @@ def volumes(
                     f"read-only, or set `x-inspect_docker_sandbox.{_WRITABLE}`"
                 )
             source = base / Path(volume.source).expanduser()
+            if not source.exists():
+                raise ValueError(f"the source of the volume {volume.target} does not exist")
+            if not (source.is_dir() or (source.is_file() and volume.read_only)):
+                raise ValueError(f"the volume {volume.target} is no directory or read-only file")
             mounts.append(Mount(source, volume.target, bool(volume.read_only)))
         elif volume.type != "volume":
             raise ValueError(f"cohab does not support `volumes` of the type {volume.type}")

@@ -76,6 +76,8 @@ class Service:
     limits: dict[str, int] = field(default_factory=dict)
     online: bool = False
     mounts: list[Mount] = field(default_factory=list)
+    files: list[Mount] = field(default_factory=list)
+    """Volumes that are single files. Only a directory can be mounted, so these are copied in."""
     directories: list[str] = field(default_factory=list)
 
 
@@ -87,7 +89,7 @@ def read_service(source: Path | ComposeConfig, metadata: Mapping[str, object]) -
         base = source.absolute().parent
         if is_dockerfile(str(source)):
             return Service(Build(base, source.absolute()), command=IDLE)
-        variables = read_variables(base / ".env") if (base / ".env").is_file() else {}
+        variables = read_variables(base / ".env", os.environ) if (base / ".env").is_file() else {}
         variables |= os.environ
         for key, value in metadata.items():
             variables["SAMPLE_METADATA_" + key.upper().replace(" ", "_")] = str(value)
@@ -109,7 +111,7 @@ def _translate(document: ComposeConfig, base: Path, variables: Mapping[str, str]
     env: dict[str, str] = {}
     files = [service.env_file] if isinstance(service.env_file, str) else service.env_file
     for file in files or ():
-        env |= read_variables(base / file)
+        env |= read_variables(base / file, variables)
     mounts, directories = _resources.volumes(document, service, base)
     return Service(
         image=_image(service, base, variables),
@@ -124,7 +126,8 @@ def _translate(document: ComposeConfig, base: Path, variables: Mapping[str, str]
         env=env | _pairs(service.environment, variables),
         limits=_resources.limits(service),
         online=_resources.is_online(document, service),
-        mounts=mounts,
+        mounts=[mount for mount in mounts if os.path.isdir(mount.host)],
+        files=[mount for mount in mounts if not os.path.isdir(mount.host)],
         directories=directories,
     )
 

@@ -31,6 +31,8 @@ async def start(sandbox: Sandbox, service: Service) -> tuple[Container, Process 
     container = await Container.of(sandbox, workdir, service.user)
     for directory in service.directories:
         await sandbox.mkdir(directory)
+    for file in service.files:
+        await sandbox.copy_in(file.host, file.guest)
     if service.user:
         # A user that cannot be had is the task's mistake, so no model should be the one to meet it.
         await _run(container, ["true"], None)

@@ -11,7 +11,7 @@ from ray.exceptions import RayError
 
 from .._errors import CohabError
 from ._driver import Summary, run
-from ._working_dir import ship_ignored_files
+from ._working_dir import first_link, ship_ignored_files
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,6 +60,8 @@ def main() -> int:
             os.chdir(flags.working_dir)
             runtime_env = {"working_dir": ".", "excludes": [f"/{flags.out}"]}
             ship_ignored_files()
+            if link := first_link(flags.out):
+                print(f"cohab: Ray does not keep symbolic links, such as {link!r}", file=sys.stderr)
         ray.init(flags.address, runtime_env=runtime_env)
         summary = run(
             flags.team,

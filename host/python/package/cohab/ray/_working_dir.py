@@ -23,3 +23,14 @@ def warn_of_ignored_files() -> None:
             "ray.init to send them, or 0 to leave them out",
             stacklevel=4,
         )
+
+
+def first_link(out: str) -> str | None:
+    """A symbolic link among the files to be sent. Ray sends its target's contents, or nothing."""
+    left_out = {".git", ".venv", "venv", os.path.normpath(out)}
+    for top, directories, files in os.walk("."):
+        directories[:] = [d for d in directories if os.path.normpath(Path(top, d)) not in left_out]
+        for name in (*directories, *files):
+            if Path(top, name).is_symlink():
+                return str(Path(top, name))
+    return None
