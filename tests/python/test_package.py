@@ -34,7 +34,7 @@ def test_the_wheel_can_be_published_with_its_notices():
 def test_the_first_run_compiles_nothing_unless_the_shipped_code_is_unfit(tmp_path):
     def misses(package, *flags):
         env = {"COHAB_CACHE_DIR": tempfile.mkdtemp(dir=tmp_path), "COHAB_LOG": "debug"}
-        command = [sys.executable, "-m", "cohab", "exec", *flags, "sh", "-c", "echo hi"]
+        command = [sys.executable, "-m", "cohab", "exec", *flags, "sh", "-c", "echo hi | rg hi"]
         done = subprocess.run(command, cwd=package.parent, env=env, capture_output=True, text=True)
         assert done.stdout == "hi\n"
         return done.stderr.count(".code.zst")
@@ -46,9 +46,9 @@ def test_the_first_run_compiles_nothing_unless_the_shipped_code_is_unfit(tmp_pat
         packed = bytearray(code.read_bytes())
         packed[len(packed) // 2] ^= 1
         code.write_bytes(packed)
-    assert misses(damaged) == 1
-    # It is not even read if guests could have replaced it.
-    assert misses(damaged, "--dir", f"{damaged}::/package") == 0
+    assert misses(damaged) == 2
+    # Once a guest could have replaced it, it is not even read. The shell is loaded before that.
+    assert misses(damaged, "--dir", f"{damaged}::/package") == 1
 
 
 def test_the_command_runs_a_team_with_the_bundled_programs(tmp_path):

@@ -239,7 +239,7 @@ impl Scene {
         Access::new(network, recorder, plenty(), grants, Activity::default())
     }
 
-    /// The events since the last call, as `guest action destination`, with `!` before a denial.
+    /// The decisions since the last call, as `guest action destination`, with `!` before a denial.
     pub fn decisions(&mut self) -> Vec<String> {
         let events = std::iter::from_fn(|| self.events.try_next());
         let describe = |event: crate::events::Event| {
@@ -252,7 +252,8 @@ impl Scene {
             let guest = event.guest().unwrap();
             format!("{mark}{guest} {} {}", text("action"), text("destination"))
         };
-        events.map(describe).collect()
+        let decisions = events.filter(|event| event.kind() == "network");
+        decisions.map(describe).collect()
     }
 }
 
