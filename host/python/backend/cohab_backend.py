@@ -29,9 +29,9 @@ def build_wheel(
     config_settings: Mapping[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    # pip hides other packages from a build in this way, but make installs tools of its own.
-    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE", "PIP_BUILD_TRACKER")
-    env = {name: value for name, value in os.environ.items() if name not in hidden}
+    # These set up this build alone. make installs tools of its own, with another run of pip.
+    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE", "PIP_BUILD_TRACKER", "PEP517_", "_PYPROJECT_HOOKS_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
     try:
         subprocess.run(["make", "wheel-programs", f"INTO={PROGRAMS}"], env=env, check=True)
         asked = ["make", "--silent", "--no-print-directory", "target-dir"]
