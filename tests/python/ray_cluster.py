@@ -230,8 +230,7 @@ def test_a_worker_that_stays_dead_costs_only_its_own_rollouts(batch, monkeypatch
         running = background.submit(batch.run)
         try:
             batch.wait_until_every_slot_is_held(running.done)
-            actors = ray._private.state.actors().values()
-            os.kill(next(a["Pid"] for a in actors if a["State"] == "ALIVE"), signal.SIGKILL)
+            os.kill(a_workers_pid(), signal.SIGKILL)
         finally:
             batch.release()
         with pytest.raises(cohab.InfrastructureError, match="its Ray worker died"):
@@ -241,14 +240,17 @@ def test_a_worker_that_stays_dead_costs_only_its_own_rollouts(batch, monkeypatch
     batch.assert_each_is_recorded_once()
 
 
+def a_workers_pid():
+    return next(a["Pid"] for a in ray._private.state.actors().values() if a["State"] == "ALIVE")
+
+
 def kill_a_worker_midway(batch):
     """Runs the batch, and returns its summary."""
     with ThreadPoolExecutor() as background:
         running = background.submit(batch.run)
         try:
             batch.wait_until_every_slot_is_held(running.done)
-            actors = ray._private.state.actors().values()
-            os.kill(next(a["Pid"] for a in actors if a["State"] == "ALIVE"), signal.SIGKILL)
+            os.kill(a_workers_pid(), signal.SIGKILL)
             deadline = time.monotonic() + 300
             while sum(len((batch.shared / f"started-{n}").read_text().split()) for n in HELD) < 5:
                 assert time.monotonic() < deadline and not running.done()
@@ -294,9 +296,7 @@ def test_a_fault_of_a_workers_host_is_no_result_and_runs_again(batch):
         try:
             batch.wait_until_every_slot_is_held(running.done)
             # With this limit the worker cannot finish its event logs.
-            actors = ray._private.state.actors().values()
-            worker = next(a["Pid"] for a in actors if a["State"] == "ALIVE")
-            resource.prlimit(worker, resource.RLIMIT_FSIZE, (100, 100))
+            resource.prlimit(a_workers_pid(), resource.RLIMIT_FSIZE, (100, 100))
         finally:
             batch.release()
         with pytest.raises(cohab.InfrastructureError, match="the same command resumes"):

@@ -6,13 +6,14 @@ from pathlib import Path
 
 _SKIP_GITIGNORE = "RAY_RUNTIME_ENV_IGNORE_GITIGNORE"
 _EXCLUDES = "RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES"
+_LEFT_OUT = (".git", ".venv", "venv")
 
 
 def ship_ignored_files() -> None:
     """Has a later `ray.init` copy what git ignores, such as data and built components."""
     os.environ.setdefault(_SKIP_GITIGNORE, "1")
     # Ray drops these at any depth, but below the top they are a task's: its repository, say.
-    os.environ.setdefault(_EXCLUDES, "/.git,/.venv,/venv")
+    os.environ.setdefault(_EXCLUDES, ",".join(f"/{name}" for name in _LEFT_OUT))
 
 
 def warn_of_ignored_files() -> None:
@@ -27,7 +28,7 @@ def warn_of_ignored_files() -> None:
 
 def first_link(out: str) -> str | None:
     """A symbolic link among the files to be sent. Ray sends its target's contents, or nothing."""
-    left_out = {".git", ".venv", "venv", os.path.normpath(out)}
+    left_out = {*_LEFT_OUT, os.path.normpath(out)}
     for top, directories, files in os.walk("."):
         directories[:] = [d for d in directories if os.path.normpath(Path(top, d)) not in left_out]
         for name in (*directories, *files):

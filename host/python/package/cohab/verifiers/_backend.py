@@ -103,8 +103,11 @@ class CohabBackend(RuntimeBackend):
     @contextlib.contextmanager
     def checked(self) -> Iterator[None]:
         """Raises SandboxError in place of the block's result, if the host has ever failed here."""
-        with host_faults_as_sandbox_errors(), raising_host_faults(self.sandbox):
-            yield
+        try:
+            with raising_host_faults(self.sandbox):
+                yield
+        except InfrastructureError as error:
+            raise SandboxError(str(error)) from error
 
     @contextlib.asynccontextmanager
     async def _use(self, *words: str) -> AsyncIterator[Container]:
@@ -230,14 +233,6 @@ class CohabBackend(RuntimeBackend):
         with as_sandbox_errors():
             async with self._use() as container:
                 return "http://{}:{}".format(*(await container.sandbox.forward(port)).address)
-
-
-@contextlib.contextmanager
-def host_faults_as_sandbox_errors() -> Iterator[None]:
-    try:
-        yield
-    except InfrastructureError as error:
-        raise SandboxError(str(error)) from error
 
 
 @contextlib.contextmanager
