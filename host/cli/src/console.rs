@@ -58,7 +58,7 @@ impl Console {
         }
     }
 
-    /// Fails if stdout has.
+    /// Fails if a write to stdout has failed.
     pub fn check(&self) -> Result<()> {
         match self.stdout_error.get() {
             Some(error) => bail!("{}: {error}", terminal::NO_STDOUT),
@@ -115,7 +115,7 @@ impl Console {
                     self.stop.request();
                 }
             }
-            // The team's result is still wanted without stderr.
+            // Ignore a failed write: the team's result is still wanted if stderr is broken.
             Channel::Stderr => drop(write(stderr, &block).await),
         }
     }

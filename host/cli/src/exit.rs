@@ -19,7 +19,7 @@ pub struct Failure {
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         error.downcast().unwrap_or_else(|error| {
-            // This bounds the message, and names a fault of the host as one.
+            // The conversion limits the message's length, and marks a host fault as such.
             let error = Error::from(error);
             Self {
                 code: match error.kind() {

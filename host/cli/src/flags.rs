@@ -152,7 +152,8 @@ impl LimitFlags {
 }
 
 impl SandboxFlags {
-    /// What the flags say, but for `--program`, whose files [`open`](Self::open) compiles.
+    /// The spec that the flags describe, except for `--program`, whose files [`open`](Self::open)
+    /// compiles.
     pub fn spec(&self) -> Result<SandboxSpec> {
         let mut spec = SandboxSpec::default();
         spec.image.clone_from(&self.image);
@@ -188,7 +189,7 @@ impl SandboxFlags {
             .await
     }
 
-    /// Like [`open`](Self::open), with another event log than that of `--events`.
+    /// Like [`open`](Self::open), but with an event log other than the one `--events` names.
     pub async fn open_logging_to(
         &self,
         events: Option<PathBuf>,
@@ -221,7 +222,7 @@ impl SandboxFlags {
         self.image.is_some()
     }
 
-    /// Whether only the sandbox can tell what `name` means, as it may be one of the image's programs.
+    /// Whether `name` may be one of the image's programs, so that the sandbox must resolve it.
     pub fn leaves_to_image(&self, name: &str) -> bool {
         let is_registered = self.programs.iter().any(|(known, _)| known == name);
         !is_registered && !names_a_host_file(name, self.has_image())
@@ -310,7 +311,7 @@ pub fn variable(option: &str, flag: &str) -> Result<Option<(String, String)>> {
 #[derive(Clone)]
 struct Directory {
     host: PathBuf,
-    /// Where that path leads a guest, which starts at `/` and cannot go above it.
+    /// The guest path, normalised: it is relative to `/`, and `..` cannot go above that.
     guest: String,
 }
 

@@ -1,4 +1,4 @@
-//! Joins the user's terminal to a native process's.
+//! Connects the user's terminal to a native process's terminal.
 
 use std::io::{self, IsTerminal};
 
@@ -15,12 +15,14 @@ pub fn is_at_terminal() -> bool {
     io::stdout().is_terminal() && io::stderr().is_terminal() && has_keyboard()
 }
 
-/// Whether stdin is a terminal that another job has. Reading it would stop this process.
+/// Whether stdin is a terminal with another job in the foreground. Reading it would stop this
+/// process.
 pub fn is_in_background() -> bool {
     termios::tcgetpgrp(stdin()).is_ok() && !has_keyboard()
 }
 
-/// A background job that changed the terminal's mode would be stopped.
+/// Whether this is the terminal's foreground job. A background job that changed the terminal's mode
+/// would be stopped.
 fn has_keyboard() -> bool {
     termios::tcgetpgrp(stdin()) == Ok(rustix::process::getpgrp())
 }

@@ -34,10 +34,10 @@ use crate::context::Context;
 use crate::exit::Failure;
 use crate::signals::Signals;
 
-/// How long an interrupted command waits for a copy under way, which then removes what it made.
+/// How long an interrupted command waits for a copy in progress to remove its partial output.
 const INTERRUPTED_COPY: Duration = Duration::from_millis(500);
 
-/// Such an error quotes the wrong argument, which may be of any length.
+/// A usage error quotes the bad argument, which may be of any length.
 const LONGEST_USAGE_ERROR: usize = 2000;
 
 /// Runs the command with `args`, which start with its own name, and returns its exit code.

@@ -29,7 +29,7 @@ impl Progress {
         let bar = bar
             .with_position(summary.recorded)
             .with_message(failures(summary));
-        // What an earlier run recorded says nothing about the rate.
+        // Rollouts that an earlier run recorded must not count towards the rate.
         bar.reset_eta();
         let on_terminal = io::stderr().is_terminal();
         if on_terminal {

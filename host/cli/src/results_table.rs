@@ -1,4 +1,4 @@
-//! The table with which one run of a team ends.
+//! The table of results that is printed after one run of a team.
 
 use std::fmt::Write;
 

@@ -8,10 +8,11 @@ use cohab_teams::Stop;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// How long stopping may take, as when a write to stdout is blocked.
+/// How long an orderly stop may take. It can hang, for example on a blocked write to stdout.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Removing a sandbox takes as long as the disk needs. Only a second Ctrl-C cuts that short.
+/// Returns when stopping has taken too long. It keeps waiting while a sandbox's files are being
+/// removed, which only a second Ctrl-C cuts short.
 async fn out_of_patience(stop: &Stop) {
     tokio::time::sleep(PATIENCE).await;
     while stop.is_removing_files() {
@@ -39,8 +40,8 @@ impl Signals {
             };
             exit_code.get_or_init(|| code);
             stop.request();
-            // `timeout` and other wrappers pass one signal on twice. Only a later Ctrl-C is the
-            // user's impatience.
+            // `timeout` and other wrappers deliver one signal twice, so only a later Ctrl-C counts
+            // as a second one from the user.
             let asked_again = async {
                 let echo = async { while interrupt.recv().await.is_some() {} };
                 let _ = tokio::time::timeout(Duration::from_secs(1), echo).await;
@@ -60,7 +61,7 @@ impl Signals {
         self.stop.clone()
     }
 
-    /// What a shell reports for the signal that came, if one did.
+    /// The exit code that a shell would report for the signal received, if any.
     pub fn exit_code(&self) -> Option<u8> {
         self.exit_code.get().copied()
     }

@@ -1,4 +1,4 @@
-//! Writing to stdout and stderr, without panics and without obeying control characters.
+//! Writes to stdout and stderr without panicking. Notes and quotes escape control characters.
 
 use std::fmt::Display;
 use std::io::{self, Write};

@@ -1,14 +1,14 @@
 //! Each span's name and attributes, by OpenTelemetry's semantic conventions.
 //!
-//! Only the fields that are named here are exported. So no argument, message, path or error text
-//! is, even if the events hold them.
+//! Only the fields that are named here are exported. Arguments, messages, paths and error texts
+//! never are, even if the events hold them.
 
 use cohab::Event;
 use opentelemetry::trace::{SpanBuilder, SpanKind};
 use opentelemetry::{Array, KeyValue, Value};
 use serde_json::Value as Json;
 
-/// A guest chooses the texts of its own events.
+/// Limits the length of a text, because a guest controls the texts in its own events.
 const MAX_TEXT: usize = 256;
 
 /// What is known of a span only at its end.
@@ -53,7 +53,7 @@ pub(crate) fn guest(launch: &Event) -> SpanBuilder {
 
 pub(crate) fn message(message: &Event) -> SpanBuilder {
     let agent = text(message.field("to")).unwrap_or_default();
-    // The number that makes a guest's name unique would make each span's name unique too.
+    // Drop the `#N` suffix of the guest's name, which would make every span's name unique.
     let stem = agent.rsplit_once('#').map_or(&*agent, |(stem, _)| stem);
     SpanBuilder::from_name(format!("invoke_agent {stem}")).with_attributes(attributes([
         ("gen_ai.operation.name", &"invoke_agent".into()),
@@ -63,7 +63,7 @@ pub(crate) fn message(message: &Event) -> SpanBuilder {
     ]))
 }
 
-/// Of an `exit` or a `reply`. A guest that was stopped has not failed.
+/// The outcome of an `exit` or a `reply` event. A guest that was stopped has not failed.
 pub(crate) fn ended(event: &Event) -> Outcome {
     let status = event.field("status");
     Outcome {
@@ -117,7 +117,7 @@ impl Call {
             Self::Model => ("chat", "gen_ai.request.model", &data["model"]),
             Self::Tool => ("execute_tool", "gen_ai.tool.name", &data["tool"]),
         };
-        // The conventions name a provider by the form of its API, whoever serves it.
+        // The conventions name the provider after the API's format, whoever serves it.
         let provider = match data["api"].as_str() {
             Some("chat" | "responses") => Some("openai"),
             Some("messages") => Some("anthropic"),
@@ -149,7 +149,8 @@ impl Call {
             let reasons = Value::Array(Array::String(vec![reason.into()]));
             attributes.push(KeyValue::new("gen_ai.response.finish_reasons", reasons));
         }
-        // `llm` gives one word. Anything longer is some other agent's message.
+        // `llm` reports an error as one word. Anything longer is another agent's error message,
+        // which must not be exported.
         let is_word =
             |kind: &String| kind.len() <= 16 && kind.bytes().all(|c| c.is_ascii_lowercase());
         let kind = || {

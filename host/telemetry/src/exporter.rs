@@ -19,9 +19,9 @@ use opentelemetry_sdk::trace::{
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::task::TaskTracker;
 
-/// How long a process that is ending waits for its last spans to be taken.
+/// How long an exiting process waits for its last spans to be exported.
 const LAST_EXPORT: Duration = Duration::from_secs(3);
-/// The SDK's default holds only a fraction of a second of a busy batch.
+/// The SDK's default queue holds only a fraction of a second of a busy batch's spans.
 const QUEUED_SPANS: usize = 16_384;
 
 static EXPORTER: OnceLock<Option<Exporter>> = OnceLock::new();
@@ -31,7 +31,7 @@ pub(crate) struct Exporter {
     provider: SdkTracerProvider,
     runtime: Runtime,
     followers: TaskTracker,
-    /// A forked child has none of the threads.
+    /// Detects a forked child, which has none of the exporter's threads.
     pid: u32,
 }
 
@@ -52,7 +52,8 @@ impl Exporter {
             reason = "the post-quantum provider is a large C library to build"
         )]
         let _already_set = rustls::crypto::ring::default_provider().install_default();
-        // A runtime cannot be dropped inside another, as it would be on an error.
+        // Build on another thread: an error drops the runtime, which is not allowed inside another
+        // runtime.
         let building = thread::Builder::new().spawn(Self::build)?;
         let Ok(built) = building.join() else {
             bail!("the exporter panicked");
@@ -107,7 +108,7 @@ pub fn shut_down() {
         followers.wait().await;
         done.send(())
     });
-    // A sandbox that is still open never ends its events.
+    // Wait with a timeout, because the events of a sandbox that is still open never end.
     let _ = finished.recv_timeout(LAST_EXPORT / 3);
     let left = deadline.saturating_duration_since(Instant::now());
     if let Err(error) = exporter.provider.shutdown_with_timeout(left) {
@@ -120,7 +121,7 @@ fn variable(name: &str) -> Option<String> {
     Some(value).filter(|value| !value.is_empty())
 }
 
-/// A setting of the OTLP exporter, whose name for traces comes before the general one.
+/// An OTLP exporter setting. The variable for traces takes precedence over the general one.
 fn otlp_setting(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
         .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
@@ -151,7 +152,7 @@ fn otlp_exporter() -> Result<opentelemetry_otlp::SpanExporter> {
     Ok(match otlp_setting("PROTOCOL").as_deref() {
         None | Some("http/protobuf" | "http/json") => builder.with_http().build()?,
         Some("grpc") if is_plain => builder.with_tonic().build()?,
-        // Left to itself, tonic trusts no root at all.
+        // By default, tonic trusts no root certificate.
         Some("grpc") => (builder.with_tonic())
             .with_tls_config(ClientTlsConfig::new().with_native_roots())
             .build()?,

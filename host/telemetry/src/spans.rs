@@ -134,7 +134,8 @@ impl<'a> Spans<'a> {
         let Some(guest) = guest.and_then(|name| self.guests.get(name)) else {
             return self.maker.root;
         };
-        // A shell session outlives the call that started it, and then works for its owner's later ones.
+        // A shell session outlives the call that started it. Its later work belongs under its
+        // owner's current call.
         let later_call = guest.origin.as_ref().and_then(|(launcher, first)| {
             let (_, call) = self.guests.get(launcher)?.calls.last()?;
             Some(&call.context).filter(|call| span_id(call) != *first)
@@ -256,7 +257,7 @@ impl Request {
         }
     }
 
-    /// There is no `http` event for a request that its guest did not live to finish.
+    /// `http` is None if the guest ended before the request finished.
     fn end(self, maker: &Maker, http: Option<&Event>, time: SystemTime) {
         let method = http.and_then(|http| http.field("method").as_str());
         let span = conventions::request(&self.origin, method);

@@ -1,4 +1,4 @@
-//! The span at the top of what cohab exports for one job.
+//! The root span of what cohab exports for one job.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -55,7 +55,7 @@ impl Trace {
         }))
     }
 
-    /// Whether anything that it is told will be exported.
+    /// Whether anything recorded on this trace will be exported.
     pub fn is_recording(&self) -> bool {
         (self.0.as_ref()).is_some_and(|root| root.context.span().is_recording())
     }
@@ -70,7 +70,7 @@ impl Trace {
             let mut spans = Spans::new(&root.exporter.tracer, &root.context, id);
             while let Some(event) = events.next().await {
                 spans.record(&event);
-                // A backlog never makes this wait, and the thread also serves other sandboxes.
+                // With a backlog `next` never waits, so yield to the thread's other sandboxes.
                 tokio::task::consume_budget().await;
             }
         });

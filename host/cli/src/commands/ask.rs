@@ -52,7 +52,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
                     .await
                     .is_err()
             {
-                // The agent should still get to reply.
+                // If stderr fails, keep draining the output so that the agent can still reply.
                 let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
             }
         };

@@ -58,7 +58,8 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
             When::Always => true,
             When::Never => false,
         };
-        // The host reads ahead for a native process, whether or not that wants any input.
+        // The host reads stdin ahead for a native process, even one that wants no input, and
+        // reading the terminal would stop a background job.
         let stdin = match interactive::is_in_background() && is_native().await? {
             true => Stdin::Null,
             false => Stdin::Inherit,

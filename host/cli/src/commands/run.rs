@@ -19,7 +19,8 @@ use crate::progress::Progress;
 use crate::results_table::table;
 use crate::{exit, terminal};
 
-/// A batch's sandboxes seldom reach their `guests` limit all at once, so they share this many.
+/// The size of the guest pool that a batch's sandboxes share. They seldom all reach their `guests`
+/// limit at once.
 const SHARED_GUESTS: u64 = 8192;
 
 #[derive(clap::Args, Default)]
@@ -180,7 +181,7 @@ async fn run_once(team: Team, args: &Args, context: &Context) -> Result<bool> {
     Ok(result.ok)
 }
 
-/// One run that is also a batch of one rollout.
+/// Runs the team once, and records the run in `out` as a batch of one rollout.
 async fn run_recorded(
     host: &Host,
     runner: &Runner,

@@ -48,7 +48,7 @@ impl AgentTool {
         )
     }
 
-    /// `launch` starts the agent if it is not live.
+    /// Sends the message to the agent, starting it with `launch` if it is not running.
     pub async fn ask(&self, launch: Launch, call: Ask, faults: &Faults) -> ToolResult {
         let mut idle = self.idle.lock().await;
         let agent = match idle.take() {
@@ -70,7 +70,7 @@ impl AgentTool {
     }
 }
 
-/// An agent that merely lost its handles would finish the message that it has started.
+/// Stops the agent on drop. Only dropping its handles would let it finish the current message.
 struct StopOnDrop(Option<Agent>);
 
 impl Drop for StopOnDrop {

@@ -74,9 +74,10 @@ impl Catalog {
         let reads = ToolAnnotations::new().read_only(true).open_world(false);
         let writes = ToolAnnotations::new().open_world(false);
         let runs = ToolAnnotations::new().open_world(!facts.allow.is_empty());
-        // Whatever lasts beyond its call would hold the turn, and every later call would wait.
+        // With the `per-agent` gate, a guest that outlives its call would keep the turn and block
+        // every later call.
         let may_last = spec.network.gate != Gate::PerAgent || !policy.is_restricted();
-        // An agent may have the name of one of these.
+        // Leave out a built-in tool if an agent has its name.
         let is_free = |names: &[&str]| may_last && !agents.iter().any(|name| names.contains(name));
         let has_jobs = is_free(&["read_job", "stop_job"]);
 

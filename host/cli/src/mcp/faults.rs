@@ -1,4 +1,4 @@
-//! Keeps a fault of the host from passing for a tool's result.
+//! Keeps a host fault from being mistaken for a tool's result.
 
 use std::sync::{Arc, OnceLock};
 
@@ -24,7 +24,7 @@ impl Faults {
     /// Like [`Self::describe`], for a command that has no exit code.
     pub fn describe_end(&self, error: cohab::Error) -> String {
         match error {
-            // The library's own words name a flag, which a model cannot set.
+            // The library's message names a flag, which a model cannot set.
             cohab::Error::TimedOut { after, .. } => {
                 format!("timed out after {}", humantime::format_duration(after))
             }

@@ -13,7 +13,7 @@ use tokio::sync::RwLock;
 
 use super::faults::Faults;
 
-/// Model APIs refuse a larger one, and the client's conversation could then not go on.
+/// Model APIs refuse a larger image, and the client's conversation could then not go on.
 const LARGEST_IMAGE_MIB: usize = 5;
 
 /// What a tool gives back.
@@ -25,7 +25,7 @@ pub enum Contents {
     },
 }
 
-/// That of the images that models take.
+/// The media type, if `bytes` is an image in a format that models accept.
 fn media_type(bytes: &[u8]) -> Option<&'static str> {
     match imagesize::image_type(bytes).ok()? {
         ImageType::Png => Some("image/png"),
@@ -98,7 +98,7 @@ impl Files {
             let original = files.load(&call.path).await?;
             let (edited, receipt) = call.apply(&original)?;
             if let Err(error) = files.save(&call.path, edited).await {
-                // A write that meets the disk limit may have emptied the file.
+                // A write that hits the disk limit may have emptied the file, so restore it.
                 let _ = files.save(&call.path, original).await;
                 return Err(error);
             }

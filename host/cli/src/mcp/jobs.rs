@@ -1,4 +1,4 @@
-//! Commands that go on after their calls.
+//! Background jobs: commands that keep running after their tool call returns.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,7 +13,7 @@ use tokio::sync::SetOnce;
 use super::faults::Faults;
 use super::shell::{at_most, follow};
 
-/// A job's output is kept until it is read, so their number bounds the server's memory.
+/// A job's output is kept until it is read, so limiting jobs bounds the server's memory.
 const MOST_JOBS: usize = 64;
 
 fn job_argument() -> Value {
@@ -96,7 +96,7 @@ impl Jobs {
         let number = table.started;
         table.jobs.insert(number, job.clone());
         tokio::spawn(async move {
-            // A read must not come between the bytes of one character.
+            // Hold back an incomplete UTF-8 character, so that a read never splits one.
             let mut held = Vec::new();
             let keep = |bytes: &[u8]| {
                 held.extend_from_slice(bytes);
@@ -116,7 +116,7 @@ impl Jobs {
             let wait = at_most("wait", call.wait, longest)?;
             let _still_running = tokio::time::timeout(wait, job.end.wait()).await;
         }
-        // Read first, so that no output comes between it and the end.
+        // Check for the end before taking the output, so that the last output is not missed.
         let end = job.end.get();
         let state = match end {
             None => "still running".into(),

@@ -23,7 +23,7 @@ pub enum Received {
 pub fn parse(bytes: &[u8]) -> Received {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let problem = match serde_json::from_slice(bytes) {
-        // That is also what a request looks like whose id is no string or integer.
+        // A request whose id is not a string or an integer also parses as a notification.
         Ok(ClientJsonRpcMessage::Notification(_)) if Envelope::of(bytes).id.is_some() => {
             ErrorData::invalid_request("the id must be a string or an integer", None)
         }

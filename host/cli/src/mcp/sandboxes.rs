@@ -30,7 +30,7 @@ pub struct Sandboxes {
     places: Arc<Semaphore>,
     opened: AtomicU64,
     supervising: TaskTracker,
-    /// What closes each sandbox, by the id of its client's session.
+    /// The token that closes each sandbox, by the id of its client's session.
     by_session: Mutex<HashMap<String, CancellationToken>>,
 }
 

@@ -21,7 +21,7 @@ use super::sandboxes::{Lease, Sandboxes, session_id};
 use super::tools::Tools;
 use crate::terminal::excerpt;
 
-/// Clients that time calls out start again at each notification.
+/// The progress interval. Clients restart a call's timeout at each notification.
 const PROGRESS_SECONDS: u32 = 2;
 
 pub struct Server {
@@ -31,7 +31,7 @@ pub struct Server {
 
 enum Sandbox {
     Given(Arc<Tools>),
-    /// Made at the first call, as rmcp also makes servers only to ask about them.
+    /// Created at the first tool call, because rmcp also makes servers just to query them.
     Own(Arc<Sandboxes>, Box<OnceCell<Lease>>),
 }
 
@@ -68,7 +68,7 @@ async fn report_progress<T>(context: &RequestContext<RoleServer>) -> T {
             tokio::time::sleep(Duration::from_secs(PROGRESS_SECONDS.into())).await;
             let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
             let progress = progress.with_message(format!("running for {seconds} s"));
-            // A client that has gone cancels the call too.
+            // Ignore a failure: if the client has gone, the call is cancelled anyway.
             let _ = context.peer.notify_progress(progress).await;
         }
     }
@@ -87,7 +87,7 @@ impl ServerHandler for Server {
     fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
         Cow::Borrowed(match self.sandbox {
             Sandbox::Given(_) => ProtocolVersion::KNOWN_VERSIONS,
-            // Later versions have no sessions, so nothing tells one HTTP client from another.
+            // Later versions have no sessions, so HTTP clients could not be told apart.
             Sandbox::Own(..) => {
                 ProtocolVersion::known_up_to(&ProtocolVersion::LATEST_WITH_INITIALIZE)
             }

@@ -19,7 +19,7 @@ fn timeout_argument() -> Value {
     argument("number", "Seconds after which the command is stopped")
 }
 
-/// The time that a call asks for as `name`, if that is less than the owner's `longest`.
+/// The duration that a call asks for in its argument `name`, capped at the owner's `longest`.
 pub fn at_most(name: &str, seconds: Option<f64>, longest: Duration) -> Result<Duration, String> {
     match seconds {
         Some(seconds) if seconds <= 0.0 => Err(format!("{name} must be above zero")),
@@ -71,7 +71,7 @@ impl Bash {
     }
 }
 
-/// Hands `keep` all that a command from [`Bash::start`] writes, and says how it ended.
+/// Passes the output of a command from [`Bash::start`] to `keep`, and returns how it ended.
 pub async fn follow(
     process: &Process,
     faults: &Faults,
@@ -110,12 +110,12 @@ impl InSession {
     }
 }
 
-/// Empty until the first call. Calls take turns.
+/// The session's shell, started at the first call. Calls run one at a time.
 #[derive(Default)]
 pub struct ShellTool(Mutex<Option<Shell>>);
 
 impl ShellTool {
-    /// `bash` starts the shell if there is none.
+    /// Runs a command in the session's shell, starting it with `bash` if there is none.
     pub async fn run(
         &self,
         bash: Launch,

@@ -57,7 +57,7 @@ fn read_messages(
         let received = match start.len() {
             _ if start.trim_ascii().is_empty() => Received::Ignored,
             0..=LONGEST => message::parse(&start),
-            // Some clients put the id last.
+            // Scan the rest of the line too, because some clients put the id last.
             _ => message::too_long(start.as_slice().chain(&mut line)),
         };
         io::copy(&mut line, &mut io::sink())?;
@@ -73,7 +73,7 @@ fn read_messages(
     Ok(())
 }
 
-/// Reads up to the next newline, which it takes and leaves out.
+/// Reads up to the next newline, which it consumes but does not return.
 struct Line<R>(Option<R>);
 
 impl<R: BufRead> Read for Line<R> {

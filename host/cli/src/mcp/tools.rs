@@ -1,4 +1,4 @@
-//! One sandbox's tools, and the way from a call to one of them.
+//! One sandbox's tools, and the dispatch of calls to them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ impl Tools {
         }
     }
 
-    /// A command may hide a fault of the host, so the sandbox is asked after each call.
+    /// Runs a tool, then checks the sandbox for a new host fault, which a command may have hidden.
     pub async fn call(&self, name: &str, kind: Kind, arguments: Value) -> Result<Contents, String> {
         let fault = || self.session.sandbox().infrastructure_error();
         let was_sound = fault().is_none();
@@ -52,7 +52,7 @@ impl Tools {
 
     async fn dispatch(&self, name: &str, kind: Kind, call: Value) -> Result<Contents, String> {
         let (longest, faults) = (self.catalog.longest, &self.faults);
-        // Commands cut their own output as it comes.
+        // Commands truncate their own output as it arrives.
         let text = match kind {
             Kind::Bash => self.bash(parse(call)?).await,
             Kind::Shell => {

@@ -8,7 +8,7 @@ from ._paths import PROGRAMS
 
 
 def main() -> int:
-    # Python's own handler would only take note of Ctrl-C for after the command has returned.
+    # Python's own handler would delay Ctrl-C until the command has returned.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _cohab.main(["cohab", *sys.argv[1:]], PROGRAMS)
 

@@ -1,4 +1,4 @@
-"""What frameworks expect of a command, since they were written for Unix."""
+"""Gives commands the Unix behaviour that frameworks expect."""
 
 import contextlib
 import posixpath
@@ -22,9 +22,9 @@ def inside_sandbox(argv: Sequence[str], programs: Collection[str]) -> list[str]:
 
 
 def as_output(error: GuestError | InvalidError) -> Output:
-    """A command's own fault as its failure, with the exit codes of the `cohab` command.
+    """Turns a command's own error into a failed `Output`, with the `cohab` command's exit codes.
 
-    A limit of the host is no fault of the command's, and is raised again.
+    Reaching a limit of the host is not the command's fault, so that error is raised again.
     """
     if isinstance(error, InfrastructureError):
         raise error

@@ -35,7 +35,7 @@ class ForkedProcessError(CohabError):
 
 
 class DeadlockError(CohabError):
-    """The wait would have closed `cycle`, a cycle of guests."""
+    """Waiting would have deadlocked. `cycle` is the guests that would wait for each other."""
 
     def __init__(self, message: str, cycle: Sequence[str] = ()) -> None:
         super().__init__(message)

@@ -16,7 +16,7 @@ class Forward:
 
     @property
     def address(self) -> tuple[str, int]:
-        """The host and the port to connect to. Any process on the host can."""
+        """The host and the port to connect to. Any process on the host can connect."""
         return self._native.address
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ _serving: set[asyncio.Task[None]] = set()
 def serve_in_background(inbox: _cohab.Inbox, function: Function) -> None:
     """Serves on this event loop or, for a blocking caller, on one in a thread of its own."""
     if is_blocking():
-        # A new thread may inherit this context, in which calls would block its event loop.
+        # Use an empty context: in the inherited one, calls would block the new event loop.
         arguments = [lambda: asyncio.run(_serve(inbox, function))]
         threading.Thread(target=Context().run, args=arguments, name="cohab", daemon=True).start()
     else:
@@ -45,7 +45,7 @@ async def _serve(inbox: _cohab.Inbox, function: Function) -> None:
         while (request := await finish(inbox.next())) is not None:
             answering = asyncio.create_task(_answer(request, function, thread))
     finally:
-        # If it is still running, the agent has timed out or was stopped.
+        # A task that is still running here belongs to an agent that timed out or was stopped.
         if answering is not None:
             answering.cancel()
         thread.shutdown(wait=False)

@@ -59,7 +59,7 @@ class Process:
 
     def __init__(self, native: _cohab.Process, sandbox: object) -> None:
         self._native = native
-        # A sandbox that nothing refers to starts to close.
+        # Keep a reference, because an unreferenced sandbox starts to close.
         self._sandbox = sandbox
         self._stopper = stopper = native.stopper()
         stdin, stdout, stderr = native.take_pipes()
@@ -70,7 +70,7 @@ class Process:
 
     @property
     def name(self) -> str:
-        """What events call it."""
+        """Its name in events."""
         return self._native.name()
 
     @property
@@ -141,14 +141,14 @@ class Agent:
 
     def __init__(self, native: _cohab.Agent, sandbox: object) -> None:
         self._native = native
-        # A sandbox that nothing refers to starts to close.
+        # Keep a reference, because an unreferenced sandbox starts to close.
         self._sandbox = sandbox
         self._stopper = native.stopper()
         tie_to_task(self._stopper)
 
     @property
     def name(self) -> str:
-        """What events call it."""
+        """Its name in events."""
         return self._native.name()
 
     @property

@@ -106,7 +106,7 @@ class Plan:
         return b"SAMPLE_METADATA_" in self.docker.read_bytes()
 
     def unused_file(self) -> str | None:
-        """A warning, if a file nearby looks as if it applied. Inspect passes on only one."""
+        """A warning if a nearby file seems to apply but is unused. Inspect passes on only one."""
         config = self.config
         if self.docker is not None and config.docker is None:
             directories = self._file.absolute().parents if self._file else [Path.cwd()]
@@ -147,7 +147,7 @@ class Plan:
         env, allow = config.env, config.allow
         mounts = [Mount(base / mount.host, mount.guest, mount.read_only) for mount in config.mounts]
         if service is not None:
-            # Docker gives a command all the time that it takes.
+            # Docker has no timeout for commands.
             limits |= {"timeout": "24h", **service.limits}
             env, mounts = service.env | env, service.mounts + mounts
             allow = ["*", *allow] if service.online else allow

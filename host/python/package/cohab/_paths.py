@@ -1,4 +1,4 @@
-"""Where the wheel keeps what is not Python."""
+"""Paths of the wheel's non-Python files."""
 
 import os
 

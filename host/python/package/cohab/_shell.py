@@ -16,14 +16,14 @@ class Shell:
 
     def __init__(self, native: _cohab.Shell, sandbox: object) -> None:
         self._native = native
-        # A sandbox that nothing refers to starts to close.
+        # Keep a reference, because an unreferenced sandbox starts to close.
         self._sandbox = sandbox
         self._process = native.process()
         tie_to_task(self._process.stopper())
 
     @property
     def name(self) -> str:
-        """What events call it."""
+        """Its name in events."""
         return self._process.name()
 
     @property

@@ -11,12 +11,12 @@ from ._values import PIPE, Output
 from ._view import View
 
 SHELL = "/bin/sh"
-# The user may be root, so nothing comes from a directory that the image adds to its PATH.
+# The user may be root, so never run a program from a directory that the image adds to PATH.
 SYSTEM_ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
 
 _TIMEOUT = 600
 _PATH_MAX = 4096
-# A FIFO or a device might never end.
+# Refuses a FIFO or a device, which might block or never reach end of file.
 _REFUSE = "{ echo 'not a regular file' >&2; exit 1; }"
 _READ = f'[ -f "$1" ] || [ -d "$1" ] || [ ! -e "$1" ] || {_REFUSE}; exec cat -- "$1"'
 _WRITE = (

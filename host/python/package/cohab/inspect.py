@@ -38,11 +38,11 @@ from ._values import PIPE, Output
 
 __all__ = ["CohabConfig", "CohabEnvironment"]
 
-# A launch over a limit fails, but Inspect expects a command to wait its turn. So commands queue
-# here, early enough to leave each one room for a pipeline.
+# A launch over a limit fails, but Inspect expects a command to wait. So commands queue here, far
+# enough below the limit that each one can still run a pipeline.
 _GUESTS_PER_COMMAND = 8
 _COMMANDS_IN_ALL_SAMPLES = 512
-# Inspect gives what `task_init` sets here to the samples of that configuration.
+# Inspect passes the value that `task_init` sets on to the samples with that configuration.
 _IMAGES: ContextVar[_compose.Images] = ContextVar("cohab.inspect.images")
 _log = logging.getLogger("cohab")
 
@@ -78,7 +78,7 @@ class CohabEnvironment(SandboxEnvironment):
         if unused := plan.unused_file():
             _log.warning("%s", unused)
         _IMAGES.set(images)
-        # A build that fails then does so once, and not in every sample.
+        # Build now, so that a failing build fails once and not in every sample.
         if not plan.varies_by_sample():
             await plan.image(plan.service({}), images)
 
@@ -157,7 +157,8 @@ class CohabEnvironment(SandboxEnvironment):
                 return await (_read_past_limit(process) if wants_more else process.wait())
 
         async with contextlib.AsyncExitStack() as turn:
-            # Inspect shows the model a SandboxUnavailableError, but this one fails the sample.
+            # A host fault must fail the sample. Inspect would only show a SandboxUnavailableError
+            # to the model, so InfrastructureError is raised.
             turn.enter_context(raising_host_faults(self.sandbox))
             turn.enter_context(_as_inspects_errors())
             if concurrency:
@@ -215,7 +216,7 @@ class CohabEnvironment(SandboxEnvironment):
 
 
 async def _read_past_limit(process: Process) -> Output:
-    """Its output, with a stdout as long as Inspect now allows, which the sandbox would cut."""
+    """Reads stdout up to Inspect's current limit. The sandbox would truncate it sooner."""
     limits, stdout = SandboxEnvironmentLimits, bytearray()
     while chunk := await process.stdout.read():
         stdout += chunk
@@ -226,7 +227,7 @@ async def _read_past_limit(process: Process) -> Output:
 
 
 def _is_preparing_native_tools(cmd: list[str]) -> bool:
-    """Whether Inspect itself asks for the system, as it does to choose a program to install."""
+    """Whether this is Inspect's own `uname` call, by which it chooses a program to install."""
     return in_framework_sandbox_operation() and any("uname -s" in word for word in cmd)
 
 
@@ -235,7 +236,7 @@ def _is_unicode(text: str) -> bool:
 
 
 class _FileError(OSError, ToolError):
-    """Inspect shows the model this one, where a plain OSError would end the sample."""
+    """Inspect shows this error to the model, whereas a plain OSError would end the sample."""
 
     def __init__(self, *details: object) -> None:
         OSError.__init__(self, *details)

@@ -1,4 +1,4 @@
-"""What Inspect's Docker provider is given, a Dockerfile or a compose file, as one sandbox."""
+"""Runs the input of Inspect's Docker provider, a Dockerfile or compose file, as one sandbox."""
 
 from ._images import Build, Images
 from ._service import Service, read_service

@@ -1,4 +1,4 @@
-"""Reads a compose file into Inspect's model of one."""
+"""Reads a compose file into Inspect's `ComposeConfig`."""
 
 import re
 from collections import ChainMap
@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ._variables import interpolate
 
-# Docker takes these keys of `build` and Inspect's model does not, so they travel as extensions.
+# Docker accepts these `build` keys but `ComposeConfig` does not, so they are stored as extensions.
 ARGS, TARGET = "x-args", "x-target"
 
 
@@ -56,7 +56,7 @@ def read_variables(path: Path, variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_document(path: Path, variables: Mapping[str, str]) -> ComposeConfig:
-    """Raises ValueError, which names the key, for anything that the model lacks."""
+    """Raises ValueError, naming the key, for anything that `ComposeConfig` does not support."""
     try:
         document = interpolate(yaml.load(path.read_text("utf-8-sig"), _Loader), variables)
     except yaml.YAMLError as error:
@@ -104,5 +104,5 @@ def _env_file(entry: object, base: Path) -> list[object]:
 
 
 def _text(value: object) -> object:
-    """A number or a boolean of YAML's as the text that Compose makes of it."""
+    """Converts a YAML number or boolean to text, as Compose does."""
     return str(value).lower() if isinstance(value, int | float) else value

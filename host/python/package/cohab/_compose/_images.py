@@ -21,7 +21,7 @@ class Build:
 
 
 class Images:
-    """The images of one run. Each is built once, since Inspect's logs may change its context."""
+    """The images of one run. Each is built once, as Inspect's logs may change its build context."""
 
     def __init__(self) -> None:
         self._digests: dict[str, str] = {}

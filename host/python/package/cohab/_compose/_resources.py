@@ -37,7 +37,7 @@ def limits(service: ComposeService) -> dict[str, int]:
         found["cpus"] = math.ceil(cpus)
     if int(service.pids_limit or 0) > 0:
         found["processes"] = int(service.pids_limit or 0)
-    # What a container keeps in /dev/shm counts against its memory, so more is of no use there.
+    # Files in /dev/shm count against the memory limit, so /dev/shm need not be any larger.
     if "memory" not in found and _bytes("shm_size", service.shm_size or 0) > _DEFAULT_MEMORY:
         raise ValueError("a `shm_size` over 4 GiB needs a `mem_limit`, which /dev/shm follows")
     return found
@@ -50,7 +50,7 @@ def _bytes(key: str, size: str | int) -> int:
 
 
 def is_online(document: ComposeConfig, service: ComposeService) -> bool:
-    """Whether Docker would give the service a way out."""
+    """Whether Docker would give the service access to outside networks."""
     if service.network_mode not in (None, "none", "bridge"):
         raise ValueError(f"cohab does not support `network_mode: {service.network_mode}`")
     if service.network_mode:
@@ -72,7 +72,7 @@ def is_online(document: ComposeConfig, service: ComposeService) -> bool:
 def volumes(
     document: ComposeConfig, service: ComposeService, base: Path
 ) -> tuple[list[Mount], list[str]]:
-    """What is bound from the host, and the paths of the volumes, which become plain directories."""
+    """The bind mounts from the host, and the paths of volumes, which become plain directories."""
     may_write = (document.extensions.get("x-inspect_docker_sandbox") or {}).get(_WRITABLE) is True
     mounts, directories = [], []
     for entry in service.volumes or ():

@@ -1,4 +1,4 @@
-"""Says in cohab's terms what a service asks for, or refuses the key that it cannot."""
+"""Translates a compose service into cohab's settings, and refuses unsupported keys."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _HONOURED = (
     *("expose", "stop_grace_period"),
 )
 _PROCESSOR = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
-# The values that say what a sandbox does in any case.
+# Values that are accepted because a sandbox already behaves that way.
 _ALREADY_SO: dict[str, tuple[object, ...]] = {
     "init": (True,),
     "privileged": (False,),
@@ -153,7 +153,7 @@ def _image(service: ComposeService, base: Path, variables: Mapping[str, str]) ->
 def _pairs(
     given: list[str] | dict[str, str | None] | None, variables: Mapping[str, str]
 ) -> dict[str, str]:
-    """Variables in either of Compose's forms. One with no value has that of `variables`, if any."""
+    """Reads variables from a list or a mapping. One with no value takes it from `variables`."""
     if isinstance(given, list):
         parts = (entry.partition("=") for entry in given)
         given = {name: value if equals else None for name, equals, value in parts}

@@ -20,12 +20,12 @@ _COMMANDS = "for file in /proc/[0-9]*/cmdline; do cat $file; echo; done"
 _FOREVER = 365 * 24 * 3600
 # An entrypoint may never run its command, so the wait for that is short.
 _ENTRYPOINT_PATIENCE = 5
-# Tasks without a health check count on the time that Docker takes to report a container.
+# Tasks without a health check rely on Docker's delay in reporting that a container has started.
 _HEAD_START = 1
 
 
 async def start(sandbox: Sandbox, service: Service) -> tuple[Container, Process | None]:
-    """The ready service in `sandbox`, and its process, which lives as long as it is kept."""
+    """Starts the service and waits until it is ready. Its process lives while it is referenced."""
     image = await finish(sandbox._host._native.image_config(sandbox._settings["image"] or ""))
     workdir = service.workdir or image["working_dir"] or "/"
     container = await Container.of(sandbox, workdir, service.user)
@@ -34,9 +34,9 @@ async def start(sandbox: Sandbox, service: Service) -> tuple[Container, Process 
     for file in service.files:
         await sandbox.copy_in(file.host, file.guest)
     if service.user:
-        # A user that cannot be had is the task's mistake, so no model should be the one to meet it.
+        # An unusable user is a mistake in the task, so fail here and not in a model's command.
         await _run(container, ["true"], None)
-    # An entrypoint of the service's own also takes the place of the image's command.
+    # If the service sets an entrypoint, the image's command is dropped too.
     entrypoint, command = (
         (image["entrypoint"], image["cmd"])
         if service.entrypoint is None

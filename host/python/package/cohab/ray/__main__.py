@@ -52,7 +52,7 @@ def main() -> int:
     try:
         runtime_env = None
         if flags.working_dir:
-            # Workers start in their copies of it, so the driver starts there too.
+            # Workers start in their copy of the working directory, so the driver starts in it too.
             flags.team, flags.out, flags.tasks = (
                 path if path in (None, "-") else os.path.relpath(path, flags.working_dir)
                 for path in (flags.team, flags.out, flags.tasks)

@@ -15,10 +15,10 @@ from .._calls import block_on, finish
 from .._errors import NotFoundError
 from .._sandbox import shared_host
 
-# Neither side holds more of an archive in its own memory.
+# Archives are sent in parts of this size, so neither side holds a whole one in memory.
 _PART_BYTES = 16 << 20
 
-# Ray's references to the parts of an archive. It fetches those in a list only when asked.
+# Ray's references to the parts of an archive. Ray fetches references in a list only on demand.
 Parts = list[Any]
 
 
@@ -44,7 +44,7 @@ class Receiver:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def obtain(self, digest: str, parts: Parts | None) -> bool:
-        """Whether the store has the image now. Only if it had not are `parts` fetched."""
+        """Whether the store has the image now. `parts` are fetched only if it was missing."""
         host = shared_host()._native
         async with self._locks[digest]:
             try:

@@ -87,7 +87,7 @@ class Pool:
             except RayTaskError:
                 raise
             except RayError as error:
-                # Each of a dead worker's calls fails, and only the first replaces it.
+                # Every call to a dead worker fails, but only the first failure replaces it.
                 if actor is node.actor and not self._replace(node, error):
                     node.is_dead |= isinstance(error, RayActorError | OutOfMemoryError)
                     return Lost(rollout, str(error))
@@ -123,7 +123,7 @@ class Pool:
                 raise CohabError(f"a worker could not load the team: {error}") from error
 
     def _replace(self, node: _Node, error: RayError) -> bool:
-        """Starts a new worker if Ray gave up on the last for lack of memory."""
+        """Starts a new worker if Ray gave up on the previous one for lack of memory."""
         if not isinstance(error, OutOfMemoryError) or node.replacements_left == 0:
             return False
         ray.kill(node.actor)

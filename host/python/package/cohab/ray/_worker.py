@@ -35,14 +35,15 @@ class Finished:
             if (out / name).is_dir():
                 shutil.rmtree(out / name)
         with tarfile.open(fileobj=io.BytesIO(self.files)) as archive:
-            # Older Pythons have no filters. A kept workspace has no link that leads out anyway.
+            # Older Pythons have no filters. That is safe: a kept workspace has no link that points
+            # outside it.
             archive.extraction_filter = getattr(tarfile, "tar_filter", None)
             archive.extractall(out)
 
 
 @dataclass(frozen=True)
 class LacksImage:
-    """A rollout that has not started, and the digest of the image to send it again with."""
+    """A rollout that did not start because the worker lacks the image `digest`."""
 
     rollout: str
     digest: str
@@ -79,7 +80,7 @@ class Worker:
             raise InvalidError(f"{team} or one of its programs differs from the driver's")
 
     async def ready(self) -> None:
-        """Returns once `__init__` has."""
+        """Returns once `__init__` has finished."""
 
     async def run(self, rollout: str, image: Parts | None) -> Finished | LacksImage:
         try:

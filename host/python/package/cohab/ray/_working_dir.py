@@ -10,14 +10,15 @@ _LEFT_OUT = (".git", ".venv", "venv")
 
 
 def ship_ignored_files() -> None:
-    """Has a later `ray.init` copy what git ignores, such as data and built components."""
+    """Makes a later `ray.init` copy what git ignores, such as data and built components."""
     os.environ.setdefault(_SKIP_GITIGNORE, "1")
-    # Ray drops these at any depth, but below the top they are a task's: its repository, say.
+    # Ray excludes these at any depth. Exclude them only at the top, because deeper ones belong to a
+    # task, such as its repository.
     os.environ.setdefault(_EXCLUDES, ",".join(f"/{name}" for name in _LEFT_OUT))
 
 
 def warn_of_ignored_files() -> None:
-    """For a caller whose own `ray.init` has copied the current directory."""
+    """Warns a caller whose own `ray.init` may have left out the files that git ignores."""
     if _SKIP_GITIGNORE not in os.environ and (found := next(Path().rglob(".gitignore"), None)):
         warnings.warn(
             f"Ray's workers lack the files that {found} names; set {_SKIP_GITIGNORE}=1 before "
