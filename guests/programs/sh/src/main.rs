@@ -36,7 +36,7 @@ fn main() {
         let inherited = shell.fds.clone();
         let _process = Process::start(shell.pid, 0, vec![name.clone()]);
         let result = match builtins::find_utility(&name) {
-            // A native shell would take this for the list of its own processes.
+            // A native shell would mistake this `ps` for a list of its own processes.
             Some(_) if name == "ps" && cohab_guest::context::has_native_programs() => {
                 Err(Unwind::Failed(
                     127,
@@ -50,7 +50,7 @@ fn main() {
         let code = shell.finish(builtins::named(&name, result)).await;
         shell.fds = io::Fds::default();
         exec::jobs::wind_down(inherited).await;
-        // The memory goes with the instance.
+        // Skip the destructors: the memory is freed with the instance.
         std::mem::forget(shell);
         code
     });

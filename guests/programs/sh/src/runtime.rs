@@ -16,7 +16,7 @@ pub type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
 struct Slot {
     future: RefCell<Option<Boxed<'static, ()>>>,
-    /// That of the task which started it.
+    /// Inherited from the task that started this one.
     group: u64,
 }
 
@@ -99,7 +99,7 @@ pub fn cancel_group() {
 
 impl Slot {
     fn cancel(&self) {
-        // A task that is running now cannot be dropped under its own feet.
+        // The running task is borrowed, and cannot be dropped while it runs.
         if let Ok(mut future) = self.future.try_borrow_mut() {
             *future = None;
         }

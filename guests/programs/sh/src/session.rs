@@ -79,7 +79,8 @@ fn prepare(shell: &mut Shell, own: &Fds, text: String) {
     shell.follow_directory();
 }
 
-/// Undoes what the calls, loops and redirections of a stopped command would have undone as they ended.
+/// Restores the state that a stopped command's calls, loops and redirections would have restored on
+/// finishing.
 fn leave_calls(shell: &mut Shell, before: Shell) {
     shell.variables.pop_all();
     if !shell.frames.is_empty() {

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 const RAW_BASE: u32 = 0x10_FF00;
-/// The first byte of every stand-in's UTF-8.
+/// The first UTF-8 byte of every code point that stands for a raw byte.
 const RAW_LEAD: u8 = 0xF4;
 
 pub fn char_for_byte(byte: u8) -> char {

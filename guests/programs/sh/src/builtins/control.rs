@@ -1,4 +1,4 @@
-//! Builtins that steer the script.
+//! Builtins for control flow.
 
 use super::flags::{Flags, number};
 use crate::exec::Then;

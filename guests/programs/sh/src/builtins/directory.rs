@@ -28,7 +28,7 @@ pub fn enter(shell: &mut Shell, directory: &str) -> Exec<()> {
     Ok(())
 }
 
-/// Where `CDPATH` finds `name`. None also if an empty entry finds it, as without `CDPATH`.
+/// Where `CDPATH` finds `name`. A match on an empty entry gives None, as if `CDPATH` were unset.
 fn search_cdpath(shell: &Shell, name: &str) -> Option<String> {
     if matches!(name.split('/').next(), Some("" | "." | "..")) {
         return None;

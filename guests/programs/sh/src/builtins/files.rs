@@ -1,9 +1,9 @@
-//! Quick paths for `cat` and `head`.
+//! Fast paths for `cat` and `head`.
 
 use crate::io::{CHUNK, Input};
 use crate::state::{Exec, Shell, Unwind};
 
-/// Plain `cat` is the commonest command of all. With options it is coreutils'.
+/// Plain `cat` is built in because it is the commonest command. With options, coreutils runs it.
 pub async fn cat(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
     if arguments
         .iter()
@@ -32,7 +32,7 @@ pub async fn cat(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
     Ok(status)
 }
 
-/// `head` of stdin leaves the rest of a file for the next command, which takes seeking.
+/// `head` of stdin. It seeks back, so that the rest of a file is left for the next command.
 pub async fn head(shell: &mut Shell, name: &str, arguments: &[String]) -> Exec {
     let count = match arguments {
         [] => Some("10"),
@@ -66,7 +66,7 @@ async fn copy_lines(shell: &Shell, input: &Input, name: &str, mut lines: Option<
         });
         let length = last_newline.map_or(bytes.len(), |index| index + 1);
         input.rewind(bytes.len() - length);
-        // The program would die of SIGPIPE, and the shell live on.
+        // On a broken pipe, give the status of a program killed by SIGPIPE. The shell goes on.
         match output.write(&bytes[..length]).await {
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(141),
             written => written?,

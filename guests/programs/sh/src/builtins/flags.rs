@@ -76,7 +76,7 @@ impl<'a> Flags<'a> {
         self.value(letter).is_some()
     }
 
-    /// Which of `letters`, that overrule each other, came last.
+    /// Which of the mutually overriding options in `letters` came last.
     pub fn last_of(&self, letters: &str) -> Option<char> {
         let mut given = self.found.iter().map(|found| found.0);
         given.rfind(|&letter| letters.contains(letter))

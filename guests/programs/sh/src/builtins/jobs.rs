@@ -127,7 +127,7 @@ pub async fn kill(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
         ));
     }
     let signal = ending_signal(signal)?;
-    // A job that is about to end gets the chance, so that `kill -0` in a loop sees it go.
+    // Let a job that is about to end do so, so that a `kill -0` loop sees it end.
     runtime::yield_now().await;
     let mut result = Ok(0);
     for id in ids.iter().filter(|id| *id != "--") {

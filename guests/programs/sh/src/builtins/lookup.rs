@@ -19,7 +19,7 @@ fn alias_of<'a>(shell: &'a Shell, name: &str) -> Option<&'a String> {
     shell.active_aliases()?.get(name)
 }
 
-/// What `name` can mean apart from a file, first to last, as `type -t` puts it.
+/// What `name` can mean other than a file, in lookup order and in the words of `type -t`.
 fn own_kinds(shell: &Shell, name: &str) -> impl Iterator<Item = &'static str> + use<> {
     let kinds = [
         ("alias", alias_of(shell, name).is_some()),

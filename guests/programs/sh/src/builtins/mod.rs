@@ -31,7 +31,7 @@ macro_rules! table {
     };
 }
 
-/// Those that bash has too.
+/// The builtins that bash has too.
 pub fn find(name: &str) -> Option<Builtin> {
     table! { name;
         ":" | "true" | "false" => control::constant,
@@ -72,8 +72,8 @@ pub fn find(name: &str) -> Option<Builtin> {
     }
 }
 
-/// Those that are programs elsewhere. They are here because they run other commands or are run
-/// very often. `sh.aliases` offers them to other guests.
+/// The builtins that are separate programs on other systems. They are built in because they run
+/// other commands or are run very often. `sh.aliases` offers them to other guests.
 pub fn find_utility(name: &str) -> Option<Builtin> {
     if matches!(
         name,
@@ -96,7 +96,8 @@ pub fn find_utility(name: &str) -> Option<Builtin> {
     }
 }
 
-/// Puts a builtin's name in front of its complaint. What one runs has reported its own already.
+/// Prefixes a builtin's error message with its name. Commands that the builtin runs have already
+/// reported their own errors.
 pub fn named(name: &str, result: Exec) -> Exec {
     match result {
         Err(Unwind::Failed(status, message)) => {

@@ -240,7 +240,7 @@ impl<'a> Printer<'a> {
         );
     }
 
-    /// Reads the next argument with `strtoll` or the like, which gives the value of its valid start.
+    /// Reads the next argument with `strtoll` or the like, which parses its longest valid prefix.
     fn number<T: From<u32>>(
         &mut self,
         parse: impl Fn(*const libc::c_char, *mut *mut libc::c_char) -> T,
@@ -313,8 +313,8 @@ impl<'a> Printer<'a> {
     }
 }
 
-/// For a decimal that lies halfway, such as 2.675 to two places: whether the 64-bit mantissa that
-/// bash reads it into is above it. A double may fall on the other side.
+/// Whether a decimal tie, such as 2.675 to two places, rounds up in bash. That depends on its value
+/// with bash's 64-bit mantissa, and a double may round the other way.
 fn tie_goes_up(text: &str, decimals: usize) -> Option<bool> {
     let (whole, fraction) = text
         .trim_start_matches('-')

@@ -28,7 +28,7 @@ struct Column<'a> {
     value: fn(&Process) -> String,
 }
 
-/// `source` is a field's name, with `=HEADING` if that is not to be the usual one.
+/// `source` is a field's name, with an optional `=HEADING` that replaces the default heading.
 fn column(source: &str) -> Exec<Column<'_>> {
     use Align::{Left, Right};
     let (name, chosen) = match source.split_once('=') {
@@ -111,7 +111,7 @@ fn ids<'a>(lists: impl Iterator<Item = &'a str>) -> Exec<Vec<u32>> {
 }
 
 pub async fn ps(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
-    // BSD's options have no dash, and `ps -aux` is commonly taken to mean them too.
+    // BSD-style options have no dash, but `ps -aux` is commonly treated as BSD-style too.
     let mut arguments = arguments.to_vec();
     let is_bsd = arguments.first().is_some_and(|first| {
         first.starts_with(|c: char| c.is_ascii_alphabetic()) || first.starts_with("-aux")
@@ -231,7 +231,7 @@ pub async fn search(shell: &mut Shell, name: &str, mut arguments: &[String]) -> 
         false => found.iter().filter(|_| !kills).map(line).collect(),
     };
     shell.print(&out).await?;
-    // Holding a process would keep it in the table.
+    // Keep only the ids, because a reference to a process would keep it in the table.
     let pids: Vec<_> = found.into_iter().map(|process| process.pid).collect();
     if kills {
         for &pid in &pids {

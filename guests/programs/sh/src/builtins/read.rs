@@ -88,7 +88,7 @@ async fn read_line(
         .unwrap_or(usize::MAX);
     let end = Some(delimiter(flags)).filter(|_| !flags.has('N'));
     let (has_escapes, mut is_escaped) = (!flags.has('r'), false);
-    // The bytes so far of a character that has several.
+    // The bytes read so far of a multi-byte character.
     let mut partial = Vec::new();
     let flush = |partial: &mut Vec<u8>, line: &mut Vec<Marked>| {
         line.extend(decode(&std::mem::take(partial)).chars().map(|c| (c, false)));
@@ -157,7 +157,8 @@ impl Splitter<'_> {
         text_of(field)
     }
 
-    /// What the last name gets. A separator at the end is dropped only after a single field.
+    /// The rest of the line, for the last variable. A trailing separator is dropped only if the
+    /// rest is a single field.
     fn remainder(&mut self) -> String {
         let all = self.rest;
         let field = self.field();

@@ -1,4 +1,4 @@
-//! `umask`. Each subshell has a mask of its own, which the host is told before it matters.
+//! `umask`. Each subshell has its own mask, which is passed to the host before each use.
 
 use super::flags::Flags;
 use crate::state::{Exec, Shell, Unwind};

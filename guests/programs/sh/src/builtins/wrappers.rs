@@ -108,7 +108,7 @@ pub async fn nice(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     run(shell.subshell(), flags.operands).await
 }
 
-/// A sandbox has no hang-ups.
+/// A sandbox has no SIGHUP to ignore.
 pub async fn nohup(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     let flags = Flags::parse(arguments, "").map_err(misused)?;
     run(shell.subshell(), flags.operands).await
@@ -149,7 +149,7 @@ pub async fn timeout(shell: &mut Shell, _: &str, arguments: &[String]) -> Exec {
     if signal == 0 {
         return Err(Unwind::Failed(MISUSED, "-s 0: not supported".into()));
     }
-    // The first signal always ends the command, so the time for a second never comes.
+    // `-k` is only validated, because the first signal always ends the command.
     flags
         .value('k')
         .map(duration)

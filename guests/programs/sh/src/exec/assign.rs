@@ -212,7 +212,7 @@ impl Shell {
         while let Some((subscript, mut text)) = elements.next() {
             let key = match subscript {
                 Some(subscript) => self.key(name, &subscript)?,
-                // Without subscripts, a table's keys and values alternate.
+                // Without subscripts, an associative array's keys and values alternate.
                 None if is_table => Key::Name(std::mem::replace(
                     &mut text,
                     elements.next().unwrap_or_default().1,

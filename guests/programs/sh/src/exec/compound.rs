@@ -48,7 +48,8 @@ impl Shell {
     fn run_compound<'a>(&'a mut self, command: &'a CompoundCommand, then: Then) -> Boxed<'a, Exec> {
         match command {
             CompoundCommand::BraceGroup(group) => self.run_list(&group.list, then),
-            // A subshell that is about to end needs no copy, and a job's traps stay within reach of `kill`.
+            // A shell that ends after this subshell runs it without a copy. That also lets `kill`
+            // trigger the traps that a job sets inside it.
             CompoundCommand::Subshell(group) if then == Then::End => {
                 self.run_list(&group.list, then)
             }

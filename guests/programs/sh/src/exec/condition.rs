@@ -136,7 +136,8 @@ impl Shell {
             Unary::FileExistsAndIsNotZeroLength => {
                 is(|metadata| metadata.len() > 0 || metadata.is_dir())
             }
-            // A guest is root, for whom only a mount stops a write, and any directory can be entered.
+            // A guest is root: only a read-only mount stops a write, and any directory can be
+            // entered.
             Unary::FileExistsAndIsWritable => {
                 is(|_| true) && modes::is_writable(self.path(operand)).unwrap_or(false)
             }
@@ -243,7 +244,8 @@ impl Shell {
     }
 }
 
-/// In a bracket expression a backslash is a member, so those that quoting added there are taken out.
+/// Removes the backslashes that quoting added inside bracket expressions, where they would be
+/// literal characters.
 fn unescape_in_brackets(regex: &str, source: &str) -> String {
     if !source.contains('[') || !source.contains(['\\', '"', '\'']) {
         return regex.into();

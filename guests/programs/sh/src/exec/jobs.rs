@@ -14,7 +14,7 @@ use crate::state::Shell;
 
 pub struct Job {
     pub pid: u32,
-    /// That of the shell or subshell which started it.
+    /// The pid of the shell or subshell that started the job.
     pub parent: u32,
     pub number: usize,
     pub text: String,
@@ -27,7 +27,7 @@ pub struct Job {
 
 thread_local! {
     static JOBS: RefCell<Vec<Rc<Job>>> = const { RefCell::new(Vec::new()) };
-    /// How many `>(…)` are still at work.
+    /// How many `>(…)` commands are still running.
     static READERS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -87,7 +87,8 @@ impl Shell {
             let running = subshell.run_and_or(&commands, Then::End);
             let result = match process.run(running).await {
                 Ok(result) => result,
-                // What it was doing is gone, so it ends even if its trap would go on.
+                // The signal has cancelled the job's commands, so it ends even if a trap handles
+                // the signal.
                 Err(signal) => subshell.receive(signal).await.map(|()| 128 + signal),
             };
             job.status.set(Some(subshell.finish(result).await));
@@ -105,8 +106,9 @@ impl Shell {
     }
 }
 
-/// A guest takes all that it launched with it. So, like a caller who collects a real shell's output,
-/// the shell waits for the jobs that still hold that output, and says which others it stops.
+/// When a guest ends, so does everything that it launched. So the shell first waits for the jobs
+/// that still hold its stdout or stderr, as a caller reading a real shell's output would, and
+/// reports the other jobs as stopped.
 pub async fn wind_down(inherited: Fds) {
     let is_held = |number| matches!(inherited.get(number), Some(Fd::Out(output)) if Rc::strong_count(output) > 1);
     until(|| (READERS.get() == 0 && !is_held(1) && !is_held(2)).then_some(())).await;

@@ -12,12 +12,12 @@ use crate::runtime::{self, Boxed};
 use crate::state::{Exec, Shell, Unwind};
 use crate::text::{decode, to_utf8};
 
-/// The sandbox's programs seem to be in each of these. The last is on an image's `PATH`.
+/// The sandbox's programs appear to be in each of these. The last is on an image's `PATH`.
 const BIN_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/.cohab/bin"];
 /// Where the bundled pip puts commands. Like the sandbox's programs, they need no `PATH`.
 const PIP_SCRIPTS: &str = "/.python/bin";
 const MAX_FIRST_LINE: u64 = 256;
-/// The host's directory that holds nothing and takes nothing.
+/// A directory that the host provides, which is always empty and refuses new entries.
 const REMOVED_DIRECTORY: &str = "/dev/removed";
 const USE_AN_IMAGE: &str = "to run native programs, use an image";
 
@@ -68,7 +68,7 @@ impl Shell {
         self.locate_all(name).next()
     }
 
-    /// Each place where `name` is found, in the order of `PATH`. A program is in only one.
+    /// Each place where `name` is found, in `PATH` order. A sandbox program is listed only once.
     pub fn locate_all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Location> {
         let is_path = name.contains('/');
         let directories = self.search_path.or(self.variables.text("PATH"));
@@ -95,7 +95,8 @@ impl Shell {
             })
     }
 
-    /// No builtin renames a directory, so one is looked for only after a program has run.
+    /// Checks whether the working directory was renamed. No builtin renames a directory, so this
+    /// checks only after a program has run.
     pub(super) fn notice_renames(&mut self) {
         let ended = PROGRAMS_ENDED.get();
         if std::mem::replace(&mut self.cwd_checked_at, ended) != ended {
@@ -202,7 +203,7 @@ impl Shell {
         launch.env_clear();
         let mut environment = self.environment();
         for (name, placeholder) in SECRETS.with(|secrets| secrets.to_vec()) {
-            // A secret follows its placeholder, so `unset` and `env -i` withhold it.
+            // A secret is passed on only with its placeholder, so `unset` and `env -i` withhold it.
             let is_replaced = environment
                 .get(&name)
                 .is_some_and(|text| *text != placeholder);
@@ -266,7 +267,7 @@ fn not_found(name: &str) -> String {
     }
 }
 
-/// For a program that is missing, and that an image may have.
+/// Adds the advice to use an image to a missing program's message, unless one is in use.
 fn with_advice(message: String) -> String {
     match context::has_native_programs() {
         true => message,
@@ -274,7 +275,7 @@ fn with_advice(message: String) -> String {
     }
 }
 
-/// What does the job of a well-known program that is not bundled.
+/// What to use instead of a well-known program that is not bundled.
 fn stand_in(name: &str) -> Option<&'static str> {
     Some(match name {
         "pytest" => "pip install pytest",

@@ -215,7 +215,8 @@ fn format_time(format: &str, seconds: f64) -> String {
     }
 }
 
-/// False for a group or loop, whose status is that of a command which has been judged already.
+/// False for a group or a loop: its status comes from an inner command, whose failure has already
+/// been handled.
 fn fails_by_itself(pipeline: &ast::Pipeline) -> bool {
     match &pipeline.seq[..] {
         [Command::Compound(compound, _)] => {

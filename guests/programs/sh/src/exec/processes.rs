@@ -1,4 +1,5 @@
-//! The shell's table of processes. Their ids are its own, so it knows of no other shell's.
+//! The shell's process table. The shell assigns the ids itself, and sees no other shell's
+//! processes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -22,7 +23,7 @@ thread_local! {
     static TABLE: RefCell<Vec<Weak<Process>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// In the order of their ids. A command that took the place of a subshell hides it.
+/// All processes, by id. A command that replaced a subshell has the same id, and hides it.
 pub fn all() -> Vec<Rc<Process>> {
     let alive = TABLE.with_borrow(|table| {
         let alive = table.iter().filter_map(Weak::upgrade);
@@ -65,7 +66,7 @@ impl Process {
 }
 
 impl Shell {
-    /// Runs a program or script. If the shell ends with it, it has the shell's id, as after `exec`.
+    /// Runs a program or script. As the shell's last command it takes the shell's id, like `exec`.
     pub async fn run_process(&mut self, name: &str, arguments: &[String], then: Then) -> Exec {
         let (pid, parent) = match then {
             Then::End => (self.subshell_pid, self.parent_pid),

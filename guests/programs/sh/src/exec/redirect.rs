@@ -77,8 +77,9 @@ impl Shell {
         output.map_err(|error| Unwind::file(path, &error))
     }
 
-    /// The descriptor that `path` leads to, even through a link such as `log -> /dev/stdout`. The
-    /// host would open the one that the shell started with.
+    /// The descriptor that `path` leads to, even through a link such as `log -> /dev/stdout`.
+    /// Opening the path through the host would give the shell's original descriptor, without
+    /// redirections.
     fn descriptor_behind(&self, path: &str) -> Option<i32> {
         let is_device = || {
             self.metadata(path)

@@ -14,12 +14,12 @@ use crate::syntax::{Parser, SyntaxError, Wants};
 use crate::text::decode;
 
 const MAX_DEPTH: usize = 4000;
-/// A future is polled through all that await it, so deep calls go on in a task of their own.
+/// Each poll passes through every enclosing future, so deeply nested calls move to a new task.
 const DEPTH_PER_TASK: usize = 8;
 
 type Body = Box<dyn for<'a> FnOnce(&'a mut Shell) -> Boxed<'a, Exec>>;
 
-/// A shell goes to a task and comes back through this, even if the task is cancelled.
+/// Lends a shell to a task and gets it back, even if the task is cancelled.
 type Lent = Rc<Cell<Option<Box<Shell>>>>;
 struct Lender<'a>(&'a mut Shell, Lent);
 struct Borrower(Option<Box<Shell>>, Lent);
@@ -161,7 +161,7 @@ impl Shell {
         result
     }
 
-    /// The whole life of a subshell.
+    /// Runs a subshell from start to finish.
     pub fn run_to_end(mut self, text: String) -> Boxed<'static, u8> {
         Box::pin(async move {
             let result = self.eval(text, Then::End).await;
@@ -200,7 +200,8 @@ impl Shell {
     async fn reject(&mut self, error: SyntaxError, line: usize) -> Exec {
         self.line = line;
         self.complain(&error.message).await;
-        // The script's own syntax error ends the shell; that of `eval` or `source` is their status.
+        // A syntax error in the script ends the shell. In `eval` or `source` it only sets the
+        // status.
         if self.depth == 0 && self.mode != "i" {
             Err(Unwind::Exit(2))
         } else {

@@ -48,7 +48,7 @@ impl Shell {
         }
         for item in suffix {
             match item {
-                // These are not split, and keep their place among the words.
+                // A declaration's assignments are not split, and keep their place among the words.
                 Item::AssignmentWord(assignment, _) if declares && !self.has_braces(assignment) => {
                     let assignment = Box::pin(self.expand_assignment(assignment)).await?;
                     words.push(trace_of(&assignment));

@@ -1,5 +1,5 @@
-/// Whether the shell does anything after a command. If not, it lets go of the descriptors that the
-/// command does not use, as `exec` would, and whoever reads them sees their end.
+/// Whether the shell does anything after a command. If not, it closes the descriptors that the
+/// command does not use, as `exec` would, so that their readers see end of file.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Then {
     GoOn,

@@ -6,7 +6,7 @@ use super::then::Then;
 use crate::state::options::Switch;
 use crate::state::{Exec, Shell, Unwind};
 
-/// By their numbers on Linux.
+/// Signal names, indexed by their numbers on Linux.
 pub const SIGNALS: [&str; 29] = [
     "EXIT", "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV",
     "USR2", "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU",

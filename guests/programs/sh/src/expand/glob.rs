@@ -19,7 +19,7 @@ impl Shell {
         if parts.iter().all(|(_, pattern)| pattern.literal().is_some()) {
             return None;
         }
-        // Each is empty or ends with a slash, until the last part is added.
+        // Each path is empty or ends with a slash, until the last part is added.
         let mut paths = vec![String::new()];
         for (index, (source, pattern)) in parts.iter().enumerate() {
             let is_last = index + 1 == parts.len();

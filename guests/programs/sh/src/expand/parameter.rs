@@ -11,7 +11,7 @@ use crate::text::{Escapes, is_name, join, single_quote, unescape};
 enum Found {
     Unset,
     One(String),
-    /// With the `@` or `*` that asked for it.
+    /// A list, with the `@` or `*` that selected it.
     List(char, Vec<String>),
 }
 

@@ -38,7 +38,8 @@ type Attempt = (*const Node, Vec<usize>);
 /// The text that a pattern is being matched against.
 struct Subject<'a> {
     text: &'a [char],
-    /// Without it, each level of groups within groups would multiply the time.
+    /// Memoises where each attempt ends. Otherwise each level of nested groups would multiply the
+    /// time.
     group_ends: RefCell<BTreeMap<Attempt, Vec<usize>>>,
 }
 

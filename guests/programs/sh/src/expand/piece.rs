@@ -1,11 +1,12 @@
-/// Some of a word, after substitution and before splitting.
+/// A part of a word, after substitution and before splitting.
 pub enum Piece {
     /// Unquoted source text, which may be a pattern.
     Literal(String),
     Quoted(String),
     /// The result of an unquoted expansion, which is also split.
     Loose(String),
-    /// The gap between elements of a list, with what fills it where there are no fields.
+    /// The gap between elements of a list, with the character that joins them if the word is not
+    /// split into fields.
     Gap(Option<char>),
     /// Such a gap in an unquoted list. It splits as the first character of `$IFS` does.
     LooseGap(Option<char>),

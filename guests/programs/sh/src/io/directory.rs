@@ -1,4 +1,4 @@
-//! The working directory itself, which outlasts its path.
+//! A handle on the working directory, which stays valid if the directory is renamed.
 
 use std::rc::Rc;
 

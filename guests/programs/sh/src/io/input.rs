@@ -28,7 +28,7 @@ enum Source {
 struct Buffer {
     bytes: Vec<u8>,
     used: usize,
-    /// Where more comes from, and the offset that follows `bytes`.
+    /// The file that refills the buffer, and the file offset just after `bytes`.
     file: Option<(Descriptor, u64)>,
 }
 
@@ -135,7 +135,7 @@ impl Input {
         }
     }
 
-    /// Gives back the end of the last read, where a real shell's `head` could seek.
+    /// Puts back the last `count` bytes read, in the cases where a real `head` could seek.
     pub fn rewind(&self, count: usize) {
         match &mut *self.source.borrow_mut() {
             Source::Private(buffer) => buffer.used = buffer.used.saturating_sub(count),
@@ -168,7 +168,7 @@ impl Input {
         }
     }
 
-    /// A handle for a launched program, which shares this one's position. `None` if it is empty.
+    /// A handle for a launched program, which shares this one's position. `None` for empty input.
     pub fn share(&self) -> io::Result<Option<InputStream>> {
         let mut source = self.source.borrow_mut();
         let stream = match &mut *source {

@@ -89,7 +89,7 @@ impl Output {
         if self.needs_flush {
             stream.flush().map_err(stream_error)?;
             match room(stream).await {
-                // The reader took what it wanted and left.
+                // The reader closed the pipe after reading what it wanted.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
                 flushed => _ = flushed?,
             }

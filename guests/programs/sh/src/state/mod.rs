@@ -1,4 +1,4 @@
-//! What a shell knows. A subshell is a copy of it.
+//! A shell's state. A subshell is a copy of it.
 
 mod clock;
 pub mod options;
@@ -96,7 +96,7 @@ pub struct Shell {
     pub search_path: Option<&'static str>,
     pub directory_stack: Vec<String>,
     pub traps: BTreeMap<&'static str, String>,
-    /// The host has one for the whole guest, so that is set before each use.
+    /// The host keeps one umask for the whole guest, so it is set from this before each use.
     pub umask: u32,
 
     /// `$0`
@@ -106,7 +106,7 @@ pub struct Shell {
     pub mode: &'static str,
     pub status: u8,
     pub pipe_status: Vec<u8>,
-    /// That of the last command substitution in the current command.
+    /// The status of the last command substitution in the current command.
     pub substitution_status: Option<u8>,
     pub last_argument: String,
     /// `$$`
@@ -185,7 +185,7 @@ impl Shell {
         copy
     }
 
-    /// Makes `cwd` true again if the directory was renamed. As in bash, `PWD` stays as it was.
+    /// Updates `cwd` if the directory was renamed. As in bash, `PWD` stays as it was.
     pub fn follow_directory(&mut self) {
         if let Whereabouts::Moved(path) = self.directory.whereabouts(&self.cwd) {
             self.cwd = path;

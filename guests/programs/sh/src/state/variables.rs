@@ -255,7 +255,7 @@ struct Scope {
     variables: Rc<BTreeMap<String, Rc<Variable>>>,
 }
 
-/// Scopes that were taken off. The global one never is.
+/// Scopes that were removed from the stack. The global scope is never removed.
 pub struct Locals(Vec<Scope>);
 
 /// Innermost last.
@@ -280,7 +280,7 @@ impl Variables {
         self.0.pop();
     }
 
-    /// Takes off the innermost scope, to be put back.
+    /// Removes the innermost scope, so that the caller can put it back later.
     pub fn lift(&mut self) -> Locals {
         Locals(self.0.split_off(self.0.len().max(2) - 1))
     }
@@ -335,7 +335,8 @@ impl Variables {
         self.entry_at(self.scope_of(name), name)
     }
 
-    /// The variable in the innermost scope of that kind. A new one is exported if it hides one that is.
+    /// The variable in the innermost scope of that kind. A new one is exported if it shadows an
+    /// exported one.
     pub fn entry_in(&mut self, kind: ScopeKind, name: &str) -> &mut Variable {
         let scope = self
             .0

@@ -7,7 +7,7 @@ pub const MAX_DEPTH: usize = 64;
 
 /// Each operator makes the tree deeper.
 const MAX_OPERATORS: usize = 15_000;
-/// Those that group from the right, such as `=`, `?`, `**` and `!`, make the parser recurse too.
+/// Right-associative operators, such as `=`, `?`, `**` and `!`, also make the parser recurse.
 const MAX_RIGHT_OPERATORS: usize = 3000;
 
 /// Refuses what could overflow the stack.
@@ -23,7 +23,7 @@ fn check_size(text: &str) -> Result<(), String> {
             .iter()
             .any(|test| binary.starts_with(test));
         let groups_right = binary.starts_with("**") || !compares && binary.contains(['=', '?']);
-        // The first two may be one binary operator, or one and a sign.
+        // The first two symbols may be one binary operator, or an operator and a sign.
         let prefixes = symbols.saturating_sub(2);
         operators += symbols.min(1) + prefixes;
         right_operators += usize::from(groups_right) + prefixes;
@@ -36,7 +36,8 @@ fn check_size(text: &str) -> Result<(), String> {
 
 pub struct Parsed {
     pub expression: Expr,
-    /// A subscript may be a table's key and no expression at all, so the tree holds an index here.
+    /// The text of each subscript. It may be an associative array's key and not an expression, so
+    /// the tree holds only an index into this list.
     subscripts: Vec<String>,
     pub source: String,
 }

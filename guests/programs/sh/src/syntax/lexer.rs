@@ -55,7 +55,7 @@ pub struct Lexer<'a> {
     open: Vec<Open>,
     pending: Vec<Pending>,
     expects_command: bool,
-    /// How many the open `[[` has so far.
+    /// How many operators the open `[[` has so far.
     test_operators: usize,
 }
 
@@ -318,8 +318,9 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    /// Checks the word before a redirection. The grammar has no `{name}>file`, so the name moves to
-    /// the front of the target, behind a descriptor that no script can write.
+    /// Checks the word before a redirection. The grammar has no `{name}>file`, so that becomes a
+    /// redirection of `NAMED_DESCRIPTOR`, which no script can write, with the name before the
+    /// target.
     fn read_descriptor(&mut self, word: &str) -> Result<(), SyntaxError> {
         if word.len() > 4 && word.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(SyntaxError::new(format!("{word}: Bad file descriptor")));

@@ -25,7 +25,7 @@ pub type Aliases = Rc<BTreeMap<String, String>>;
 #[derive(Clone)]
 pub struct SyntaxError {
     pub message: String,
-    /// Set if more input could mend it.
+    /// Set if more input could fix the error.
     pub wants: Option<Wants>,
 }
 

@@ -309,7 +309,7 @@ fn parse_operation(source: &str, quoted: bool) -> Result<Option<Operation>, Synt
     }))
 }
 
-/// The colon before a slice's length, which is not that of a `?:` in its offset.
+/// Finds the colon before a slice's length, skipping that of any `?:` in the offset.
 fn slice_colon(source: &str) -> Result<Option<usize>, SyntaxError> {
     let (mut at, mut conditionals) = (1, 0);
     while let Some(found) = scan::find(source, at, b"?:")? {

@@ -6,7 +6,7 @@ use super::Lexer;
 use crate::syntax::{SyntaxError, scan};
 use crate::text::is_name;
 
-/// Aliases that name each other twice over would otherwise grow without bound.
+/// Aliases that each use another alias twice would otherwise expand without bound.
 const MAX_TOKENS: usize = 1_000_000;
 
 #[derive(Default)]
@@ -20,7 +20,8 @@ pub struct Expansion {
 }
 
 impl Expansion {
-    /// Puts the tokens of an alias past the end of any script, since they are not in its text.
+    /// A token's position. An alias's tokens are not in the script's text, so they get positions
+    /// past the end of any script.
     pub fn place(&self, index: usize) -> usize {
         if self.active.is_empty() {
             index
