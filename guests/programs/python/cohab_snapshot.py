@@ -9,7 +9,7 @@ import sys
 
 from cohab_python import library, preload
 
-# Writing it asks the host for modes, and the build has no host. Each run sets this anew.
+# Writing bytecode asks the host for file modes, and the build has no host. Each run resets this.
 sys.dont_write_bytecode = True
 library.install()
 with preload.recording():

@@ -36,13 +36,13 @@ impl Budget {
         self.left() / (delegates as u64 + 1)
     }
 
-    /// A delegate's reply or error, as `settle` takes it.
+    /// Prefixes a delegate's reply or error with the tokens that it spent, for `settle` to read.
     pub fn with_receipt(&self, text: String) -> String {
         format!("{RECEIPT}{}\n{text}", self.spent)
     }
 
-    /// Takes the receipt off a delegate's `text` and pays it. One that crashed or is still at work
-    /// has none, and costs its whole `share`.
+    /// Removes the token count from a delegate's `text`, and charges it to this budget. A delegate
+    /// that crashed or is still running reports no count, and is charged its whole `share`.
     pub fn settle(&mut self, text: String, share: u64) -> String {
         let receipt = || {
             let (before, rest) = text.split_once(RECEIPT)?;

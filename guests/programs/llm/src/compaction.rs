@@ -10,7 +10,7 @@ use crate::history::History;
 use crate::model::{Model, Prompt, Stop, user_message};
 use crate::{progress, transcript};
 
-/// A context that cannot take this much has no room for work either.
+/// A context too small for this many bytes is also too small to work in.
 const SHORTEST_EXCERPT: usize = 1024;
 
 const REQUEST: &str = "Below is the record of an agent's work so far. The agent will go on from \
@@ -41,7 +41,7 @@ pub fn compact(
     Ok(replaced)
 }
 
-/// The history goes as plain text, because that can be cut anywhere until it fits.
+/// The history is sent as plain text, which can be cut anywhere until it fits.
 fn summarise(transcript: &str, model: &mut Model, budget: &mut Budget) -> Result<String, String> {
     let mut length = transcript.len();
     loop {

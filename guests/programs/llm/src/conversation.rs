@@ -30,7 +30,7 @@ struct Task {
     budget: Budget,
     /// The history without this message.
     start: Checkpoint,
-    /// Whether the history holds work on it, or a summary.
+    /// Whether the history holds work on this message, or a summary.
     has_progress: bool,
     has_warned: bool,
 }
@@ -128,7 +128,7 @@ impl Conversation {
             // Compacting leaves one message, so it cannot be due twice.
             is_due = self.compaction != Compaction::Never && self.history.items.len() > 1;
             if !is_due {
-                // The work on this message would fail every later one too.
+                // Drop the work on this message, or every later message would overflow too.
                 task.has_progress = false;
                 if let Some(earlier) = uncompacted {
                     (self.history, task.start) = earlier;

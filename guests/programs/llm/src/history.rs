@@ -8,7 +8,7 @@ use crate::model::{Completion, Protocol, ToolOutput, estimate_tokens, user_messa
 const MOST_BYTES_PER_TOKEN: u64 = 8;
 /// Less text than this may be one long run of a character, which takes few tokens.
 const ORDINARY_BYTES: u64 = 8 * 1024;
-/// A prompt that gains this much must gain tokens.
+/// A prompt that grows by this many bytes must grow by at least one token.
 const GROWTH_BYTES: u64 = 512;
 
 /// Valid to send at any time: every tool call in it is followed by its result.
@@ -17,7 +17,8 @@ pub struct History {
     pub items: Vec<Value>,
     /// The same as plain text, for an agent that may have to summarise it.
     transcript: Option<String>,
-    /// Of messages and tools' results. The model's own reasoning may or may not be counted.
+    /// The size of the messages and tool results. It leaves out the model's reasoning, which a
+    /// server may or may not count.
     input_bytes: u64,
     last_call: Option<Call>,
 }
@@ -54,7 +55,7 @@ impl History {
         self.items.push(user_message(text));
         self.input_bytes += text.len() as u64;
         self.record("user", text);
-        // Servers drop earlier reasoning at a new message, so the prompt may rightly shrink.
+        // Servers drop earlier reasoning at a new message, so a shorter prompt is not truncation.
         if let Some(call) = &mut self.last_call {
             call.reported_prompt = None;
         }

@@ -16,7 +16,7 @@ use libc_fixes as _;
 use crate::conversation::Conversation;
 use crate::settings::Settings;
 
-/// Bad settings are the answer to every message.
+/// If the settings are invalid, every message is answered with that error.
 struct Llm(Result<Conversation, String>);
 
 impl Handler for Llm {

@@ -11,7 +11,7 @@ const WIDTH: usize = 300;
 /// Shows `text` as one line. A model or a server wrote it, so it may hold anything.
 pub fn show(text: &str) {
     let line = one_line(text) + "\n";
-    // The work matters more than its commentary.
+    // A failure to show progress must not stop the work.
     let _ = io::stderr().write_all(line.as_bytes());
 }
 

@@ -25,7 +25,7 @@ def enter(launcher: str | None, *, with_site: bool) -> None:
             sys.executable = os.path.realpath(launcher)
             sys.prefix = sys.exec_prefix = prefix
             site.PREFIXES[:] = [prefix]
-    # Most runs have nothing installed and no PYTHONPATH, and pay for one system call.
+    # Most runs have nothing installed and no PYTHONPATH, so this costs them only one system call.
     if with_site and (launcher or len(sys.path) > 1 or posix.access(_SITE_PACKAGES, os.F_OK)):
         site.addsitepackages(site.venv(None) or set())
         site.execsitecustomize()

@@ -198,7 +198,7 @@ def _exit_status(request: SystemExit) -> int:
 
 
 def _without_own_frames(traceback: TracebackType | None) -> TracebackType | None:
-    """In CPython, what this package does is C, which leaves no frames."""
+    """Hides this package's frames. CPython does the same work in C, which leaves none."""
     entries = []
     while traceback:
         if not traceback.tb_frame.f_code.co_filename.startswith(_OWN_FILES):

@@ -4,7 +4,7 @@ import errno
 
 
 class NotListeningError(ConnectionRefusedError, PermissionError):
-    """Until a guest binds a port, the host reports only that its own port is denied."""
+    """Until a guest binds a local port, connecting fails as denied access to the host's port."""
 
 
 def error_class(number: int | None, host: object) -> type[OSError]:

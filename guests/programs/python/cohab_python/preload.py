@@ -73,7 +73,7 @@ def import_common_modules() -> None:
 
 
 class _Parked(library.Loader):
-    """Hands out a finished module, with all that importing it would have imported."""
+    """Returns a preloaded module, along with the modules that importing it would have imported."""
 
     def __init__(self, module: "ModuleType", brings: "dict[str, ModuleType]") -> None:
         super().__init__(str(module.__file__))
@@ -119,9 +119,10 @@ def _closure(name: str, modules: "dict[str, ModuleType]") -> "dict[str, ModuleTy
 
 
 def _fill_holes() -> None:
-    """Uses up the heap's small gaps, each of which would cost a run a page of its own.
+    """Fills the heap's small gaps, each of which would make a run copy a page when it is used.
 
-    The allocator takes the smallest gap first, so a long row of neighbours means that none is left.
+    The allocator takes the smallest gap first, so a long run of adjacent objects means that no gap
+    is left.
     """
     _filling.extend([None] * _MOST_FILLERS)
     neighbours = previous = 0

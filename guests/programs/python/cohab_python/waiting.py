@@ -17,7 +17,7 @@ class Source(Protocol):
 
 class Chore(Source, Protocol):
     def step(self) -> bool:
-        """Does a little without waiting, and says whether there may be more to do at once."""
+        """Does some work without blocking. Returns whether more may be ready at once."""
 
 
 # Work that an operating system would do in the background.

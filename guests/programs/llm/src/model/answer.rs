@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 const BYTES_PER_TOKEN: usize = 4;
 
 pub struct Answer {
-    /// What the history takes, as the server sent it.
+    /// The items to add to the history, as the server sent them.
     pub items: Vec<Value>,
     pub text: String,
     pub calls: Vec<ToolCall>,
@@ -64,7 +64,7 @@ pub struct Usage {
 impl Usage {
     /// xAI and Gemini leave reasoning out of the completion's count, but not out of the total.
     pub fn new(prompt: Option<u64>, completion: &Value, reasoning: &Value, total: &Value) -> Self {
-        // No prompt is empty, so a server that says so does not count.
+        // No prompt is empty, so a count of 0 means that the server does not count tokens.
         let prompt = prompt.filter(|&tokens| tokens > 0);
         let reasoning = reasoning.as_u64();
         let completion = completion.as_u64().map(|tokens| match reasoning {

@@ -41,7 +41,7 @@ pub enum Kind {
     RenamedLimit,
     BadLimit,
     BadRequest,
-    /// llama.cpp's status 500, for arguments in the history or in the answer.
+    /// llama.cpp's status 500 for malformed tool arguments, in the history or in the answer.
     BadArguments,
     Refused,
     Protocol,
@@ -112,7 +112,7 @@ impl Failure {
             http::Error::Host(TlsCertificateError | TlsProtocolError | HttpRequestUriInvalid) => {
                 Kind::Protocol
             }
-            // It counts over the sandbox's life, so waiting cannot help.
+            // This limit counts over the sandbox's whole life, so waiting cannot help.
             http::Error::Host(InternalError(Some(cause))) if cause.contains("`requests` limit") => {
                 Kind::Denied
             }
@@ -212,7 +212,7 @@ fn is_transient(status: u64) -> bool {
     matches!(status, 408 | 409 | 429 | 500..=599)
 }
 
-/// OpenAI and Anthropic may say so themselves.
+/// OpenAI and Anthropic may send `x-should-retry`, which overrides the status.
 fn should_retry(status: StatusCode, headers: &HeaderMap) -> bool {
     let said = headers.get("x-should-retry");
     let said = said.and_then(|said| said.to_str().ok()?.parse().ok());
@@ -234,7 +234,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         .or_else(date)
 }
 
-/// Without the path and query, which may hold a token.
+/// The server's host and port. The path and query are left out, as they may hold a token.
 fn address(server: &Server) -> String {
     let host = server.endpoint.host().unwrap_or_default();
     match server.endpoint.port() {

@@ -85,7 +85,7 @@ impl Model {
         api::protocol(self.server.api)
     }
 
-    /// The model's next turn, for which `budget` pays.
+    /// Gets the model's next turn, and charges its tokens to `budget`.
     pub fn complete(&mut self, prompt: Prompt, budget: &mut Budget) -> Result<Completion, Failure> {
         let about = json!({"model": self.server.model, "api": self.server.api.name()});
         let logged = Call::start("model_call", about);
@@ -104,7 +104,8 @@ impl Model {
         outcome
     }
 
-    /// Changes what the server refuses, where a request can do without it. Each change is made once.
+    /// Sends the request. If the server refuses a part that the request can do without, changes
+    /// that part and sends it again. Each change is made once.
     fn negotiate(
         &mut self,
         prompt: Prompt,
@@ -133,7 +134,7 @@ impl Model {
                     );
                     return Err(Failure { message, ..failure });
                 }
-                // The server's own limit is lower than the cap, so that does as well.
+                // The server's own limit is lower than the cap, so the cap is not needed.
                 Kind::RenamedLimit | Kind::BadLimit | Kind::ContextFull if options.is_capped => {
                     cap = None;
                 }
@@ -157,7 +158,7 @@ impl Model {
                 Ok(answer) => return Ok(Completion::new(answer, body.len())),
                 Err(failure) => failure,
             };
-            // The old key would bring the same broken answer back.
+            // The same idempotency key would bring the same broken answer back.
             if failure.kind == Kind::Aborted {
                 key = new_key();
             }
@@ -170,7 +171,7 @@ impl Model {
         let response = Client::new()
             .send(request::post(server, body, key, retries)?)
             .map_err(|error| Failure::of_request(&error, server))?;
-        // These two come from a proxy or a gateway, in the server's place.
+        // 502 and 504 come from a proxy or a gateway, not from the server itself.
         self.has_answered |= !matches!(response.status().as_u16(), 502 | 504);
         if !response.status().is_success() {
             return Err(Failure::of_response(response, server));

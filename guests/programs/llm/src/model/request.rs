@@ -17,7 +17,7 @@ const LARGEST_CAP: u64 = 131_072;
 const SMALLEST_RESPONSES_CAP: u64 = 16;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
-/// What the model is to go on from.
+/// The input that the model continues from.
 pub struct Prompt<'a> {
     pub system: Option<&'a str>,
     pub history: &'a mut [Value],
@@ -28,7 +28,7 @@ pub struct Prompt<'a> {
 /// The fields of a request other than its history and tools.
 pub struct Options {
     fields: Map<String, Value>,
-    /// The tokens that are left, and not the user, set the output limit.
+    /// Whether the output limit comes from the remaining token budget, and not from the user.
     pub is_capped: bool,
 }
 

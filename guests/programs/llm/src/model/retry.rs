@@ -12,7 +12,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 /// A server that has never answered is more likely a wrong address than a passing fault.
 const RETRIES_OF_A_SILENT_SERVER: u32 = 3;
-/// After this many, a server that keeps asking for a retry at once gets a backoff all the same.
+/// After this many retries, back off even if the server asks for an immediate retry.
 const PROMPT_RETRIES: u32 = 5;
 
 /// The retries of one model call.
@@ -57,7 +57,7 @@ impl Retries {
     }
 }
 
-/// Doubles each time, less up to a quarter at random so that agents do not all return at once.
+/// Doubles each time, minus a random jitter of up to 25% so that agents do not all retry at once.
 fn backoff(retries: u32) -> Duration {
     let full = FIRST_BACKOFF
         .saturating_mul(2u32.saturating_pow(retries))

@@ -9,7 +9,7 @@ use crate::progress::one_line;
 
 const LONGEST_ERROR: u64 = 64 * 1024;
 
-/// No code for a full context is common to all servers.
+/// Servers share no error code for a full context, so these phrases identify one.
 const FULL_CONTEXT_PHRASES: [&str; 18] = [
     // OpenAI, and Azure.
     "context_length_exceeded",
@@ -51,7 +51,7 @@ pub struct ServerError {
 impl ServerError {
     pub fn read(body: Body) -> Self {
         let mut bytes = Vec::new();
-        // The status is the failure; whatever came of the body only explains it.
+        // The status already shows the failure. The body only explains it, so part of it is enough.
         let _ = body.take(LONGEST_ERROR).read_to_end(&mut bytes);
         let json = serde_json::from_slice(&bytes);
         Self::from_json(&json.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
@@ -77,7 +77,7 @@ impl ServerError {
     }
 
     pub fn is_context_full(&self) -> bool {
-        // pydantic's errors, which have a `loc`, quote the prompt.
+        // pydantic's errors, which have a `loc`, quote the prompt and so could match by accident.
         self.mentions(&FULL_CONTEXT_PHRASES) && !self.mentions(&["\"loc\":", "'loc':"])
     }
 }

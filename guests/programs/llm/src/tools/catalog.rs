@@ -12,7 +12,7 @@ use crate::settings::{Tool, ToolSettings};
 /// The `tools` of a request, kept serialised: making them costs more than the rest of a turn.
 pub struct Catalog {
     protocol: &'static dyn Protocol,
-    /// Only the peers change, so they say whether `entries` is still right.
+    /// The peers that `entries` was built for. Nothing else that it depends on can change.
     peers: Option<Vec<String>>,
     entries: Vec<Box<RawValue>>,
 }

@@ -88,8 +88,8 @@ pub fn delegate(call: Delegate, settings: &ToolSettings, share: u64) -> Result<P
         .map_err(|error| error.to_string())
 }
 
-/// Gives `program` this agent's variables and secrets, but for those `withheld`. Inheriting would
-/// leave a key that was given as a plain variable.
+/// Gives `program` this agent's variables and secrets, except those in `withheld`. Inheriting the
+/// environment would pass on an API key that was given as a plain variable.
 pub fn with_own_environment(program: &str, withheld: &[&str]) -> Command {
     let secrets = context::secrets();
     env::vars()

@@ -1,4 +1,4 @@
-//! The tools that the model may call. Whatever goes wrong in one is its result.
+//! The tools that the model may call. A tool's error goes to the model as the tool's result.
 
 mod catalog;
 mod files;

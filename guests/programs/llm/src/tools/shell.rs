@@ -16,7 +16,7 @@ pub struct Bash {
     command: String,
 }
 
-/// A command that has run, whatever its end.
+/// The result of a command that was started, however it ended.
 pub struct Finished(pub ToolResult);
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl BashTool {
         }
         .map_err(|error| error.to_string())?;
         let end = end.map_err(|error| match error.kind() {
-            // The host's own words would have the model raise a limit that is not its to raise.
+            // The host's message suggests raising a limit, which the model cannot do.
             ErrorKind::TimedOut => format!("timed out after {} s", started.elapsed().as_secs()),
             _ => error.to_string(),
         });

@@ -30,7 +30,8 @@ def run_in_executor(
     def call() -> None:
         if future.cancelled():
             return
-        # As a timer, the outcome comes after any timeout that passed during the call.
+        # Deliver the outcome by a timer, so that a timeout that expired during the call fires
+        # first.
         try:
             result = func(*args)
         except Exception as error:

@@ -40,7 +40,7 @@ def _calculator() -> sqlite3.Connection:
 
 
 def _date_function(name: str, *args: object) -> Any:
-    """This SQLite answers NULL to `localtime` and `utc`. Local time is UTC, so both can go."""
+    """Drops `localtime` and `utc`, for which this SQLite returns NULL. Local time is UTC anyway."""
     first_modifier = 2 if name == "strftime" else 1
     kept = [
         arg

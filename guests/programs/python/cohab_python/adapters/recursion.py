@@ -19,7 +19,7 @@ _DEFAULT_LIMIT = sys.getrecursionlimit()
 
 def install() -> None:
     pure: dict[str, Any] = {"__name__": "functools"}
-    # An empty module in the place of the C one leaves the library's own definitions standing.
+    # With an empty module in place of the C one, `functools` keeps its pure Python definitions.
     accelerator, sys.modules["_functools"] = sys.modules["_functools"], ModuleType("_functools")
     exec(library.Loader(f"{library.ROOT}/functools.py").get_code("functools"), pure)
     sys.modules["_functools"] = accelerator

@@ -12,7 +12,7 @@ _setsockopt = socket.socket.setsockopt
 
 
 def connect(self: socket.socket, address: Any, /) -> None:
-    """A loop that waits for a server expects to be refused."""
+    """Raises ConnectionRefusedError for a closed local port, as retry loops expect."""
     try:
         _connect(self, address)
     except PermissionError as error:
@@ -27,6 +27,6 @@ def setsockopt(self: socket.socket, level: int, option: int, *value: Any) -> Non
 
 def install() -> None:
     replace(socket.socket, connect=connect, setsockopt=setsockopt)
-    # `python3 -m http.server` is such a server. It now answers one connection at a time.
+    # Threading servers, such as `python3 -m http.server`, answer one connection at a time.
     in_this_thread = socketserver.ThreadingMixIn.process_request_thread
     replace(socketserver.ThreadingMixIn, process_request=in_this_thread)

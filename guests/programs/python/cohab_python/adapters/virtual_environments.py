@@ -1,4 +1,4 @@
-"""`venv`, for an interpreter that is in no file and already has pip."""
+"""`venv`, for an interpreter that has no executable file and already has pip."""
 
 import os
 import sys

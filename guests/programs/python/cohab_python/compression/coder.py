@@ -65,7 +65,7 @@ class _Coder:
                 outcome, used, made = _HEADER.unpack(self._receive(_HEADER.size))
                 self._outcome, output = Outcome(outcome), self._receive(made)
             except BrokenPipeError:
-                # The program reports every other failure.
+                # The codec reports every other failure, so an exit means that it ran out of memory.
                 self._outcome = Outcome.OUT_OF_MEMORY
         if self._outcome != Outcome.UNFINISHED:
             self._stop()

@@ -1,4 +1,4 @@
-"""What a client takes for a socket: HTTP/1.1 goes in and comes out, and the host gets requests."""
+"""A stand-in for a client's socket. It speaks HTTP/1.1, and passes each request to the host."""
 
 import errno
 import functools
@@ -87,7 +87,7 @@ class Connection:
         return self
 
     def getpeercert(self, binary_form: bool = False) -> dict[str, object]:
-        """The one fact that the host will have checked before it sends anything."""
+        """A certificate with only the server's name, which the host checks before it sends."""
         if binary_form:
             tls.refuse("reading the server's certificate")
         is_address = ":" in self._host or self._host.replace(".", "").isdigit()
@@ -97,13 +97,13 @@ class Connection:
         return []
 
     def version(self) -> None:
-        """As for any socket before its handshake."""
+        """None, as for any socket before its handshake."""
 
     def selected_alpn_protocol(self) -> str:
         return "http/1.1"
 
     def fileno(self) -> int:
-        """A pool polls it to learn whether the server has hung up, which only the host sees."""
+        """An idle descriptor. Pools poll it to detect a hang-up, which only the host can see."""
         return _idle_descriptor()
 
     def settimeout(self, timeout: float | None) -> None:

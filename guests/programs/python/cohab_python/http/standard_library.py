@@ -27,7 +27,7 @@ def wrap_socket(
 
 
 def do_open(*args: object, **kwargs: object) -> Any:
-    """A failure to connect comes with the response here, later than `urllib` looks for it."""
+    """Here a connection failure arrives with the response, later than `urllib` expects it."""
     try:
         return _do_open(*args, **kwargs)
     except (URLError, TimeoutError, ConnectionResetError):

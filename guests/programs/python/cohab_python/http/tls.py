@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any, NoReturn
 
-# urllib3 warns unless the text starts so, and refuses an old number.
+# urllib3 warns unless this starts with "OpenSSL", and refuses an old version number.
 OPENSSL_VERSION = "OpenSSL is absent: the sandbox's host does TLS"
 OPENSSL_VERSION_INFO = _OPENSSL_API_VERSION = (3, 0, 0, 0, 0)
 OPENSSL_VERSION_NUMBER = 0x30000000
@@ -35,7 +35,7 @@ _PURPOSES = {
     "1.3.6.1.5.5.7.3.1": (129, "serverAuth", "TLS Web Server Authentication"),
     "1.3.6.1.5.5.7.3.2": (130, "clientAuth", "TLS Web Client Authentication"),
 }
-# The usual authorities, wherever a client finds them, stand for the host's.
+# Loading the usual CA certificates from any of these places means trusting the host's.
 _SYSTEM_STORES = ("/etc/ssl/", "/etc/pki/", "/.cohab/")
 _CERTIFI = ("certifi", "pip._vendor.certifi")
 
@@ -99,7 +99,7 @@ class _SSLContext:
             "protocol": protocol,
             "verify_mode": CERT_REQUIRED if is_client else CERT_NONE,
         }
-        # Past the properties that `ssl.SSLContext` puts over these.
+        # Bypass the properties with which `ssl.SSLContext` overrides these attributes.
         for name, value in defaults.items():
             vars(_SSLContext)[name].__set__(self, value)
         return self
@@ -119,7 +119,7 @@ class _SSLContext:
         refuse("a certificate of the guest's own")
 
     def _leave_to_host(self, *preferences: object) -> None:
-        """Clients set these unasked, so they cannot be refused."""
+        """Does nothing. Clients set these by default, so refusing them is not an option."""
 
     set_default_verify_paths = set_ciphers = _set_alpn_protocols = _leave_to_host
     _wrap_socket = _wrap_bio = _refuse_other_protocols

@@ -62,7 +62,7 @@ class Finder:
         name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name == "pip":
-            # An installed one comes first, so that `pip install --upgrade pip` has its effect.
+            # An installed pip comes before the bundled one, so `pip install --upgrade pip` works.
             return PathFinder.find_spec(name, [*sys.path, library.BUNDLED])
         spec = PathFinder.find_spec(name, path) if name in _adapters else None
         if spec and spec.loader:

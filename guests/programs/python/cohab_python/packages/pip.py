@@ -44,7 +44,7 @@ def _note_wheel(supported: Callable[..., bool], wheel: Any, tags: object) -> boo
 
 
 def _hide_from_git() -> None:
-    """The workspace is often a repository, whose diff should not gain what pip installs."""
+    """Keeps what pip installs out of the diff, since the workspace is often a repository."""
     with suppress(OSError), open(f"{library.PREFIX}/.gitignore", "x") as file:
         file.write("*\n")
 
@@ -67,7 +67,7 @@ def _warn_of_path(message: Callable[[list[str]], object], scripts: list[str]) ->
 
 
 def _is_script(is_shell: Callable[[object, str], bool], maker: object, path: str) -> bool:
-    """pip would warn that it cannot open the interpreter, which is in no file."""
+    """Skips the interpreter, which is not a file, so pip would warn that it cannot open it."""
     return path != environment.EXECUTABLE and is_shell(maker, path)
 
 

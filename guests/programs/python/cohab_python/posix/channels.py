@@ -84,7 +84,7 @@ class Channel:
         return False
 
     def source(self, *, writing: bool) -> waiting.Source | None:
-        """What to wait on before reading or writing. None if that can never be done."""
+        """What to wait on before reading or writing. None if the channel does not support that."""
         return None
 
 
@@ -182,9 +182,9 @@ class Writer(_StreamChannel):
 class File(Channel):
     """A duplicate of one of the C library's descriptors.
 
-    That library has no `dup`, so this uses the original, which shares the offset as well. The
-    original may be closed first: `os.close` then leaves it to this channel, but a file object's
-    `close` cannot be held back, so its file is opened a second time in advance.
+    That library has no `dup`, so this uses the original, which also shares the offset. If the
+    original is closed first, `os.close` hands it over to this channel. A file object's `close`
+    cannot be deferred, so its file is opened a second time in advance.
     """
 
     def __init__(self, fd: int, owner: io.FileIO | None) -> None:
@@ -230,7 +230,7 @@ class File(Channel):
 
     def write(self, data: memoryview) -> int:
         if self._is_unlinked and self._owner and self._owner.closed:
-            # A temporary file that nobody can read any more.
+            # Discard the data: this is a temporary file that nobody can read any more.
             return len(data)
         return write_all(self.fd, data)
 

@@ -43,7 +43,7 @@ def is_ours(fd: int) -> bool:
 
 
 def channel(fd: int) -> Channel:
-    """What any open descriptor refers to. Whoever keeps it must `share` it."""
+    """What any open descriptor refers to. A caller that keeps the channel must `share` it."""
     if is_ours(fd):
         if fd not in table:
             raise os_error(errno.EBADF)
@@ -108,7 +108,7 @@ def read(fd: int, size: int, /) -> bytes:
     data = posix.read(fd, size)
     if not 0 < len(data) < size or not stat.S_ISREG(posix.fstat(fd).st_mode):
         return data
-    # Reads are cut short as writes are, and callers take that for the end of a file.
+    # The C library shortens large reads too, and callers would take that for the end of the file.
     whole = bytearray(data)
     while data := posix.read(fd, size - len(whole)):
         whole += data

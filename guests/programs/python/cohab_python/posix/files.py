@@ -154,7 +154,7 @@ def set_standard_stream(fd: int, *, buffered: bool = True) -> None:
 
 def _write_bytecode(path: str, data: bytes, mode: int = 0o666) -> None:
     """The import system's own version makes one raw write, which fails for a large module."""
-    # Unlike an address, this differs between two guests that import the same module at once.
+    # A random suffix, unlike an address, differs between guests that import this module at once.
     temporary = f"{path}.{os.urandom(8).hex()}"
     try:
         with modes.creating(mode), _open(temporary, "xb") as file:

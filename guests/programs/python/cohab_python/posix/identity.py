@@ -13,7 +13,7 @@ from cohab_python.patching import add_builtins, replace_builtins
 
 @functools.cache
 def getpid() -> int:
-    """Random, since programs name temporary files after it and all guests share those."""
+    """Random, since programs put it in temporary file names, and guests share the directory."""
     return (1 << 22) + int.from_bytes(os.urandom(3))
 
 
@@ -34,7 +34,7 @@ class User(NamedTuple):
 
 
 def install() -> None:
-    # `expanduser`, `Path.home` and `getuser` fall back on it, and a guest may have no variables.
+    # `expanduser`, `Path.home` and `getuser` fall back on `pwd`, and a guest may have no variables.
     pwd = sys.modules["pwd"] = module_from_spec(ModuleSpec("pwd", None))
     add_builtins(
         pwd,

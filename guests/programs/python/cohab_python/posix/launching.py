@@ -13,7 +13,7 @@ from cohab_python.posix.channels import Reader, Writer, os_error
 from cohab_python.posix.relays import Relay, input_from, output_to
 from cohab_python.resources import hold
 
-# No program is a file here, but scripts name them by these directories.
+# The sandbox's programs are not files, but scripts refer to them in these directories.
 _BIN = ("/bin", "/usr/bin", "/usr/local/bin")
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "rustc", "cargo")
 _ERRNO = {"not-found": errno.ENOENT, "denied": errno.EACCES, "limit": errno.EAGAIN}
@@ -43,7 +43,7 @@ def _describe(command: Sequence[str], env: Mapping[str, str], cwd: str) -> guest
             raise ValueError("illegal environment variable name")
         if key != "PWD":
             launch.env(_checked(key), _checked(value))
-    # A secret goes wherever its placeholder does, so `env={}` withholds it.
+    # A secret is passed on only with its placeholder, so `env={}` withholds it.
     for name in context.secrets():
         placeholder = os.fsdecode(first_environment.get(os.fsencode(name), b""))
         is_passed = placeholder and any(placeholder in text for text in (*env.values(), *args))
@@ -89,7 +89,7 @@ def converse(command: Sequence[str]) -> tuple[guests.Process, Writer, Reader]:
 
 
 def _script_before_programs(name: str, env: Mapping[str, str], cwd: str) -> str | None:
-    """As in the shell, so that `python3` means an active virtual environment's."""
+    """Finds a script earlier on `PATH`, as the shell does, so an active venv's `python3` wins."""
     for directory in env["PATH"].split(":") if "PATH" in env else ():
         if directory in _BIN:
             break

@@ -15,7 +15,7 @@ from cohab_python.patching import add_builtins, replace, replace_builtins
 from cohab_python.posix import descriptors
 from cohab_python.posix.channels import File, os_error
 
-# What Linux gives.
+# The modes that Linux reports.
 _PIPE, _SOCKET = 0o600, 0o777
 _entry_status = os.DirEntry.stat
 
@@ -100,7 +100,7 @@ def access(
     effective_ids: bool = False,
     follow_symlinks: bool = True,
 ) -> bool:
-    """As for root, whom only a read-only mount or the lack of every execute bit stops."""
+    """Checks as for root: only a read-only mount, or a file with no execute bit, is refused."""
     try:
         kind = posix.stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks).st_mode
         if S_ISLNK(kind):
@@ -131,7 +131,7 @@ def masked(mask: int) -> Iterator[None]:
 
 @contextmanager
 def creating(mode: int) -> Iterator[int]:
-    """Keeps what is made inside from having more than `mode`. Yields the mode that it is due."""
+    """Limits what the block creates to `mode`. Yields `mode` with the umask applied."""
     due = mode & ~modes.umask() & 0o1777
     with masked(~due):
         yield due

@@ -33,7 +33,7 @@ def chown(path: Any, uid: int, gid: int, **options: object) -> None:
 
 
 def _is_real(path: Any) -> bool:
-    """Cheaper than `realpath`, and true of the first directory of most runs."""
+    """Whether `path` is already canonical, as most runs' first directory is. Avoids `realpath`."""
     if not isinstance(path, str) or not path.startswith("/"):
         return False
     while path:
@@ -62,7 +62,7 @@ def chdir(path: Any) -> None:
 
 def open(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
     if not flags & os.O_ACCMODE:
-        # Programs leave it out, since it is 0 everywhere but here.
+        # Programs leave out O_RDONLY, since it is 0 everywhere except on WASI.
         flags |= os.O_RDONLY
     if not flags & os.O_CREAT:
         return posix.open(path, flags, dir_fd=dir_fd)

@@ -126,7 +126,7 @@ def system(command: str | bytes) -> int:
 
 
 def execve(path: str, argv: Sequence[str], env: Mapping[str, str] = os.environ) -> NoReturn:
-    """No guest can become another, so this one stays until the program ends, and ends with it."""
+    """A guest cannot replace itself, so this runs the program and exits with its status."""
     status = waitpid(spawn([os.fsdecode(word) for word in (path, *argv[1:])], env), 0)[1]
     exit_now(128 + status if status & 0x7F else status >> 8)
 

@@ -1,4 +1,4 @@
-"""`select` and `sleep` that know of the descriptor table, and keep the chores going."""
+"""`select` and `sleep` that know the descriptor table, and run background work as they wait."""
 
 import select
 import time
@@ -13,7 +13,8 @@ from cohab_python.posix.channels import File
 _select = select.select
 _sleep = time.sleep
 
-# The C library waits for sockets and the host for streams, so a wait for both takes turns.
+# The C library waits for sockets and the host for streams, so a wait for both alternates between
+# them at this interval, in seconds.
 _TURN = 0.002
 
 _Lists = tuple[list[Any], list[Any], list[Any]]
@@ -65,5 +66,5 @@ def sleep(seconds: float, /) -> None:
 def install() -> None:
     replace_builtins(select, select=_select_any)
     replace_builtins(time, sleep=sleep)
-    # It cannot see the table. Callers fall back on `select` where it is missing.
+    # `poll` cannot see the descriptor table. Without it, callers fall back on `select`.
     del select.poll

@@ -1,4 +1,4 @@
-//! OpenAI's chat completions, as its many imitators speak them too.
+//! OpenAI's chat completions, and the many servers that are compatible with it.
 
 use cohab_guest::wasip2::random::random::get_random_u64;
 use serde_json::{Value, json};

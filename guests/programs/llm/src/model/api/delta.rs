@@ -47,7 +47,7 @@ fn as_parts(content: Value) -> Vec<Value> {
     }
 }
 
-/// Only a chunk's first part can go on from the chunk before.
+/// Appends a chunk's parts. Only the first can continue a part from the previous chunk.
 fn extend(parts: &mut Vec<Value>, more: Vec<Value>) {
     let mut more = more.into_iter().peekable();
     let next = more.next_if(|next| parts.last().is_some_and(|last| continues(last, next)));
@@ -57,7 +57,7 @@ fn extend(parts: &mut Vec<Value>, more: Vec<Value>) {
     parts.extend(more);
 }
 
-/// A signature covers the whole of a part, and ends it.
+/// Whether `next` continues `last`. A signature covers a whole part, so a signed part is complete.
 fn continues(last: &Value, next: &Value) -> bool {
     let agrees =
         |name: &str| last[name].is_null() || next[name].is_null() || last[name] == next[name];

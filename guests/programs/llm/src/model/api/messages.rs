@@ -89,7 +89,7 @@ impl Reader for Events {
         let stop_reason = self.stop_reason?;
         let (mut content, calls): (Vec<_>, Vec<_>) =
             self.blocks.into_values().map(Block::finish).unzip();
-        // The API sends blank text, but refuses it.
+        // The API sends blank text blocks, but refuses them in a request.
         content.retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
         let message = json!({"role": "assistant", "content": content});
         let usage = Value::Object(self.usage);
@@ -110,7 +110,7 @@ impl Reader for Events {
 }
 
 impl Events {
-    /// Counts are totals so far, and one that is left out stands.
+    /// Usage counts are running totals, and one that is left out keeps its earlier value.
     fn add_message(&mut self, mut message: Object) {
         for (index, block) in (0..).zip(into_list(take(&mut message, "content"))) {
             self.start_block(index, block);
