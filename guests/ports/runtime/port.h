@@ -1,4 +1,4 @@
-// Comes before each C file of a port, and leads it to the functions in src/.
+// Included before each C file of a port, to redirect its calls to the functions in src/.
 
 #define _GNU_SOURCE 1
 #define _WASI_EMULATED_SIGNAL 1

@@ -19,7 +19,7 @@ fn main() {
     keep_old_results(&source);
     keep_old_colors(&source);
 
-    // What came of earlier input must not wait for a slow producer.
+    // Flush before reading, so that the output for earlier input does not wait for a slow producer.
     let reading = "while (!(res = fgets(";
     let flush =
         "size_t __freadahead(FILE *); if (!__freadahead(state->current_input)) fflush(stdout);";
@@ -44,7 +44,7 @@ fn main() {
         .file(source.path("vendor/decNumber/decContext.c"))
         .file(source.path("vendor/decNumber/decNumber.c"))
         .files(source.c_files("src", &["inject_errors"]));
-    // The stack holds what it takes to print the deepest input.
+    // The stack is large enough to print the most deeply nested input.
     link(build.define("MAX_PARSING_DEPTH", "4000"), 8);
 }
 
@@ -66,7 +66,7 @@ fn configure(source: &Source) {
     source.write("vendor/oniguruma/src/config.h", &lines);
 }
 
-/// Where later versions would silently give scripts other results than jq 1.6 does.
+/// Keeps jq 1.6's results where later versions would silently give scripts different ones.
 fn keep_old_results(source: &Source) {
     // `1.0` prints as `1`. Only an integer that a double may not hold keeps its digits.
     let exact = "return jvp_literal_number_new(literal);";

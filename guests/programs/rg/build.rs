@@ -4,7 +4,7 @@ use ports_build::Source;
 
 fn main() {
     let source = Source::copy("RG_SOURCE", "crates/core");
-    // This file is included in src/main.rs, where its first comment can document nothing.
+    // src/main.rs includes this file, and an inner doc comment is not allowed there.
     source.replace("main.rs", "/*!", "/*");
     source.replace("main.rs", "fn main()", "fn ripgrep_main()");
 

@@ -25,7 +25,7 @@ fn main() {
     source.replace(library, "rc = osRmdir(zLockFile)", release);
     println!("cargo::rustc-link-arg=--wrap=writev");
 
-    // A journal holds the database's data, so it is no more open to others than that is.
+    // A journal holds the database's data, so it gets the database's permissions.
     let is_journal = "(flags & (SQLITE_OPEN_WAL|SQLITE_OPEN_MAIN_JOURNAL))!=0 ){";
     let copy = "port_copy_mode(sqlite3_filename_database(zName), zName);";
     let (old, new) = (

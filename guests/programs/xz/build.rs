@@ -26,7 +26,7 @@ fn main() {
     // Only a signal handler writes to this pipe.
     source.replace(io, "if (pipe(user_abort_pipe))", "return; if (0)");
     source.replace(io, "poll(pfd, 2,", "poll(pfd, 1,");
-    // A read from stdin always blocks, so `--flush-timeout` has to ask first.
+    // A read from stdin always blocks, so `--flush-timeout` has to poll first.
     let read = "const ssize_t amount = read(";
     let wait = "const int left = pair->src_has_seen_input ? mytime_get_flush_timeout() : -1;
         if (left >= 0 && io_wait(pair, left, true) == IO_WAIT_TIMEOUT) {

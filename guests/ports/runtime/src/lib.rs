@@ -1,4 +1,4 @@
-//! Runs a C program as a guest. `port.h` leads it to the calls that wasi-libc lacks.
+//! Runs a C program as a guest. `port.h` redirects the calls that wasi-libc lacks to this crate.
 
 mod errno;
 mod modes;

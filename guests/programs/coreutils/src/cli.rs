@@ -73,7 +73,7 @@ impl Arguments {
         given.into_iter().map(|(_, option)| option).collect()
     }
 
-    /// Which of some options that override each other holds.
+    /// Of options that override each other, the one given last.
     pub fn last_of<'a>(&'a self, names: &[&'a str]) -> Option<&'a str> {
         self.in_order(names).pop().map(|(name, _)| name)
     }

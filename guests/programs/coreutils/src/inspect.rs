@@ -1,4 +1,4 @@
-//! `stat`, `du` and `tree`, which uutils has not for WASI.
+//! `stat`, `du` and `tree`, which uutils does not provide for WASI.
 
 use std::collections::BTreeSet;
 use std::io::Write;

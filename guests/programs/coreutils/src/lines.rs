@@ -8,7 +8,7 @@ use uucore::error::{FromIo, UResult};
 
 use crate::cli::{Arguments, fail, open, read_into, report, with_stdout};
 
-/// uutils' needs a temporary directory to read a pipe, which `std` does not know on WASI.
+/// uutils' `tac` needs a temporary directory to read a pipe, and `std` has none on WASI.
 pub fn tac() -> UResult<()> {
     let arguments = Arguments::parse(&["s,separator="], 1);
     let separator = arguments

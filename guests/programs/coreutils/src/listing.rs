@@ -193,7 +193,7 @@ impl Style<'_> {
 struct Listing<'a> {
     style: Style<'a>,
     out: &'a mut BufWriter<Stdout>,
-    /// The total comes first, but is known only with the entries.
+    /// The `total` line is still to be printed. It comes first, but is computed from the entries.
     owes_total: bool,
 }
 

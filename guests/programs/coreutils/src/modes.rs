@@ -48,7 +48,7 @@ pub fn create_with<T>(
 
 enum Change<'a> {
     Text(&'a str),
-    /// It was written as an option is, as in `chmod -w`, where the umask may surprise.
+    /// A mode written like an option, as in `chmod -w`, where the umask's effect may surprise.
     Dashed(String),
     Copied(u32),
 }

@@ -82,7 +82,7 @@ impl Status {
         }
     }
 
-    /// The bits of `0o7777`. `path` is what this was asked of.
+    /// The mode's `0o7777` bits. `path` is the path that this status was read from.
     pub fn permissions(&self, path: &Path) -> io::Result<u32> {
         match self.is(libc::S_IFLNK) {
             true => modes::get_link(path),

@@ -1,4 +1,4 @@
-//! Mends what uutils meets in wasi-libc. build.rs has the linker send these calls here.
+//! Fixes the wasi-libc calls that uutils uses. build.rs has the linker send these calls here.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::path::Path;
@@ -29,7 +29,8 @@ extern "C" fn __wrap_exit(code: c_int) -> ! {
 /// Set for uutils' `cat`, which on WASI refuses a device or a stream, such as `/dev/stdin`.
 pub static SHOWS_STREAMS_AS_FILES: AtomicBool = AtomicBool::new(false);
 
-/// No mode stops a guest, so `mv` must not ask before it replaces a file. uutils reads no other bit.
+/// Modes do not restrict a guest, so `mv` must not ask before it replaces a file. uutils reads no
+/// other permission bit.
 unsafe fn mend_mode(result: c_int, out: *mut libc::stat) -> c_int {
     if result == 0 {
         // SAFETY: libc has just filled it in.

@@ -61,7 +61,7 @@ impl Failure {
             Error::Host(DnsError(_) | DnsTimeout | DestinationNotFound) => {
                 (CANNOT_RESOLVE, format!("Could not resolve host: {host}"))
             }
-            // Most often a server in the sandbox that has yet to start, which needs no rule.
+            // Usually a server in the sandbox has not started yet, and no network rule is missing.
             Error::Host(HttpRequestDenied) if LOOPBACK.contains(&host) => (
                 CANNOT_CONNECT,
                 format!(

@@ -24,7 +24,7 @@ pub enum Invocation {
 #[derive(Default)]
 pub struct Options {
     pub urls: Vec<String>,
-    /// One for each URL, as far as they go. So are `uploads`.
+    /// Paired with the URLs in order, and may be fewer. The same goes for `uploads`.
     pub outputs: Vec<Destination>,
     pub uploads: Vec<String>,
 
@@ -197,7 +197,7 @@ impl Options {
             "-#" | "--progress-bar" => self.progress_bar = true,
             "--no-progress-meter" => self.hides_progress = true,
 
-            // What these ask for is always so.
+            // These ask for what this curl always does.
             "-N" | "--no-buffer" | "-q" | "--disable" | "--basic" | "--http1.1" | "--tlsv1.2" => {}
             "-k" | "--insecure" | "--cacert" | "--capath" => {
                 return Err(

@@ -15,7 +15,7 @@ impl Bar {
         Self { total, drawn: None }
     }
 
-    /// A body of unknown length stays at nothing until it is whole.
+    /// A body of unknown length shows 0% until it is complete.
     pub fn show(&mut self, received: u64, is_whole: bool) {
         let share = match self.total {
             _ if is_whole => 1.0,
@@ -40,6 +40,6 @@ impl Drop for Bar {
 }
 
 fn draw(text: &str) {
-    // The transfer matters more than its bar.
+    // A failure to draw the bar must not stop the transfer.
     let _ = io::stderr().write_all(text.as_bytes());
 }

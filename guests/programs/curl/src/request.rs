@@ -80,7 +80,7 @@ impl<'a> Hop<'a> {
             .body
             .map_or(Ok(Box::new(io::empty()) as _), Payload::open)?;
         let mut request = Request::new(body);
-        // As in curl, `-X` changes only the word, on every hop.
+        // As in curl, `-X` changes only the method's name, and does so on every hop.
         *request.method_mut() = match &self.options.method {
             Some(word) => word
                 .parse()

@@ -13,8 +13,9 @@ pub struct Args {
     pub paths: Option<Vec<String>>,
 }
 
-/// One option of a command, written as its names with `|` between them. A last `=` means that it
-/// needs a value, and `?` that one may be attached. The name `#` stands for a number, as in `-5`.
+/// One option of a command, written as its names with `|` between them. A trailing `=` means that
+/// it needs a value, and `?` that one may be attached. The name `#` stands for a number, as in
+/// `-5`.
 #[derive(Clone, Copy)]
 struct Known(&'static str);
 

@@ -76,7 +76,7 @@ pub fn files_in_tree(repo: &Repo, tree: Option<Oid>, spec: &Pathspec) -> Result<
     Ok(added.iter().filter_map(Change::after).cloned().collect())
 }
 
-/// A conflict's path comes once.
+/// A path that is in conflict is listed once.
 pub fn files_in_index(repo: &Repo, spec: &Pathspec) -> Result<Vec<File>> {
     let index = repo.index()?;
     let all = index.iter().map(|entry| File::from_entry(&entry));
@@ -98,7 +98,7 @@ pub fn conflicts(index: &Index) -> BTreeMap<String, [Option<File>; 3]> {
 }
 
 fn intended_paths(index: &Index) -> BTreeSet<String> {
-    // Only a later version of the format has room for the flag.
+    // Only index versions above 2 can hold the intent-to-add flag.
     let entries = index.iter().take_while(|_| index.version() > 2);
     entries.filter(is_intended).map(|e| text(&e.path)).collect()
 }
@@ -185,7 +185,7 @@ pub fn scan(repo: &Repo, spec: &Pathspec, depth: Untracked) -> Result<(Vec<Chang
         .disable_pathspec_match(true);
     options.include_untracked(depth != Untracked::None);
     options.recurse_untracked_dirs(depth == Untracked::All);
-    // A refresh would turn the placeholder of an empty file into a real entry.
+    // A refresh would turn an empty file's `git add -N` placeholder into a real entry.
     if !intended.is_empty() || !cohab_guest::modes::is_writable(repo.path())? {
         options.update_index(false);
     }

@@ -20,7 +20,7 @@ pub const DIRECTORY: u32 = 0o040000;
 pub struct File {
     pub path: String,
     pub mode: u32,
-    /// Of a file on disk, it is zero until `identify` has run.
+    /// For a file on disk, this is zero until `identify` has run.
     pub id: Oid,
     /// Whether its content is to be read from the disk, and not from the repository.
     pub is_on_disk: bool,

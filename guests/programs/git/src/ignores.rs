@@ -19,7 +19,7 @@ impl<'r> Ignores<'r> {
         Ok(Self { repo, directories })
     }
 
-    /// A last slash marks a directory.
+    /// A trailing slash marks a directory.
     pub fn matches(&self, path: &str) -> Result<bool> {
         Ok(self.matches_above(path)? || !path.ends_with('/') && self.repo.is_path_ignored(path)?)
     }

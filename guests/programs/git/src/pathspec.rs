@@ -17,7 +17,7 @@ pub struct Pathspec {
 pub struct Pattern {
     /// As the user wrote it.
     pub given: String,
-    /// From the top of the work tree, with no last slash.
+    /// Relative to the top of the work tree, with no trailing slash.
     pub path: String,
     /// None if it has no wildcards.
     glob_flags: Option<u32>,
@@ -33,7 +33,7 @@ pub fn has_wildcards(text: &str) -> bool {
     text.contains(['*', '?', '[', '\\'])
 }
 
-/// Turns a path from `prefix`, or an absolute one, into one from the top of the work tree.
+/// Makes a path that is absolute, or relative to `prefix`, relative to the top of the work tree.
 pub fn from_top(repo: &Repo, prefix: &str, given: &str) -> Result<String> {
     let top = repo.workdir().unwrap_or(Path::new("/"));
     let mut full = top.join(prefix);

@@ -124,7 +124,7 @@ pub fn set_upstream(repo: &Repo, args: &Args, name: &str, upstream: &str) -> Res
     Ok(())
 }
 
-/// How a branch stands to its upstream.
+/// How a branch compares with its upstream.
 pub struct Tracking {
     pub upstream: String,
     /// The commits ahead and behind. None if the upstream is gone.

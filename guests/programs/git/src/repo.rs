@@ -14,7 +14,7 @@ use crate::{sandbox, settings};
 
 pub struct Repo {
     git: Repository,
-    /// The way from the top of the work tree to the current directory: empty, or as in `src/`.
+    /// The current directory relative to the top of the work tree: empty, or as in `src/`.
     pub prefix: String,
     abbreviation: OnceCell<usize>,
     quotes_path: OnceCell<Option<bool>>,
@@ -144,7 +144,8 @@ impl Repo {
         Ok(())
     }
 
-    /// On a branch, git counts a move that goes nowhere in `HEAD@{n}`. libgit2 does not.
+    /// Adds a reflog entry for a move to the same commit. On a branch, git counts one in `HEAD@{n}`
+    /// and libgit2 does not.
     pub fn log_stay(&self, message: &str) -> Result {
         if let (Some(head), Some(_)) = (self.head_commit()?, self.head_ref()?)
             && self.reference_has_log("HEAD")?

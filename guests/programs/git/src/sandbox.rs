@@ -10,8 +10,8 @@ use crate::failure::Result;
 /// The sandbox's scratch space, and where pip installs.
 pub const SYSTEM_DIRECTORIES: [&str; 2] = ["tmp/", ".python/"];
 
-/// Those and the mounts, as in `mnt/data/`, unless the repository tracks a file there.
-/// libgit2 is told to ignore them.
+/// Tells libgit2 to ignore the system directories and the mounts, and returns them, as in
+/// `mnt/data/`. One in which the repository tracks a file is left out.
 pub fn set_aside(repo: &Repository) -> Result<Vec<String>> {
     if repo.workdir() != Some(Path::new("/")) {
         return Ok(Vec::new());

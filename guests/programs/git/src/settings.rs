@@ -66,7 +66,7 @@ pub fn outside_repository() -> Result<Config> {
     Ok(config)
 }
 
-/// Every value of a key, from the weakest to the strongest.
+/// Every value of a key, from the lowest precedence to the highest.
 pub fn values(config: &Config, key: &str) -> Result<Vec<String>> {
     let mut values = Vec::new();
     let entries = config.multivar(key, None)?;

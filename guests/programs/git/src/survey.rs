@@ -46,7 +46,7 @@ fn by_directory(entries: &[(String, IndexEntry)]) -> BTreeMap<&str, Tracked<'_>>
     all
 }
 
-/// Files and directories, among which is every change that `spec` picks.
+/// The files and directories that may have changed. They cover every change that `spec` picks.
 pub fn suspects(
     repo: &Repo,
     index: &Index,
@@ -89,7 +89,7 @@ pub fn suspects(
         match untracked.then(|| other_names(&handle, &tracked)) {
             Some(Some(names)) if !names.is_empty() => {
                 suspects.extend(names.iter().map(|name| path(name)));
-                // Without a tracked file in view, libgit2 takes the whole directory for untracked.
+                // Add a tracked file, or libgit2 would treat the whole directory as untracked.
                 suspects.extend((!directory.is_empty()).then(|| tracked.sample.to_owned()));
             }
             Some(None) => suspects.push(directory.to_owned()),

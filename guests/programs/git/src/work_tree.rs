@@ -26,7 +26,7 @@ pub fn new_index(repo: &Repo) -> Result<Index> {
     Ok(Index::new_ext(repo.object_format())?)
 }
 
-/// A name that is not UTF-8 has been changed on its way here, so it would name another file.
+/// Refuses a name that was not UTF-8. Lossy decoding changed it, so it would name another file.
 fn check_names(edits: &Edits) -> Result {
     match edits
         .keys()
@@ -40,7 +40,7 @@ fn check_names(edits: &Edits) -> Result {
 /// Leaves the index unsaved.
 pub fn edit_index(index: &mut Index, edits: &Edits) -> Result {
     check_names(edits)?;
-    // A conflict goes with its path, and a file must go before a directory takes its name.
+    // Remove every path first. That clears its conflict, and frees a file's name for a directory.
     for path in edits.keys() {
         index.remove_path(Path::new(path))?;
     }
@@ -103,7 +103,7 @@ pub fn is_beyond_link(top: &Path, path: &str) -> bool {
     parents(path).any(|parent| top.join(parent).is_symlink())
 }
 
-/// Returns whether `path` lies in the work tree, which beyond a link it does not.
+/// Removes a file. Returns false if `path` is beyond a symbolic link, and so not in the work tree.
 fn unlink(top: &Path, path: &str) -> Result<bool> {
     if is_beyond_link(top, path) {
         return Ok(false);
@@ -209,7 +209,8 @@ fn write(
     Ok(())
 }
 
-/// Makes what `spec` picks as it is in `tree`. Files that `tree` lacks stay if `keep_others`.
+/// Restores the paths that `spec` picks from `tree`. With `keep_others`, files that `tree` lacks
+/// are kept.
 pub fn restore(
     repo: &Repo,
     tree: Option<Oid>,
@@ -219,7 +220,7 @@ pub fn restore(
 ) -> Result {
     let mut differing = changes::staged(repo, tree, spec)?;
     differing.extend(changes::unstaged(repo, spec)?.into_iter().filter(|change| {
-        // A placeholder of `git add -N` shows only here.
+        // A `git add -N` placeholder shows up only among the unstaged changes.
         target != Target::Index || matches!(change, Change::Added(_))
     }));
     let mut edits = Edits::new();

@@ -1,6 +1,6 @@
 //! ripgrep's own command, as `build.rs` has prepared it.
 
-// These would be findings in ripgrep's code. The two modules of ours turn them on again.
+// ripgrep's code would trigger these lints. Our two modules turn them on again.
 #![allow(unused, unexpected_cfgs, clippy::all)]
 
 #[warn(unused, clippy::all)]

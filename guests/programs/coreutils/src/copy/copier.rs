@@ -32,7 +32,7 @@ pub struct Copier {
     pub copies: HashMap<Identity, PathBuf>,
 }
 
-/// Which links stand for what they lead to.
+/// Which symbolic links are followed.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Follows {
     #[default]
@@ -41,7 +41,7 @@ pub enum Follows {
     All,
 }
 
-/// What a copy has in common with its original, even if the copy existed.
+/// The attributes that a copy takes from its original, even if the destination existed.
 #[derive(Clone, Copy, Default)]
 pub struct Kept {
     pub mode: bool,
@@ -190,7 +190,7 @@ impl Copier {
         })
     }
 
-    /// No mode stops a guest, so a directory can have its own before it is filled.
+    /// Modes do not restrict a guest, so a directory can get its final mode before it is filled.
     pub fn make_directory(&self, from: &Path, to: &Path, exists: bool) -> UResult<()> {
         let made = self.mode_for(from, true).and_then(|mode| match exists {
             true if self.kept.mode => modes::set(to, mode),

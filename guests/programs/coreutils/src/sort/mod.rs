@@ -45,7 +45,7 @@ const OPTIONS: [&str; 13] = [
 /// A line or its encoded keys.
 #[derive(Clone, Copy)]
 struct Span {
-    /// A few of its bytes, so that most comparisons stay out of main memory.
+    /// A copy of a few of its bytes, so that most comparisons avoid a cache miss.
     window: u64,
     start: usize,
     length: usize,
@@ -79,7 +79,7 @@ fn sort_spans(spans: &mut [Span], bytes: &[u8]) {
                 },
                 |&chunk| u64::from_be_bytes(chunk),
             );
-            // The last byte says how many there are, and is 8 if more follow.
+            // The last byte is the number of bytes in the window, or 8 if more follow.
             span.window = window & !0xff | rest.len().min(8) as u64;
         }
         group.sort_unstable_by_key(|span| span.window);
@@ -130,7 +130,7 @@ impl Sorter {
             }
             return;
         }
-        // Each line gives way to its keys, behind which its place is kept.
+        // Point each span at its line's encoded keys, and store the line's position after them.
         let mut encoded = Vec::new();
         for span in lines.iter_mut() {
             let (line, start) = (*span, encoded.len());
@@ -153,7 +153,7 @@ impl Sorter {
             } else {
                 self.sort_whole(tie)
             }
-            // From here on, the window marks a repeat.
+            // From here on, a nonzero window marks a line whose keys repeat the previous line's.
             tie.iter_mut()
                 .enumerate()
                 .for_each(|(index, line)| line.window = index as u64);

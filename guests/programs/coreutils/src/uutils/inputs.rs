@@ -70,8 +70,8 @@ struct Part {
     is_all_but: bool,
 }
 
-/// Leaves what it does not print of stdin to the next command: of a file always, and of a pipe if
-/// it counts bytes.
+/// Leaves the unprinted part of stdin for the next command. That always works for a file, and for a
+/// pipe only when counting bytes.
 pub fn head(mut words: Vec<OsString>) -> i32 {
     let (app, mut end) = (uu_head::uu_app(), None);
     let spelled = spell_out(words.clone(), &app, Some("-n"));
@@ -154,7 +154,7 @@ pub fn split(mut words: Vec<OsString>) -> UResult<()> {
         let status = Status::of(Path::new(input), true).ok();
         let is_stream = status.is_some_and(|it| !it.is(S_IFREG) && !it.is(libc::S_IFDIR));
         if let Some(word) = words.iter_mut().find(|word| is_stream && *word == input) {
-            // Only in stdin can a byte be looked at and left for uutils.
+            // Make the stream stdin, the only input where a byte can be peeked and left for uutils.
             replace_stdin(File::open(input)?)?;
             *word = "-".into();
         }

@@ -101,7 +101,7 @@ pub fn run(name: &str) -> UResult<()> {
     let may_ask = matches!(name, "ln" | "mv" | "rm");
     let start = may_ask.then(|| stdio::seek_stdin(0)).flatten();
     set_exit_code(uutil(words.into_iter()));
-    // The rest of a file of answers is for the next command.
+    // If prompts were answered from a file, leave the unused answers for the next command.
     if start.is_some() && stdio::seek_stdin(0) != start {
         stdio::unread(io::stdin().lock().fill_buf()?.len());
     }

@@ -41,7 +41,7 @@ pub fn run(words: Vec<String>) -> Result {
             empty_directories: false,
             repositories: true,
         };
-        // One of the sandbox's directories is added only by name.
+        // The sandbox's own directories are added only when they are named.
         let mut skipped = repo.set_aside()?.to_vec();
         skipped.retain(|directory| {
             let mut named = spec.included.iter();

@@ -108,7 +108,7 @@ fn committed(repo: &Repo, args: &Args, commit: Oid, path: &str) -> Result<Vec<Or
     Ok(origins)
 }
 
-/// From the origins of `old`'s lines to those of `new`'s, which is the file on disk.
+/// Maps the origins of `old`'s lines onto the lines of `new`, which is the file on disk.
 fn carry_over(
     args: &Args,
     origins: &[Origin],

@@ -30,7 +30,8 @@ pub fn run(words: Vec<String>) -> Result {
         } else if rule.starts_with('!') {
             unsupported!("a negated --exclude with -x");
         } else {
-            // With -x these are the only rules, and libgit2 cannot forget the others.
+            // With -x only these rules apply. libgit2 cannot drop its other ignore rules, so these
+            // become pathspecs.
             let rule = rule.trim_end_matches('/');
             let start = if rule.contains('/') { "" } else { "**/" };
             let glob = format!(":(top,glob,exclude){start}{}", rule.trim_start_matches('/'));

@@ -58,7 +58,7 @@ pub fn run(words: Vec<String>) -> Result {
     let fetch = fetch_options(args, &settings::outside_repository()?, &url)?;
     let existed = directory.symlink_metadata().is_ok();
     if !existed {
-        // Before the check below, since a path such as `new/..` leads somewhere only now.
+        // Create it before the check below, since a path such as `new/..` resolves only then.
         fs::create_dir_all(directory)?;
     }
     let is_at_root = directory
@@ -83,7 +83,7 @@ pub fn run(words: Vec<String>) -> Result {
         );
     }
     if args.has("filter") {
-        // As git does with a server that cannot filter. pip always asks.
+        // Warn, as git does with a server that cannot filter. pip always passes --filter.
         note!("warning: --filter is not supported, so everything is fetched");
     }
 
@@ -171,7 +171,7 @@ fn finish_clone(repo: &Repo, args: &Args, url: &str) -> Result {
     if repo.is_bare() {
         make_branches_local(repo, origin, &reflog)?;
     } else if let Some(head) = repo.head_commit()? {
-        // libgit2 has logged a checkout, which `git checkout -` would go back from.
+        // Drop the checkout that libgit2 logged, which `git checkout -` would try to undo.
         repo.reflog_delete("HEAD")?;
         let mut log = repo.reflog("HEAD")?;
         let who = repo

@@ -116,7 +116,7 @@ fn stage(repo: &Repo, args: &Args, spec: &Pathspec) -> Result {
     Ok(())
 }
 
-/// The hook sees what `stage` added, which is taken back if it refuses.
+/// The hook sees what `stage` added, which is unstaged again if the hook fails.
 fn run_pre_commit(repo: &Repo) -> Result {
     if !hooks::path(repo, "pre-commit")?.exists() {
         return Ok(());

@@ -30,7 +30,7 @@ pub fn run(words: Vec<String>) -> Result {
         (Some(_), _) if repo.merge_head().is_none() => {
             fatal!("There is no merge in progress (MERGE_HEAD missing).")
         }
-        // The index was as HEAD when the merge began, so what is staged is the merge's.
+        // The index matched HEAD when the merge began, so all that is staged came from the merge.
         (Some("abort"), _) => {
             work_tree::reset_merge(repo, repo.head_tree()?)?;
             repo.log_stay("reset: moving to HEAD")

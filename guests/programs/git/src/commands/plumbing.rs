@@ -1,4 +1,4 @@
-//! Small commands that scripts and packaging tools ask questions with.
+//! Small query commands that scripts and packaging tools use.
 
 use std::path::Path;
 
@@ -67,7 +67,7 @@ pub fn ls_tree(words: Vec<String>) -> Result {
     let [name, given @ ..] = &args.words()[..] else {
         exit!(129, "usage: git ls-tree [options] <tree> [<path>...]");
     };
-    // A last slash asks for a directory's contents.
+    // A trailing slash asks for a directory's contents.
     let mut paths = Vec::from_iter(given.is_empty().then(|| repo.prefix.clone()));
     for word in given {
         let path = from_top(repo, &repo.prefix, word)?;

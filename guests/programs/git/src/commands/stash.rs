@@ -1,5 +1,5 @@
-//! `git stash`. libgit2's own resets every file even when given paths, and applies only to a clean
-//! index, so this builds on its merges and its list.
+//! `git stash`. libgit2's version resets every file even when given paths, and applies only to a
+//! clean index, so this uses only libgit2's merges and its stash list.
 
 use std::path::Path;
 
@@ -154,7 +154,7 @@ fn untracked_files(repo: &Repo, args: &Args, spec: &Pathspec) -> Result<Edits> {
         .collect()
 }
 
-/// To bring a deleted file back would destroy the untracked files that have taken its place.
+/// Restoring a deleted file would destroy the untracked files that have taken its place.
 fn check_replaced(repo: &Repo, unstaged: &[Change]) -> Result {
     let top = repo.top()?;
     let deleted = unstaged.iter().filter(|change| change.letter() == 'D');
@@ -290,7 +290,7 @@ fn apply(repo: &Repo, args: &Args, stash: &Commit) -> Result {
     let current = repo.find_tree(work_tree::index_tree(repo)?)?;
     let untracked = stash.parent(2).ok().map(|commit| commit.tree_id());
     let untracked = work_tree::edits(&changes::between_trees(repo, None, untracked, &all)?);
-    // Before the merge, a tracked file or directory that it deletes may still have the name.
+    // Skip names that a tracked file or directory still has, since the merge may delete it.
     check_room(
         repo,
         untracked.keys().filter(|path| !meets_tracked(&index, path)),
@@ -333,7 +333,7 @@ fn apply(repo: &Repo, args: &Args, stash: &Commit) -> Result {
         let undone = staged.into_iter().filter(|change| match change {
             _ if args.has("index") => true,
             Change::Added(_) => false,
-            // To bring it back would unstage the new file that took its place.
+            // Restoring this entry would unstage the new file that took its place.
             Change::Deleted(file) => !meets_tracked(&index, &file.path),
             _ => true,
         });

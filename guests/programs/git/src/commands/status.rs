@@ -314,7 +314,7 @@ fn section(title: &str, hints: &[&str], rows: impl Iterator<Item = String>) {
     }
 }
 
-/// From which of the base, ours and theirs exist.
+/// A conflict's short and long label, given which of the base, ours and theirs exist.
 fn conflict_labels(sides: [bool; 3]) -> (&'static str, &'static str) {
     match sides {
         [_, false, false] => ("DD", "both deleted:"),

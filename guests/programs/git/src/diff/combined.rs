@@ -77,7 +77,7 @@ fn hunks(slots: &[Slot]) -> Vec<Range<usize>> {
     let changed: Vec<_> = (0..slots.len())
         .filter(|&i| slots[i].masks().next().is_some())
         .collect();
-    // A slot that only drops lines gives its own line to the context.
+    // If a slot only drops lines, its own line counts as context.
     let end = |index: usize| index + usize::from(slots[index].new_to != 0);
     let mut hunks: Vec<Range<usize>> = Vec::new();
     for group in changed.chunk_by(|&a, &b| b < end(a) + CONTEXT) {

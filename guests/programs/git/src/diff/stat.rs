@@ -131,7 +131,7 @@ pub fn graph(rows: &[Row], widths: Option<&str>, quoting: Quoting, out: &mut dyn
     }
     let longest = labels.iter().map(|label| label.chars().count()).max();
     let mut names = longest.unwrap_or(0).min(name_limit.into());
-    // When both do not fit, the bars are sure of three eighths of the line.
+    // If names and bars do not both fit, the bars keep up to three eighths of the line.
     let fixed = digits + 6;
     let width = usize::from(width).max(fixed + 16);
     if names + fixed + bar > width {

@@ -1,4 +1,4 @@
-//! Picks commits and prints them, for `log`, `show` and their kin.
+//! Picks commits and prints them, for `log`, `show` and related commands.
 
 pub mod graph;
 pub mod pretty;

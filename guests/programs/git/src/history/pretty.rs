@@ -19,7 +19,7 @@ pub enum Style<'a> {
     OneLine,
     /// `short`, `medium`, `full` or `fuller`.
     Fields(&'a str),
-    /// With whether a newline ends each commit, where otherwise it goes between them.
+    /// A format string, and whether a newline ends each commit instead of separating commits.
     Template(&'a str, bool),
 }
 
@@ -143,7 +143,7 @@ impl<'a> Pretty<'a> {
             if name.starts_with(['<', '>']) {
                 padding = Some(name);
             } else if !name.starts_with('C') {
-                // Colours are never on, so they come to nothing.
+                // Colours are never on, so colour placeholders expand to nothing.
                 let value = self.placeholder(name, commit)?;
                 out += &match padding.take() {
                     Some(padding) => pad(value, padding)?,
@@ -265,7 +265,7 @@ fn decorations(repo: &Repo) -> Result<HashMap<Oid, Vec<String>>> {
     Ok(all)
 }
 
-/// In bytes, of what follows a `%`.
+/// The length in bytes of the placeholder that follows a `%`.
 fn placeholder_length(rest: &str) -> usize {
     let colours = ["Cred", "Cgreen", "Cblue", "Creset"];
     match rest.as_bytes() {

@@ -210,7 +210,7 @@ impl Walk<'_> {
             }
             match same.first() {
                 _ if self.args.has("full-history") => same.len() < parents.len(),
-                // The paths' whole history lies behind a parent that has them as they are here.
+                // If the paths are the same in a parent, their whole history is in that parent.
                 Some(parent) => {
                     parents = vec![*parent];
                     false

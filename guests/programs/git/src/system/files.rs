@@ -19,7 +19,7 @@ static ROOT: LazyLock<Option<Descriptor>> = LazyLock::new(|| {
     all.find_map(|(directory, path)| (path == "/").then_some(directory))
 });
 
-/// The root, and the way from it to `path`.
+/// The root directory, and `path` relative to it.
 fn from_root(path: &str) -> io::Result<(&'static Descriptor, String)> {
     let root = ROOT.as_ref().filter(|_| !path.is_empty());
     let root = root.ok_or(to_io(ErrorCode::NoEntry))?;
@@ -78,7 +78,7 @@ fn stat(path: &str, follow: bool) -> io::Result<libc::stat> {
     let mut stat: libc::stat = unsafe { mem::zeroed() };
     stat.st_mode = match found.type_ {
         DescriptorType::RegularFile => libc::S_IFREG | modes::get(path)?,
-        // git keeps the permissions of regular files alone.
+        // git tracks permissions only for regular files.
         DescriptorType::Directory => libc::S_IFDIR | 0o755,
         DescriptorType::SymbolicLink => libc::S_IFLNK | 0o777,
         _ => libc::S_IFCHR,

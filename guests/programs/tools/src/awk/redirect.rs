@@ -132,7 +132,8 @@ impl Redirections {
         Ok(status)
     }
 
-    /// What commands print now comes before what stdout still holds, as in gawk.
+    /// Closes everything. As in gawk, what commands print now comes before stdout's buffered
+    /// output.
     pub fn close_all(&mut self) -> Result<()> {
         while let Some((name, mut output)) = self.outputs.pop() {
             output

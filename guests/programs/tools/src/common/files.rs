@@ -21,7 +21,7 @@ pub fn join(directory: &str, name: &str) -> String {
     format!("{directory}{slash}{name}")
 }
 
-/// For a path that would count as the current directory when empty, as an unset variable is.
+/// Refuses an empty path, such as an unset variable gives, which would mean the current directory.
 pub fn non_empty(path: &str) -> io::Result<&str> {
     if path.is_empty() {
         Err(io::Error::from_raw_os_error(libc::ENOENT))
@@ -162,7 +162,7 @@ impl Replacement {
             writer,
             committed: false,
         };
-        // Before the first write, so that a private file's contents never lie in an open one.
+        // Set the mode before the first write, so that private contents are never exposed.
         if let Some(mode) = mode {
             set_mode(&replacement.draft, mode)?;
         }

@@ -15,7 +15,7 @@ struct Slow<R>(R);
 
 impl<R: Read> Read for Slow<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // What came of earlier input must not wait for a slow producer.
+        // Flush first, so that the output for earlier input does not wait for a slow producer.
         stdout::flush();
         self.0.read(buffer)
     }

@@ -14,8 +14,9 @@ static MOUNT_POINTS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         .collect()
 });
 
-/// `/tmp` is never among the preopened directories, and may belong to the workspace. A rename
-/// across file systems is refused before the file is looked for, so one of no file tells.
+/// Whether `/tmp` is a separate file system. It is never preopened, and may be part of the
+/// workspace. Renaming a missing file shows which, since the check for crossing file systems comes
+/// before the lookup.
 fn is_tmp_apart() -> bool {
     let absent = format!("/.absent{:032x}", fastrand::u128(..));
     fs::rename(format!("/tmp{absent}"), absent)

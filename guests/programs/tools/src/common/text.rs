@@ -100,7 +100,8 @@ fn code(text: &[u8], skip: usize, radix: u32, most: usize) -> Option<(u8, usize)
     (length > 0).then_some((value as u8, skip + length))
 }
 
-/// The byte that `text`, which follows a backslash, stands for in C, and how much of it says so.
+/// Decodes the C escape at the start of `text`, which follows a backslash, into its byte and
+/// length.
 pub fn c_escape(text: &[u8]) -> Option<(u8, usize)> {
     match *text.first()? {
         b'b' => Some((0x08, 1)),

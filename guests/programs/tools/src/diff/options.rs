@@ -15,7 +15,7 @@ pub enum Format {
     Lines,
 }
 
-/// Each ignores all that those before it do.
+/// How much whitespace to ignore. Each level ignores all that the earlier ones do.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Spaces {
     #[default]

@@ -255,7 +255,7 @@ impl Parser {
             }
             "-xdev" | "-mount" => self.search.stays_on_mount = true,
             "-warn" | "-nowarn" => self.warns = word == "-warn",
-            // The walk never guesses from a directory's number of links.
+            // Nothing to turn off: the walk never relies on a directory's link count.
             "-noleaf" => {}
             _ => return Ok(false),
         }
@@ -399,7 +399,7 @@ fn permissions(argument: &str) -> Result<Expression> {
     let (wanted, text) = match argument.split_at_checked(1) {
         Some(("-", rest)) => (Bits::All, rest),
         Some(("/", rest)) => (Bits::Any, rest),
-        // It once meant what `/` does.
+        // `+MODE` is an obsolete spelling of `/MODE`.
         Some(("+", rest)) if rest.starts_with(|first: char| first.is_ascii_digit()) => {
             bail!("invalid mode '{argument}'")
         }

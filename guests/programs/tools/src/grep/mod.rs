@@ -122,7 +122,7 @@ impl Grep<'_> {
     }
 
     fn open(&self, path: &str) -> io::Result<Input> {
-        // It would find its own lines again, without end.
+        // Searching the output file would match grep's own output, without end.
         if self.options.report == Report::Lines
             && self.options.max_count.is_none_or(|count| count > 1)
             && stdout::goes_to(path)

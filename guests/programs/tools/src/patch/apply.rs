@@ -278,7 +278,7 @@ impl<'a> Patcher<'a> {
     ) -> Result<()> {
         let options = self.options;
         if let Some(output) = &options.output {
-            // GNU's makes it private, as what it holds may be.
+            // As in GNU patch, the output file is private, since its contents may be.
             if output != "-" && !fs::exists(output)? {
                 write(output, b"", Some(0o600))?;
             }

@@ -13,7 +13,7 @@ pub enum Format {
 
 #[derive(Default)]
 pub struct Options {
-    /// The only one to look for.
+    /// The only patch format to look for.
     pub format: Option<Format>,
     pub source: Option<String>,
     pub target: Option<String>,

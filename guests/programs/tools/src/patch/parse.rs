@@ -160,7 +160,7 @@ impl<'a> Parser<'a> {
         Ok((patch.is_git || !patch.hunks.is_empty()).then_some(patch))
     }
 
-    /// That of the hunk which starts here, if one does.
+    /// The format of the hunk that starts here, if one does.
     fn hunk_format(&self) -> Option<Format> {
         let (line, next) = (self.ahead(0), self.ahead(1));
         let format = if line.starts_with(b"@@ -") {

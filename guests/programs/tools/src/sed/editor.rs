@@ -105,7 +105,7 @@ impl<'a> Editor<'a> {
                 self.write_appended()?;
                 match ending {
                     Ending::Quit(code) => {
-                        // Like GNU's, it ends a last line that had no end.
+                        // Like GNU sed, add the newline that the last line lacked.
                         self.streams.out.write(b"")?;
                         return Ok(code);
                     }

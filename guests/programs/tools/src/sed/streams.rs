@@ -30,7 +30,7 @@ pub struct Settings {
 #[derive(Clone, Default)]
 pub struct Line {
     pub text: Vec<u8>,
-    /// Only the last line of a file can, and it is written without one too.
+    /// Only a file's last line can lack its terminator. It is then written without one too.
     pub lacks_terminator: bool,
 }
 

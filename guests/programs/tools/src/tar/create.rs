@@ -151,7 +151,7 @@ struct Writer<'a> {
     problems: &'a mut Problems,
     builder: Builder<Counter<'a>>,
     own_path: Option<PathBuf>,
-    /// By inode, for the files that have several.
+    /// The first name archived for each inode that has several hard links.
     first_names: HashMap<libc::ino_t, String>,
     to_remove: Vec<(String, bool)>,
 }

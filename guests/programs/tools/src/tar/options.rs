@@ -34,7 +34,7 @@ pub struct Operand {
 pub struct Options {
     pub archive: String,
     pub operands: Vec<Operand>,
-    /// The last one chosen. Empty for the current one.
+    /// The directory of the last `-C`. Empty for the current directory.
     pub directory: String,
     pub compression: Option<Compression>,
     pub verbosity: u8,
@@ -50,7 +50,7 @@ pub struct Options {
     pub removes_files: bool,
     pub keeps_absolute: bool,
     pub has_numeric_owner: bool,
-    /// Otherwise an extracted file gets the very mode that the archive holds, as it does for root.
+    /// If false, an extracted file gets exactly the mode in the archive, as it does for root.
     pub applies_umask: bool,
     pub stays_on_mount: bool,
     pub copies_hard_links: bool,

@@ -36,7 +36,7 @@ fn fixes_whitespace(args: &Args) -> bool {
 
 /// Returns the new content, and the places in `hunks` of those that fit nowhere.
 pub fn apply(args: &Args, content: &[u8], hunks: &[Hunk<[u8]>]) -> (Vec<u8>, Vec<usize>) {
-    // With whether a hunk wrote it, since no later one may use such a line.
+    // Each line, and whether a hunk wrote it. A later hunk may not match such a line.
     let mut lines: Vec<(Cow<[u8]>, bool)> = content
         .lines_with_terminator()
         .map(|l| (l.into(), false))
@@ -48,7 +48,8 @@ pub fn apply(args: &Args, content: &[u8], hunks: &[Hunk<[u8]>]) -> (Vec<u8>, Vec
             Line::Insert(_) => None,
         });
         let old: Vec<_> = old.collect();
-        // A hunk that starts at the first line, or has no context after it, is tied to that end.
+        // A hunk that starts at the first line must match at the start of the file, and one with no
+        // trailing context must match at the end.
         let has_context = !args.has("unidiff-zero");
         let is_at_start = hunk.old_range().start() <= usize::from(has_context);
         let is_at_end = has_context && !matches!(hunk.lines().last(), Some(Line::Context(_)));

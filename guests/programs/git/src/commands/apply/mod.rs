@@ -1,4 +1,5 @@
-//! `git apply`. libgit2's own reads only git's headers and tries a hunk only at its stated line.
+//! `git apply`. libgit2's version reads only git's headers, and tries a hunk only at its stated
+//! line.
 
 mod hunks;
 mod parse;

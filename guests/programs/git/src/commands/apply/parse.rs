@@ -9,7 +9,7 @@ use crate::failure::Result;
 use crate::file::{EXECUTABLE, LINK, REGULAR, SUBMODULE};
 use crate::output::text;
 
-/// Already reversed, if that was asked for, but for its body.
+/// One file's patch. With `-R` its fields are already reversed, except for the body.
 pub struct FilePatch<'a> {
     /// None if it creates the file.
     pub from: Option<String>,
@@ -113,7 +113,8 @@ pub fn parse<'a>(whole: &'a [u8], args: &Args, prefix: &str) -> Result<Vec<FileP
     Ok(patches)
 }
 
-/// diffy takes what follows a hunk with wrong counts for a comment, and a cut line for a whole one.
+/// Refuses a damaged patch. diffy would treat the text after a hunk with wrong counts as a comment,
+/// and a truncated line as a whole one.
 fn check_whole(source: &[u8], patches: &[FilePatch]) -> Result {
     let hunks: Vec<_> = patches.iter().flat_map(FilePatch::hunks).collect();
     let mut headers = source.lines().filter(|line| line.starts_with(b"@@ -"));
@@ -178,7 +179,7 @@ fn convert<'a>(
         let path = text(path);
         match path.splitn(levels.saturating_add(1), '/').nth(levels) {
             Some(rest) => Result::Ok(Some(format!("{prefix}{root}{rest}"))),
-            // git guesses that a name with no directory has nothing to lose.
+            // Without `-p`, git strips nothing from a name that has no directory.
             None if !args.has("p") => Ok(Some(format!("{prefix}{root}{path}"))),
             None => exit!(
                 128,

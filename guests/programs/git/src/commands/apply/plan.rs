@@ -35,7 +35,7 @@ pub struct Plan<'a> {
     dirty: HashSet<String>,
     /// The files that the patches have yet to rename, whose names are free for others.
     renamed: HashSet<String>,
-    /// Those of them whose name another file got first.
+    /// The files in `renamed` whose name another file has already taken.
     taken: HashSet<String>,
     /// None deletes the file.
     results: BTreeMap<String, Option<Content>>,
@@ -103,7 +103,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// git writes a copy or a swap against the files as they were before the whole input.
+    /// Reads the file that a patch applies to. For a copy or a swap, that is the file as it was
+    /// before this input file's patches.
     fn read_old(&self, patch: &FilePatch, from: &str) -> Result<Option<Content>> {
         let is_swap = patch.source().is_some() && self.taken.contains(from);
         match self.earlier.get(from) {

@@ -85,7 +85,7 @@ impl<'a> Parser<'a> {
         Ok(left)
     }
 
-    /// Also `in` and `~`, which bind more loosely.
+    /// Parses comparisons, and also `in` and `~`, which bind more loosely.
     fn comparison(&mut self) -> Result<Expr> {
         let mut left = self.piped()?;
         while let Symbol(symbol) = self.peek() {

@@ -11,7 +11,7 @@ pub enum Syntax {
     Perl,
 }
 
-/// Each tool has its own escapes, and forgives its own mistakes.
+/// Each tool has its own escapes, and tolerates different mistakes in a pattern.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dialect {
     #[default]
