@@ -81,6 +81,21 @@ async fn a_guests_own_events_cannot_pass_for_the_hosts() {
     );
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_event_arrives_while_its_guest_goes_on_computing() {
+    let sandbox = sandbox().await;
+    let mut events = sandbox.events();
+    let agent = peer(&sandbox.view(), "busy").await;
+    let file_is_closed = async {
+        // The subscriber is asleep by the time that the guest writes.
+        next_event(&mut events, "file.close").await;
+    };
+    tokio::select! {
+        () = file_is_closed => {}
+        answer = agent.ask("sleep 50; write /f x; spin") => panic!("it ended with {answer:?}"),
+    }
+}
+
 #[tokio::test]
 async fn a_subscriber_that_falls_behind_is_told_how_many_it_lost() {
     let sandbox = sandbox().await;

@@ -16,6 +16,7 @@ use wasmtime::{Engine, Store, UpdateDeadline};
 use super::spinners::{Job, Spinners};
 use super::ticker::Ticker;
 use crate::error::Result;
+use crate::events::WakeBatch;
 
 /// A slice can begin partway through a tick, so it takes two to guarantee one whole tick.
 const SLICE_TICKS: u64 = 2;
@@ -109,6 +110,7 @@ impl Scheduler {
 
 fn run_slice(ticker: &Ticker, task: &mut Task, cx: &mut Context<'_>) -> Slice {
     let _ticking = ticker.keep_ticking();
+    let _wakes = WakeBatch::start();
     SLICE_START.set(ticker.now());
     PREEMPTED.set(false);
     match task.as_mut().poll(cx) {

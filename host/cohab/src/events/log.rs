@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::event::Event;
 use super::record::{Class, Record};
+use super::wakes::wake_later;
 
 /// The bytes of events of one class that may wait for one subscriber.
 const BACKLOG: usize = 32 << 20;
@@ -127,7 +128,7 @@ impl Recorder {
 #[derive(Debug, Default)]
 struct Queue {
     state: Mutex<Backlog>,
-    changed: Notify,
+    changed: Arc<Notify>,
 }
 
 #[derive(Debug, Default)]
@@ -174,9 +175,11 @@ impl Queue {
             backlog.entries.push_back(Entry::Lost { first, count: 1 });
         }
         drop(backlog);
-        // The subscriber waits only on an empty queue, so it needs waking only then.
-        if was_empty {
-            self.changed.notify_one();
+        match class {
+            Class::File if was_empty => wake_later(&self.changed),
+            // Whoever queued the first event wakes the subscriber.
+            Class::File => {}
+            _ => self.changed.notify_one(),
         }
     }
 

@@ -4,9 +4,11 @@ mod content;
 mod event;
 mod log;
 mod record;
+mod wakes;
 
 pub(crate) use content::{logged_arguments, logged_text};
 pub use event::Event;
 pub use log::Events;
 pub(crate) use log::{EventLog, Recorder};
 pub(crate) use record::{Record, Role, Status};
+pub(crate) use wakes::WakeBatch;
