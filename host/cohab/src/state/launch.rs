@@ -69,7 +69,8 @@ impl SandboxState {
     {
         let runtime = current_runtime()?;
         let (naming, timeout) = (Naming::Chosen(name), self.settings.limits.timeout);
-        let (admitted, _) = (self.supervisor).admit(naming, Role::Agent, self.caller(), timeout)?;
+        let (admitted, _) =
+            (self.supervisor).admit(naming, Role::Agent, self.caller(), timeout, false)?;
         let guest = admitted.guest().clone();
         let runner = HostAgent { guest, answer };
         let (handle, task) = supervise_agent(admitted, TurnClaim::NoTurns, "host", runner);
@@ -128,11 +129,13 @@ impl SandboxState {
         request: &LaunchRequest,
     ) -> Result<(Admitted, Resources)> {
         let (naming, parent) = (request.naming(program), request.parent.clone());
-        let (mut admitted, resources) =
-            (self.supervisor).admit(naming, role, parent, request.timeout)?;
-        if request.is_background {
-            admitted.move_to_background();
-        }
+        let (mut admitted, resources) = (self.supervisor).admit(
+            naming,
+            role,
+            parent,
+            request.timeout,
+            request.is_background,
+        )?;
         if self.shared().logs_content {
             admitted.log_arguments(&request.args);
         }

@@ -60,8 +60,10 @@ impl<R: Clone + Send + 'static> Supervisor<R> {
         role: Role,
         parent: Option<Arc<Guest>>,
         timeout: Duration,
+        is_background: bool,
     ) -> Result<(Admitted, R)> {
-        let guest = Guest::new(&self.shared, self.name(naming)?, role, parent, timeout);
+        let name = self.name(naming)?;
+        let guest = Guest::new(&self.shared, name, role, parent, timeout, is_background);
         let max_depth = self.shared.limits.depth;
         if guest.depth > max_depth {
             return Err(Error::over(Limit::Depth, max_depth, &guest.name));

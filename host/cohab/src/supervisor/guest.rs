@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, ready};
 use std::time::Duration;
@@ -46,8 +45,8 @@ pub(crate) struct Guest {
     /// The user that its launch named. Its native descendants run as that user too.
     pub user: OnceLock<String>,
     pub(super) depth: u64,
-    /// Whether the sandbox can settle without waiting for this guest.
-    pub(super) is_background: AtomicBool,
+    /// Whether the sandbox can settle without waiting for this guest. Its descendants inherit this.
+    pub(super) is_background: bool,
     /// Set as soon as it is known how the guest ends. The guest does nothing more after that.
     status: SetOnce<ExitStatus>,
     /// The same status, set once the guest and all that it launched have released the sandbox.
@@ -72,10 +71,10 @@ impl Guest {
         role: Role,
         parent: Option<Arc<Guest>>,
         timeout: Duration,
+        is_background: bool,
     ) -> Arc<Self> {
-        let is_background = |parent: &Self| parent.is_background.load(Relaxed);
         let guest = Arc::new(Self {
-            is_background: parent.as_deref().is_some_and(is_background).into(),
+            is_background: is_background || parent.as_ref().is_some_and(|it| it.is_background),
             depth: parent.as_ref().map_or(1, |parent| parent.depth + 1),
             allowance: shared.allowance(&name),
             log: shared.events.recorder(Some(name.clone())),

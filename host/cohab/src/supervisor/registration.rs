@@ -1,6 +1,5 @@
 //! A guest's place in its sandbox, from admission to its end. Ownership fixes the order of teardown.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -59,7 +58,7 @@ impl Admitted {
             _place: place,
             turn: None,
             _lease: lease,
-            work: (!guest.is_background.load(Relaxed)).then(|| guest.shared.work.token()),
+            work: (!guest.is_background).then(|| guest.shared.work.token()),
         };
         let registration = Arc::new(Registration {
             _parent: guest.join_parent()?,
@@ -73,14 +72,6 @@ impl Admitted {
             registration,
             args: None,
         })
-    }
-
-    /// Keeps the guest, and all that it will launch, from counting as work under way.
-    pub fn move_to_background(&self) {
-        self.guest().is_background.store(true, Relaxed);
-        if let Some(resources) = &mut *self.registration.resources.lock() {
-            resources.work = None;
-        }
     }
 
     pub fn log_arguments(&mut self, args: &[String]) {
