@@ -117,7 +117,7 @@ impl Jail {
         directory: impl AsRef<Path>,
     ) -> io::Result<bool> {
         let candidates = || spawn::candidates(program.as_ref(), path.as_ref());
-        if candidates().any(|path| self.is_cached_program(&path)) {
+        if candidates().any(|path| self.is_program_in_usr(&path)) {
             return Ok(true);
         }
         let candidates = candidates()
@@ -130,11 +130,11 @@ impl Jail {
             .is_some())
     }
 
-    /// Looks for a program in the kernel's caches, which spares most launches a round trip to the
-    /// init. It never waits for the disk, so a "no" may be wrong.
-    fn is_cached_program(&self, path: &Path) -> bool {
+    /// Looks for a program from the host, which spares most launches a round trip to the init. It
+    /// follows no link and looks only in `/usr`, so a "no" may be wrong.
+    fn is_program_in_usr(&self, path: &Path) -> bool {
         let is_plain = path.starts_with("/usr") && path.iter().all(|name| name != "..");
-        let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
+        let rules = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let status = || fs::fstat(fs::openat2(self.root(), path, flags, Mode::empty(), rules)?);
         self.has_own_usr
