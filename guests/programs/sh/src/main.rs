@@ -54,7 +54,10 @@ fn main() {
         std::mem::forget(shell);
         code
     });
-    cohab_guest::program::exit(code)
+    // Returning is quicker than an exit, for which the engine takes a backtrace.
+    if code != 0 {
+        cohab_guest::program::exit(code);
+    }
 }
 
 async fn start(shell: &mut Shell, mut arguments: &[String]) -> Exec {

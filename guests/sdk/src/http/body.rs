@@ -35,12 +35,16 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(response: &IncomingResponse, transfer: Transfer<'a>) -> Result<Self, Error> {
+    pub(super) fn new(
+        response: &IncomingResponse,
+        status: u16,
+        transfer: Transfer<'a>,
+    ) -> Result<Self, Error> {
         let body = response.consume().or(Err(ALREADY_TAKEN))?;
         Ok(Self {
             unread: Cursor::default(),
             transfer,
-            accepted: response.status() < 300,
+            accepted: status < 300,
             source: body.stream().or(Err(ALREADY_TAKEN))?,
             _body: body,
         })
@@ -54,8 +58,13 @@ impl<'a> Body<'a> {
     /// The next bytes, or none at the end.
     fn receive(&mut self) -> Result<Vec<u8>, Error> {
         loop {
-            self.transfer.wait(&self.source.subscribe())?;
-            match self.source.read(READ_SIZE) {
+            let read = if self.transfer.may_block() {
+                self.source.blocking_read(READ_SIZE)
+            } else {
+                self.transfer.wait(&self.source.subscribe())?;
+                self.source.read(READ_SIZE)
+            };
+            match read {
                 Ok(bytes) if bytes.is_empty() => {}
                 Ok(bytes) => return Ok(bytes),
                 Err(StreamError::Closed) => break,

@@ -98,16 +98,14 @@ fn outgoing_request(head: &http::request::Parts) -> Result<OutgoingRequest, Erro
             })?;
     }
     let request = OutgoingRequest::new(headers);
-    let method = types::Method::Other(head.method.to_string());
     let method = match head.method {
-        Method::GET => types::Method::Get,
-        Method::HEAD => types::Method::Head,
-        Method::POST => types::Method::Post,
-        _ => method,
+        // A new request is a GET already.
+        Method::GET => Ok(()),
+        Method::HEAD => request.set_method(&types::Method::Head),
+        Method::POST => request.set_method(&types::Method::Post),
+        _ => request.set_method(&types::Method::Other(head.method.to_string())),
     };
-    request
-        .set_method(&method)
-        .map_err(|()| ErrorCode::HttpRequestMethodInvalid)?;
+    method.map_err(|()| ErrorCode::HttpRequestMethodInvalid)?;
     let scheme = match head.uri.scheme_str() {
         Some("http") => Scheme::Http,
         Some("https") => Scheme::Https,
@@ -125,11 +123,12 @@ fn incoming_response<'a>(
     response: &IncomingResponse,
     transfer: Transfer<'a>,
 ) -> Result<Response<Body<'a>>, Error> {
-    let mut builder = Response::builder().status(response.status());
+    let status = response.status();
+    let mut builder = Response::builder().status(status);
     for (name, value) in response.headers().entries() {
         builder = builder.header(name, value);
     }
     builder
-        .body(Body::new(response, transfer)?)
+        .body(Body::new(response, status, transfer)?)
         .map_err(|_| ErrorCode::HttpProtocolError.into())
 }

@@ -1,5 +1,4 @@
-use std::io::Read;
-use std::ops::Range;
+use std::io::{BufRead, BufReader, Read};
 use std::time::{Duration, Instant};
 
 use wasip2::clocks::monotonic_clock;
@@ -20,9 +19,7 @@ pub(super) struct Transfer<'a> {
 }
 
 struct Upload<'a> {
-    source: Box<dyn Read + 'a>,
-    buffer: Vec<u8>,
-    unsent: Range<usize>,
+    source: BufReader<Box<dyn Read + 'a>>,
     // A child of `body`, so it must be dropped first.
     sink: OutputStream,
     body: OutgoingBody,
@@ -31,18 +28,16 @@ struct Upload<'a> {
 impl<'a> Transfer<'a> {
     pub fn new(
         request: &OutgoingRequest,
-        mut source: Box<dyn Read + 'a>,
+        source: Box<dyn Read + 'a>,
         deadline: Option<Instant>,
     ) -> Result<Self, Error> {
-        let mut buffer = vec![0; UPLOAD_CHUNK];
-        let upload = match source.read(&mut buffer).map_err(Error::Source)? {
-            0 => None,
-            length => {
+        let mut source = BufReader::with_capacity(UPLOAD_CHUNK, source);
+        let upload = match source.fill_buf().map_err(Error::Source)? {
+            [] => None,
+            _ => {
                 let body = request.body().or(Err(ALREADY_TAKEN))?;
                 Some(Upload {
                     source,
-                    buffer,
-                    unsent: 0..length,
                     sink: body.write().or(Err(ALREADY_TAKEN))?,
                     body,
                 })
@@ -51,8 +46,17 @@ impl<'a> Transfer<'a> {
         Ok(Self { upload, deadline })
     }
 
+    /// Whether a call may simply block, as there is no upload to go on with and no deadline.
+    pub fn may_block(&self) -> bool {
+        self.upload.is_none() && self.deadline.is_none()
+    }
+
     /// Uploads until `target` is ready.
     pub fn wait(&mut self, target: &Pollable) -> Result<(), Error> {
+        if self.may_block() {
+            target.block();
+            return Ok(());
+        }
         while !self.step(Some(target))? {}
         Ok(())
     }
@@ -87,16 +91,13 @@ impl<'a> Transfer<'a> {
 impl Upload<'_> {
     /// Sends what the host takes now, and returns `None` when there is no more to do.
     fn advance(mut self) -> Result<Option<Self>, Error> {
-        match write_some(&self.sink, &self.buffer[self.unsent.clone()]) {
-            Ok(written) => self.unsent.start += written,
+        match write_some(&self.sink, self.source.buffer()) {
+            Ok(written) => self.source.consume(written),
             // The response tells why the server stopped reading.
             Err(StreamError::Closed) => return Ok(None),
             Err(StreamError::LastOperationFailed(cause)) => return Err(stream_failure(&cause)),
         }
-        if self.unsent.is_empty() {
-            self.unsent = 0..self.source.read(&mut self.buffer).map_err(Error::Source)?;
-        }
-        if !self.unsent.is_empty() {
+        if !self.source.fill_buf().map_err(Error::Source)?.is_empty() {
             return Ok(Some(self));
         }
         drop(self.sink);
