@@ -219,6 +219,18 @@ async def test_bad_commands_are_refused_with_their_cause(box, argv, options, err
         await box.exec(argv, **options)
 
 
+async def test_a_dense_host_holds_more_agents_than_the_default_one(probes):
+    try:
+        host = cohab.Host(max_guests=9000, dense=True)
+    except cohab.InvalidError as error:
+        assert "Linux 6.13" in str(error)
+        pytest.skip(str(error))
+    echo = probes["probe"].with_name("test_empty.wasm")
+    async with cohab.Sandbox(host=host, limits={"guests": 9000}) as box:
+        agents = [await box.agent(echo) for _ in range(8300)]
+        assert await agents[-1].ask("ping") == "ping"
+
+
 async def test_a_full_host_is_an_infrastructure_error_and_still_a_limit_error(probes):
     async with cohab.Sandbox(programs=probes, host=cohab.Host(max_guests=1)) as box:
         _only = await box.agent("probe")

@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use cohab::{ImageBuild, ImageConfig};
 use pyo3::prelude::*;
 
-use crate::settings::seconds;
-
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Build {
@@ -19,11 +17,10 @@ pub struct Build {
     block: Vec<String>,
     ca_files: Vec<PathBuf>,
     proxy: Option<String>,
-    timeout: Option<f64>,
 }
 
 impl Build {
-    pub fn into_library(self) -> PyResult<ImageBuild> {
+    pub fn into_library(self) -> ImageBuild {
         let mut build = ImageBuild::new(self.context);
         build.file = self.file;
         build.args.extend(self.args);
@@ -32,10 +29,9 @@ impl Build {
         build.network.block = self.block;
         build.network.ca = self.ca_files;
         build.network.proxy = self.proxy;
-        build.timeout = self.timeout.map(|it| seconds("timeout", it)).transpose()?;
         // The Dockerfile comes with a task.
         build.confined = true;
-        Ok(build)
+        build
     }
 }
 

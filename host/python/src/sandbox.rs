@@ -31,10 +31,11 @@ impl Host {
         precompiled_dir: PathBuf,
         cache_dir: Option<PathBuf>,
         max_guests: Option<u32>,
+        dense: bool,
     ) -> PyResult<Self> {
         runtime::handle()?;
         let builder = cohab::Host::builder().programs_dir(programs_dir);
-        let mut builder = builder.precompiled_dir(precompiled_dir);
+        let mut builder = builder.precompiled_dir(precompiled_dir).dense(dense);
         if let Some(directory) = cache_dir {
             builder = builder.cache_dir(directory);
         }
@@ -58,7 +59,7 @@ impl Host {
     }
 
     fn build_image(&self, build: Build) -> PyResult<Call> {
-        let (host, build) = (self.0.get()?.clone(), build.into_library()?);
+        let (host, build) = (self.0.get()?.clone(), build.into_library());
         Ok(Call::new(Place::Runtime, async move {
             host.build_image(build).await.or_raise()
         }))

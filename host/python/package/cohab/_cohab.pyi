@@ -63,7 +63,6 @@ class _Build(TypedDict):
     block: list[str]
     ca_files: Sequence[_Path]
     proxy: str | None
-    timeout: float | None
 
 class _ImageConfig(TypedDict):
     env: dict[str, str]
@@ -114,6 +113,7 @@ class Host:
         precompiled_dir: _Path,
         cache_dir: _Path | None,
         max_guests: int | None,
+        dense: bool,
     ) -> Self: ...
     def bundled(self) -> list[str]: ...
     def resolve_image(self, image: str) -> Call[str]: ...

@@ -24,7 +24,8 @@ class Host:
     """The engine and the compiled programs. Sandboxes that name no host share one.
 
     `cache_dir` holds compiled code, `programs_dir` replaces the bundled programs, and `max_guests`
-    is how many guests may live at once in all of its sandboxes.
+    is how many guests may live at once in all of its sandboxes. `dense` lets that be over 20,000
+    on a stock kernel, but launches are slower and each guest gets a copy of its program's data.
     """
 
     def __init__(
@@ -33,9 +34,10 @@ class Host:
         cache_dir: AnyPath | None = None,
         programs_dir: AnyPath | None = None,
         max_guests: int | None = None,
+        dense: bool = False,
     ) -> None:
         programs_dir = programs_dir or os.environ.get("COHAB_PROGRAMS_DIR") or PROGRAMS
-        self._native = _cohab.Host(programs_dir, PRECOMPILED, cache_dir, max_guests)
+        self._native = _cohab.Host(programs_dir, PRECOMPILED, cache_dir, max_guests, dense)
 
     @functools.cached_property
     def bundled(self) -> frozenset[str]:

@@ -53,7 +53,6 @@ class Images:
                         "block": list(block),
                         "ca_files": ca_files,
                         "proxy": proxy,
-                        "timeout": None,
                     }
                 )
                 self._digests[key] = await finish(building)
