@@ -77,7 +77,7 @@ def test_only_a_few_unreadable_logs_are_named(cohab, run_batch, tmp_path):
         log.unlink()
     done = cohab("report", out, "-o", tmp_path / "page.html")
     assert done.returncode == 0
-    assert done.stderr.count("cannot read") == 10 and "3 more logs" in done.stderr
+    assert done.stderr.count("is missing") == 10 and "3 more logs" in done.stderr
 
 
 def test_a_comparison_needs_two_batches_of_the_same_tasks(cohab, run_batch, tmp_path):

@@ -191,6 +191,12 @@ def test_the_table_gives_the_cause_of_each_failure(run_batch, show):
     ]
 
 
+def test_an_agents_long_output_gets_the_whole_width(run_batch, show):
+    page = show(run_batch([{"script": "printf 'Traceback\\n  line 1\\n' >&2; echo 0"}]))
+    judge = page.locator(".cards > *", has=page.locator("h3", has_text="judge"))
+    assert judge.bounding_box()["width"] == page.locator(".cards").first.bounding_box()["width"]
+
+
 def test_a_tasks_numbers_are_shown_as_written(run_batch, show):
     page = show(run_batch([{"script": "echo 1", "answer": 2**60 + 1, "all": [3**50]}]))
     assert f"answer\n{2**60 + 1}\nall\n[{3**50}]" in page.inner_text(".cards")
@@ -250,11 +256,12 @@ def test_each_damaged_log_is_marked_and_explained(cohab, run_batch, show, tmp_pa
     logs[6].unlink()
     logs[6].mkdir()
     done = cohab("report", out, "-o", tmp_path / "page.html")
-    assert f"{logs[4]}, line 2: this is not an event" in done.stderr
+    assert str(logs[7]) not in done.stderr
 
     page = show(out)
     assert rows(page, "table", "Marks") == ["damaged"] * 7 + [""]
     for n, complaint in enumerate([*damages, "is missing", "cannot be read"], 1):
+        assert f"{logs[n - 1]} {complaint}" in done.stderr
         go(page, f"#task={n}")
         assert page.inner_text(".notice").startswith(
             f"The event log events/{n}-0.jsonl {complaint}"
@@ -305,7 +312,8 @@ def test_two_batches_are_compared_task_by_task(run_batch, show):
         ("added", "unpaired", "not run", "1", ""),
         ("dropped", "unpaired", "1", "not run", ""),
     ]
-    assert "0.6000 → 0.5625" in page.inner_text(".figures")
+    # Without `broke` on both sides, or its crash would raise the mean.
+    assert "0.7500 → 0.5625\nmean score of 4 tasks scored in both" in page.inner_text(".figures")
     assert "different fields to 4 of the tasks" in page.inner_text(".notice")
 
     assert filtered(page, "worse before=1 after=0") == ["fell"]

@@ -345,6 +345,14 @@ def test_a_narrow_window_shows_the_details_and_the_mark_together(show, write_log
     assert not page.is_visible("#details")
 
 
+def test_the_axis_stays_in_view_above_the_details_of_a_narrow_window(show, write_log):
+    page = show(write_log(tall_log()), window=NARROW)
+    page.focus(".scroller")
+    for _ in range(25):
+        page.keyboard.press("ArrowDown")
+    assert page.locator(".axis").bounding_box()["y"] >= 0
+
+
 def test_no_label_on_the_axis_is_clipped_or_covered(show, write_log):
     page = show(write_log(tall_log()), window=NARROW)
     edges = """() => [...document.querySelectorAll('.axis span')].flatMap(label => {

@@ -127,14 +127,16 @@ fn embed_rows(
                     diff: diff.filter(|_| diff_size.is_some()),
                     size: (lines + survey.host_bytes).saturating_add(diff_size.unwrap_or(0)),
                 });
-                ids.insert(row.id);
                 // One damaged log must not hide the rest of a batch.
-                if let Some(error) = survey.error {
+                if let (Some(name), Some(damage)) = (&result.events, &survey.damage)
+                    && row.marks.contains(&"damaged")
+                {
                     damaged += 1;
                     if damaged <= MOST_NOTES {
-                        terminal::note(cohab_teams::Error::from(error));
+                        terminal::note(format_args!("{} {damage}", dir.join(name).display()));
                     }
                 }
+                ids.insert(row.id);
                 Ok(())
             })?;
         }
@@ -143,7 +145,7 @@ fn embed_rows(
     if damaged > MOST_NOTES {
         let more = damaged - MOST_NOTES;
         terminal::note(format_args!(
-            "{more} more logs cannot be read; the page marks them all"
+            "{more} more logs are damaged; the page marks them all"
         ));
     }
     Ok((rollouts, ids))

@@ -63,25 +63,37 @@ function outcomeLinks(title, batch, outcomeIn) {
 }
 
 /**
- * The figures count only the tasks that both batches ran.
+ * @param {Change[]} changes
+ * @returns The rollouts of those tasks, before and after.
+ */
+function sidesOf(changes) {
+  return [
+    changes.flatMap(({ before }) => before?.rollouts ?? []),
+    changes.flatMap(({ after }) => after?.rollouts ?? []),
+  ];
+}
+
+/**
+ * The figures count only the tasks that both batches ran, and the means only those that both
+ * scored. Otherwise a weak task that crashed would raise the mean.
  * @param {Change[]} changes
  */
 function changesHeadline(changes) {
   const paired = changes.filter(({ verdict }) => verdict !== "unpaired");
-  const sides = [
-    paired.flatMap(({ before }) => before?.rollouts ?? []),
-    paired.flatMap(({ after }) => after?.rollouts ?? []),
-  ];
-  const means = sides.map((rollouts) => meanScore(rollouts)?.toFixed(4) ?? "none");
-  const shares = sides.map((rollouts) =>
+  const scored = paired.filter(({ difference }) => difference !== null);
+  const shares = sidesOf(paired).map((rollouts) =>
     percent(rollouts.filter(({ status }) => status === "ok").length, rollouts.length),
   );
   /** @type {import("./dom.js").Figure[]} */
   const figures = [
     { label: "tasks in both", value: paired.length, href: changesAddress("-unpaired") },
   ];
-  if (means.some((mean) => mean !== "none"))
-    figures.push({ label: "mean score", value: means.join(" → ") });
+  if (scored.length > 0) {
+    const means = sidesOf(scored).map((rollouts) => meanScore(rollouts)?.toFixed(4));
+    const tasks = `${thousands(scored.length)} ${scored.length === 1 ? "task" : "tasks"}`;
+    const label = `mean score${scored.length < paired.length ? ` of ${tasks} scored in both` : ""}`;
+    figures.push({ label, value: means.join(" → ") });
+  }
   figures.push({ label: "ok", value: shares.join(" → ") });
   const byVerdict = grouped(changes, ({ verdict }) => verdict);
   for (const verdict of VERDICTS) {

@@ -8,6 +8,7 @@ import { rolloutAddress } from "./rollouts.js";
 import { runView } from "./run.js";
 
 const MOST_SIBLINGS = 64;
+const SHORT_TEXT = 80;
 const OVERALL =
   "status score score_error rewards error image setup network artifacts workspace workspace_error";
 
@@ -20,6 +21,19 @@ function diffView(diff) {
     lines.append(el("span", colours.get(run.charAt(0)), run));
   }
   return el("div", "cards", card("Changes", lines));
+}
+
+/**
+ * What an agent or the verifier did. Output such as a traceback gets the width of the page.
+ * @param {string} title
+ * @param {Record<string, unknown>} outcome
+ */
+function outcomeCard(title, outcome) {
+  const element = card(title, fields(Object.entries(outcome)));
+  const isLong = (/** @type {unknown} */ value) =>
+    typeof value === "string" && (value.length > SHORT_TEXT || value.trim().includes("\n"));
+  element.classList.toggle("wide", Object.values(outcome).some(isLong));
+  return element;
 }
 
 /**
@@ -55,8 +69,8 @@ function rolloutDetails({ prefix }, { row, events, task }) {
   const cards = [
     card("Task", fields(blockValue(`${prefix}task-${row}`) ?? [])),
     card("Result", fields(OVERALL.split(" ").map((name) => [name, result[name]]))),
-    ...Object.entries(agents).map(([name, agent]) => card(name, fields(Object.entries(agent)))),
-    verifier && card("Verifier", fields(Object.entries(verifier))),
+    ...Object.entries(agents).map(([name, agent]) => outcomeCard(name, agent)),
+    verifier && outcomeCard("Verifier", verifier),
   ];
   const diff = blockValue(`${prefix}diff-${row}`);
   return [
