@@ -37,6 +37,6 @@ archive: shipped
 	name=$$($(COHAB) --version | tr ' ' -)-$$(uname -m)-linux && dir=$(ARCHIVES)/$$name \
 		&& mkdir -p $$dir && install --strip $(COHAB) $$dir \
 		&& cp -R $(SHIPPED) $$dir/cohab-programs && mv $$dir/cohab-programs/$(NOTICES) $$dir \
-		&& cp README.md LICENSE-APACHE LICENSE-MIT $$dir \
+		&& cp -R README.md ARCHITECTURE.md docs LICENSE-APACHE LICENSE-MIT $$dir \
 		&& tar --create --gzip --owner 0 --group 0 --file $$dir.tar.gz --directory $(ARCHIVES) $$name \
 		&& rm -r $$dir && ls $$dir.tar.gz

@@ -15,6 +15,7 @@ from typing import Any
 
 REPOSITORY = Path(__file__).absolute().parents[1]
 NOTICE = re.compile(r"(un)?licen[cs]e|copying|notice|copyright", re.IGNORECASE)
+BLANK_COPYRIGHT = re.compile(r"^Copyright \(c\) <year> <[\w ]+>.*", re.MULTILINE)
 SOURCE_CODE = {".c", ".h", ".html", ".py", ".pyc", ".rs", ".sh"}
 NOT_BUILT = {"examples", "test", "testdata", "tests", "winhttp"}
 
@@ -24,9 +25,25 @@ cohab is under the Apache-2.0 or MIT licence. It includes the software below.
 git.wasm holds libgit2, which is under the GPL version 2 with a linking exception. Its source is
 that of the libgit2-sys crate, with the changes in guests/programs/git/wasi of cohab's source.
 
-python3.wasm holds CPython 3.14 as componentize-py builds it. That includes Expat (MIT), libmpdec
-(BSD-2-Clause), HACL* (MIT), zlib (Zlib) and SQLite (public domain).
+python3.wasm holds CPython 3.14 as componentize-py builds it, with zlib (Zlib), SQLite (public
+domain) and the parts marked "in CPython" below. Doc/license.rst in its source credits smaller ones.
 """
+
+# No build fetches the source of these. Each has its licence, and the holders that its source names.
+PREBUILT = {
+    "Expat, in CPython": (
+        "MIT",
+        "1998-2000 Thai Open Source Software Center Ltd and Clark Cooper",
+        "2001-2025 Expat maintainers",
+    ),
+    "HACL*, in CPython": (
+        "MIT",
+        "2016-2022 INRIA, CMU and Microsoft Corporation",
+        "2022-2023 HACL* Contributors",
+    ),
+    "libmpdec, in CPython": ("BSD-2-Clause", "2008-2020 Stefan Krah. All rights reserved."),
+    "Rust's standard library": ("MIT OR Apache-2.0", "The Rust Project Contributors"),
+}
 
 
 def run(*command: str) -> str:
@@ -63,11 +80,15 @@ def notices_in(directory: Path) -> list[str]:
     ]
 
 
-def standard_texts(expression: str) -> list[str]:
-    """The texts of the licences in an SPDX expression, as far as Rust's toolchain has them."""
+def standard_texts(expression: str, *holders: str) -> list[str]:
+    """The texts of the licences in an SPDX expression, as far as Rust's toolchain has them.
+
+    `holders` fill in the copyright line, in those that have one.
+    """
     directory = Path(run("rustc", "--print=sysroot").strip(), "share/doc/rust/licenses")
     paths = [directory / f"{name}.txt" for name in re.findall(r"[\w.-]+", expression)]
-    return [path.read_text() for path in paths if path.exists()]
+    lines = "\n".join(f"Copyright (c) {holder}" for holder in holders)
+    return [BLANK_COPYRIGHT.sub(lambda _: lines, it.read_text()) for it in paths if it.exists()]
 
 
 def everything(sources: list[Path], wasi_sysroot: Path) -> Iterator[tuple[str, list[str]]]:
@@ -79,14 +100,15 @@ def everything(sources: list[Path], wasi_sysroot: Path) -> Iterator[tuple[str, l
         if texts := notices_in(Path(crate["manifest_path"]).parent):
             yield name, texts
         else:
-            authors = ", ".join(crate["authors"]) or "its authors"
-            yield f"{name}, by {authors}", standard_texts(crate["license"])
+            authors = ", ".join(crate["authors"]) or f"the authors of {crate['name']}"
+            yield f"{name}, by {authors}", standard_texts(crate["license"], authors)
     for source in sources:
         yield source.name.removesuffix(".dist-info"), notices_in(source)
     yield "CPython", [Path(sysconfig.get_path("stdlib"), "LICENSE.txt").read_text()]
-    yield "Expat, HACL* and libmpdec", standard_texts("MIT BSD-2-Clause")
-    yield "Rust's standard library", standard_texts("Apache-2.0 MIT")
-    yield "wasi-libc", notices_in(wasi_sysroot) + standard_texts("Apache-2.0 LLVM-exception MIT")
+    for name, (licence, *holders) in PREBUILT.items():
+        yield name, standard_texts(licence, *holders)
+    libc = standard_texts("Apache-2.0 LLVM-exception MIT", "the authors of wasi-libc")
+    yield "wasi-libc", notices_in(wasi_sysroot) + libc
 
 
 def main() -> None:

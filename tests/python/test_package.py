@@ -29,6 +29,7 @@ def test_the_wheel_can_be_published_with_its_notices():
     notices = Path(cohab.__file__).with_name("programs") / "THIRD-PARTY-NOTICES.txt"
     for held in "wasmtime ", "libgit2-sys ", "jq-", "ripgrep-", "pip-", "CPython", "wasi-libc":
         assert f"\n{held}" in notices.read_text()
+    assert "Stefan Krah" in notices.read_text() and "(c) <year> <" not in notices.read_text()
 
 
 def test_the_first_run_compiles_nothing_unless_the_shipped_code_is_unfit(tmp_path):
