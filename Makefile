@@ -3,15 +3,17 @@
 export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cohab-target
 
 # Every host build uses one profile and the whole workspace's features, so wasmtime compiles once.
-HOST := --release --locked --workspace
-GUEST := --release --locked --manifest-path guests/Cargo.toml --target wasm32-wasip2 \
+# Only the first `make demo` uses another.
+PROFILE := release
+HOST := --profile $(PROFILE) --locked --workspace
+GUEST := --profile $(PROFILE) --locked --manifest-path guests/Cargo.toml --target wasm32-wasip2 \
 	--target-dir $(CARGO_TARGET_DIR)/guests
 
-COHAB := $(CARGO_TARGET_DIR)/release/cohab
+COHAB := $(CARGO_TARGET_DIR)/$(PROFILE)/cohab
 # The bundled programs, where the binary looks first.
-PROGRAMS := $(CARGO_TARGET_DIR)/release/cohab-programs
+PROGRAMS := $(CARGO_TARGET_DIR)/$(PROFILE)/cohab-programs
 # Where cargo leaves Rust guests. The Python and JavaScript examples go there too.
-WASM := $(CARGO_TARGET_DIR)/guests/wasm32-wasip2/release
+WASM := $(CARGO_TARGET_DIR)/guests/wasm32-wasip2/$(PROFILE)
 # Build tools from other ecosystems.
 TOOLS := $(CARGO_TARGET_DIR)/tools
 PYTHON_BUILD := $(CARGO_TARGET_DIR)/python-guest

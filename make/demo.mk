@@ -4,11 +4,17 @@ DIR := .
 # The demo leaves its team files and workspaces here.
 DEMO := $(CARGO_TARGET_DIR)/demo
 
-.PHONY: demo demo-build demo-survey
+# An optimised build takes much longer, so the demo uses one only if it is there already.
+DEMO_PROFILE := $(if $(wildcard $(COHAB)),release,quick)
+
+.PHONY: demo demo-run demo-build demo-survey
 
 programs: demo-survey
 
-demo: demo-build
+demo:
+	@$(MAKE) --no-print-directory PROFILE=$(DEMO_PROFILE) demo-run
+
+demo-run: demo-build
 	@rm -rf "$(DEMO)"
 	@"$(COHAB)" demo "$(DIR)" --out "$(DEMO)"
 

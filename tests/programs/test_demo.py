@@ -39,7 +39,7 @@ def source(tmp_path):
 
 def test_the_demo_reports_on_the_directory_and_mends_the_project(cohab, repository, source, stage):
     built = ["-o", "demo-build", f"COHAB={cohab.binary}"]
-    command = ["make", "-s", "-C", repository, *built, "demo", f"DEMO={stage}", f"DIR={source}"]
+    command = ["make", "-s", "-C", repository, *built, "demo-run", f"DEMO={stage}", f"DIR={source}"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr
     report = (stage / "survey-workspace/report.txt").read_text().splitlines()
