@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+import pytest
 from scripted_model import call, results, say
 
 
@@ -31,28 +32,36 @@ def test_the_tutorial_prints_what_it_shows(cohab, repository):
     _install, *steps = blocks(page, "sh")
     printed = [text for text in follow(cohab, steps) if "\n" in text.strip()]
     for text, shown in zip(printed, blocks(page, "text"), strict=True):
-        assert text.startswith(shown)
-    assert "ValueError" in (cohab.workspace / "first.html").read_text()
+        assert text == shown
+    first = (cohab.workspace / "first.html").read_text()
+    assert "ValueError" in first and "+14" in first
     assert (cohab.workspace / "second.html").exists()
 
 
-def test_the_evaluation_guides_team_scores_a_model(cohab, repository, model):
+@pytest.mark.parametrize(
+    ("work", "score"),
+    [
+        ("echo is_leap = 1 > dates.py; echo import pytest > test_mine.py", 1),
+        ("touch unittest.py", 0),
+    ],
+)
+def test_the_evaluation_guides_team_scores_a_model(cohab, repository, model, work, score):
     page, task = repository / "docs/evaluating.md", cohab.workspace / "tasks/leap-year"
     [team], [line] = blocks(page, "toml"), blocks(page, "json")
     team = team.replace("https://api.openai.com", model.address)
     team = team.replace("env = { ", f'env = {{ OPENAI_BASE_URL = "{model.base_url}", ')
     test = "import unittest, dates\nclass T(unittest.TestCase):\n  def test(self): dates.is_leap\n"
-    for path, text in [(task / "start/dates.py", ""), (task / "tests/test_dates.py", test)]:
+    for path, text in [(task / "start/dates.py", ""), (task / "tests/test_task.py", test)]:
         path.parent.mkdir(parents=True)
         path.write_text(text)
     (cohab.workspace / "team.toml").write_text(team)
     (cohab.workspace / "tasks.jsonl").write_text(line)
     model.script = [
-        call(("bash", {"command": "ls *.py; echo is_leap = 1 > dates.py"})),
+        call(("bash", {"command": f"ls *.py; {work}"})),
         say("done"),
     ]
     [printed] = follow(cohab, blocks(page, "sh")[:1])
-    assert "mean score  1.0000" in printed and results(model.requests[1]) == ["dates.py\n"]
+    assert f"mean score  {score}.0000" in printed and results(model.requests[1]) == ["dates.py\n"]
 
 
 def test_the_guides_rust_is_the_example_that_make_runs(repository):

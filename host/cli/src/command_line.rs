@@ -29,7 +29,7 @@ pub enum Command {
     #[command(after_help = examples!("cohab demo", "cohab demo ~/project --out demo"))]
     Demo(commands::demo::Args),
     /// Run one process in a new sandbox; stdio and the exit code pass through
-    #[command(after_help = examples!("cohab exec --dir . sh -c 'grep -rl TODO . | wc -l'", "cohab exec --image python:3.13 python3 -V"))]
+    #[command(after_help = examples!("cohab exec --files . sh -c 'grep -rl TODO . | wc -l'", "cohab exec --image python:3.13 python3 -V"))]
     Exec(commands::exec::Args),
     /// Send one message to one agent, and print the reply
     #[command(after_help = examples!("cohab ask --allow localhost:8000 --env OPENAI_BASE_URL=http://localhost:8000/v1 --env MODEL=qwen llm Hello", "git diff | cohab ask reviewer.wasm -"))]
@@ -59,7 +59,7 @@ pub enum Command {
     #[command(after_help = examples!("cohab doctor"))]
     Doctor,
     /// Print a completion script for a shell
-    #[command(after_help = examples!("cohab completions bash > ~/.local/share/bash-completion/completions/cohab"))]
+    #[command(after_help = examples!("source <(cohab completions bash)"))]
     Completions {
         /// The shell that will load the script
         shell: Shell,
