@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -36,7 +36,7 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         // Python 3.13 refuses an authority that does not state its usage.
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = KeyPair::generate().and_then(|key| CertifiedIssuer::self_signed(params, key));
+        let issuer = new_key().and_then(|key| CertifiedIssuer::self_signed(params, key));
         let issuer = issuer.map_err(cannot_certify)?;
 
         // Guests need the system's roots only for tunnels, where they see a server's own
@@ -62,7 +62,7 @@ impl Authority {
         (params.distinguished_name).push(DnType::CommonName, "cohab proxy");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().map_err(cannot_certify)?;
+        let key = new_key().map_err(cannot_certify)?;
         let certificate = params.signed_by(&key, &self.issuer);
         let chain = vec![certificate.map_err(cannot_certify)?.into()];
 
@@ -76,6 +76,11 @@ impl Authority {
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config).into())
     }
+}
+
+/// rcgen's default, P-384, would add over a millisecond to each sandbox and each connection.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 fn cannot_certify(cause: impl std::fmt::Display) -> Error {
