@@ -24,6 +24,9 @@ use crate::command::{Command, CommandId};
 use crate::error::{Context, SpawnError, StartError};
 use crate::spec::{Ids, JailSpec, Root, User};
 
+/// Each lookup may wait for the disk, on an async thread, and a guest chooses how long `PATH` is.
+const MOST_INLINE_LOOKUPS: usize = 16;
+
 /// A set of namespaces with an init in them. Dropping it kills every process, without waiting.
 ///
 /// It needs the runtime on which it was started to keep running.
@@ -117,7 +120,7 @@ impl Jail {
         directory: impl AsRef<Path>,
     ) -> io::Result<bool> {
         let candidates = || spawn::candidates(program.as_ref(), path.as_ref());
-        if candidates().any(|path| self.is_program_in_usr(&path)) {
+        if (candidates().take(MOST_INLINE_LOOKUPS)).any(|path| self.is_program_in_usr(&path)) {
             return Ok(true);
         }
         let candidates = candidates()
