@@ -285,6 +285,17 @@ def test_a_log_outside_the_batch_is_not_read(run_batch, show):
     assert page.locator(".timeline").count() == 0
 
 
+def test_repeats_that_lose_their_scores_do_not_raise_the_compared_mean(run_batch, show):
+    tasks = [{"id": "strong", "script": "echo 1"}, {"id": "weak", "script": "echo 0"}]
+    earlier, later = (run_batch(tasks, "--repeat", 4, out=out) for out in "ab")
+    results = [json.loads(line) for line in (later / "results.jsonl").read_text().splitlines()]
+    for result in results:
+        if result["id"] == "weak" and result["repeat"] > 0:
+            result["score"] = None
+    (later / "results.jsonl").write_text("".join(json.dumps(it) + "\n" for it in results))
+    assert "0.5000 → 0.5000" in show(later, "--compare", earlier).inner_text(".figures")
+
+
 def test_two_batches_are_compared_task_by_task(run_batch, show):
     scripts = {
         "steady": ("echo 1", "echo 1"),

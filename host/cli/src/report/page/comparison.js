@@ -5,7 +5,7 @@ import { VERDICTS, toChanges } from "./changes.js";
 import { el, headline, link, notice } from "./dom.js";
 import { excerpt, percent, rounded, thousands } from "./format.js";
 import { LONGEST_ID, batchNotices } from "./overview.js";
-import { grouped, meanScore, rolloutAddress, taskNames } from "./rollouts.js";
+import { grouped, rolloutAddress, taskNames } from "./rollouts.js";
 import { Table } from "./table.js";
 
 const VERDICT_TONES = new Map([
@@ -63,25 +63,18 @@ function outcomeLinks(title, batch, outcomeIn) {
 }
 
 /**
- * @param {Change[]} changes
- * @returns The rollouts of those tasks, before and after.
- */
-function sidesOf(changes) {
-  return [
-    changes.flatMap(({ before }) => before?.rollouts ?? []),
-    changes.flatMap(({ after }) => after?.rollouts ?? []),
-  ];
-}
-
-/**
- * The figures count only the tasks that both batches ran, and the means only those that both
- * scored. Otherwise a weak task that crashed would raise the mean.
+ * The figures count only the tasks that both batches ran. The means count only those that both
+ * scored, and each of them once. Otherwise a weak task that crashed would raise the mean.
  * @param {Change[]} changes
  */
 function changesHeadline(changes) {
   const paired = changes.filter(({ verdict }) => verdict !== "unpaired");
   const scored = paired.filter(({ difference }) => difference !== null);
-  const shares = sidesOf(paired).map((rollouts) =>
+  const sides = [
+    paired.flatMap(({ before }) => before?.rollouts ?? []),
+    paired.flatMap(({ after }) => after?.rollouts ?? []),
+  ];
+  const shares = sides.map((rollouts) =>
     percent(rollouts.filter(({ status }) => status === "ok").length, rollouts.length),
   );
   /** @type {import("./dom.js").Figure[]} */
@@ -89,7 +82,11 @@ function changesHeadline(changes) {
     { label: "tasks in both", value: paired.length, href: changesAddress("-unpaired") },
   ];
   if (scored.length > 0) {
-    const means = sidesOf(scored).map((rollouts) => meanScore(rollouts)?.toFixed(4));
+    const totals = [
+      scored.reduce((sum, { before }) => sum + (before?.mean ?? 0), 0),
+      scored.reduce((sum, { after }) => sum + (after?.mean ?? 0), 0),
+    ];
+    const means = totals.map((total) => (total / scored.length).toFixed(4));
     const tasks = `${thousands(scored.length)} ${scored.length === 1 ? "task" : "tasks"}`;
     const label = `mean score${scored.length < paired.length ? ` of ${tasks} scored in both` : ""}`;
     figures.push({ label, value: means.join(" → ") });
