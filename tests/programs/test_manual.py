@@ -41,7 +41,7 @@ def test_the_tutorial_prints_what_it_shows(cohab, repository):
 @pytest.mark.parametrize(
     ("work", "score"),
     [
-        ("echo is_leap = 1 > dates.py; echo import pytest > test_mine.py", 1),
+        ("echo is_leap = 1 > dates.py; mkdir mine; echo import pytest > mine/__init__.py", 1),
         ("touch unittest.py", 0),
     ],
 )
@@ -49,7 +49,7 @@ def test_the_evaluation_guides_team_scores_a_model(cohab, repository, model, wor
     page, task = repository / "docs/evaluating.md", cohab.workspace / "tasks/leap-year"
     [team], [line] = blocks(page, "toml"), blocks(page, "json")
     team = team.replace("https://api.openai.com", model.address)
-    team = team.replace("env = { ", f'env = {{ OPENAI_BASE_URL = "{model.base_url}", ')
+    team = team.replace("env = { ", f'env = {{ OPENAI_BASE_URL = "{model.base_url}", ', 1)
     test = "import unittest, dates\nclass T(unittest.TestCase):\n  def test(self): dates.is_leap\n"
     for path, text in [(task / "start/dates.py", ""), (task / "tests/test_task.py", test)]:
         path.parent.mkdir(parents=True)
