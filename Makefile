@@ -3,7 +3,7 @@
 export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cohab-target
 
 # Every host build uses one profile and the whole workspace's features, so wasmtime compiles once.
-# Only the first `make demo` uses another.
+# `make demo` uses another until this one has been built.
 PROFILE := release
 HOST := --profile $(PROFILE) --locked --workspace
 GUEST := --profile $(PROFILE) --locked --manifest-path guests/Cargo.toml --target wasm32-wasip2 \

@@ -4,8 +4,9 @@ DIR := .
 # The demo leaves its team files and workspaces here.
 DEMO := $(CARGO_TARGET_DIR)/demo
 
-# An optimised build takes much longer, so the demo uses one only if it is there already.
-DEMO_PROFILE := $(if $(wildcard $(COHAB)),release,quick)
+# An optimised build takes much longer, so the demo uses one only if it is there already, or if
+# `PROFILE=release` asks for it. The shell decides, so that `make build demo` sees its own build.
+DEMO_PROFILE = $(if $(filter file,$(origin PROFILE)),$$([ -x "$(COHAB)" ] && echo release || echo quick),$(PROFILE))
 
 .PHONY: demo demo-run demo-build demo-survey
 

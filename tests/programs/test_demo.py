@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import re
 import subprocess
 
 import pytest
@@ -63,6 +64,18 @@ def test_the_demo_reports_on_the_directory_and_mends_the_project(cohab, reposito
     assert "return year % 400 == 0" in (mended / "dates.py").read_text()
     assert "if number > page_count" in (mended / "paging.py").read_text()
     assert "ordered[middle - 1]" in (mended / "stats.py").read_text()
+
+
+def test_make_demo_builds_quickly_unless_an_optimised_build_is_there(repository, tmp_path):
+    def profile(*settings):
+        command = ["make", "-n", "-C", repository, f"CARGO_TARGET_DIR={tmp_path}", *settings]
+        planned = subprocess.check_output([*command, "demo"], text=True)
+        return re.search(r'/(\w+)/cohab" demo ', planned)[1]
+
+    assert (profile(), profile("PROFILE=release")) == ("quick", "release")
+    (tmp_path / "release").mkdir()
+    (tmp_path / "release/cohab").touch(0o755)
+    assert (profile(), profile("PROFILE=quick")) == ("release", "quick")
 
 
 def test_the_reviewer_finds_wrong_and_missing_results(demo, cohab, source, stage):
