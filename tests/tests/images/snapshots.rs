@@ -193,6 +193,8 @@ async fn an_image_is_made_once_for_a_key_and_a_failure_is_not_kept() {
     let ask = async |number: usize, key: &str, rebuild: bool| {
         let host = &hosts[number % 2];
         let make = async {
+            // Let every caller begin first: a rebuild that began after this one ended would run too.
+            tokio::task::yield_now().await;
             match runs.fetch_add(1, SeqCst) {
                 0 => Err(Error::Failed("the first try".into())),
                 run => snapshot(host, None, &run.to_string()).await,
