@@ -226,7 +226,8 @@ async def test_a_dense_host_holds_more_agents_than_the_default_one(probes):
         assert "Linux 6.13" in str(error)
         pytest.skip(str(error))
     echo = probes["probe"].with_name("test_empty.wasm")
-    async with cohab.Sandbox(host=host, limits={"guests": 9000}) as box:
+    limits = {"guests": 9000, "total_memory": "16GiB"}
+    async with cohab.Sandbox(host=host, limits=limits) as box:
         agents = [await box.agent(echo) for _ in range(8300)]
         assert await agents[-1].ask("ping") == "ping"
 
