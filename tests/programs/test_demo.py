@@ -1,9 +1,9 @@
 """`cohab demo`, on inputs whose right results are known."""
 
 import json
+import re
 import shlex
 import shutil
-import re
 import subprocess
 
 import pytest
